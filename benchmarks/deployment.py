@@ -14,7 +14,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from covey_server import agent_wheel
+from covey_server.devices import agent_wheel
 from tests.deploy.postgres import Postgres, coordinator, join
 from tests.fleet import DEMO, Fleet, until
 from tests.traffic import Traffic, held_out

@@ -20,8 +20,8 @@ import numpy as np
 
 from covey.options import table
 from covey_selector import select
-from covey_selector.ordering import CRITERIA
-from covey_selector.voting import Array
+from covey_selector.classes.ordering import CRITERIA
+from covey_selector.classes.voting import Array
 
 MEMBERS, CLASSES = 30, 100
 

@@ -11,11 +11,11 @@ from pathlib import Path
 
 import numpy as np
 
-from covey.commands.sources import open_source
-from covey_export.study_report import as_png
-from covey_selector.ordering import greedy_order
-from covey_selector.study import Study, halves, run_study
-from covey_selector.voting import Array, accuracy_curve, member_accuracy
+from covey.commands.scores import open_source
+from covey_export.study.report import as_png
+from covey_selector.classes.ordering import greedy_order
+from covey_selector.classes.study import Study, halves, run_study
+from covey_selector.classes.voting import Array, accuracy_curve, member_accuracy
 
 SIZES = (2, 3, 5, 10)
 COPIED = 5

@@ -15,7 +15,7 @@ COPY . /src
 RUN python3 -m venv /tools \
  && /tools/bin/pip wheel --no-cache-dir --no-deps --wheel-dir /wheels /src \
  && /tools/bin/pip install --no-deps /wheels/covey-*.whl \
- && /tools/bin/python -m covey_server.agent_wheel /wheels/agent.whl
+ && /tools/bin/python -m covey_server.devices.agent_wheel /wheels/agent.whl
 
 
 FROM wheels AS coordinator-files
@@ -33,7 +33,7 @@ USER 10001:10001
 VOLUME /state
 EXPOSE 8000 8001
 HEALTHCHECK --interval=10s --timeout=5s --start-period=60s \
-  CMD ["python", "-m", "covey_server.probe", "/state"]
+  CMD ["python", "-m", "covey_server.app.healthcheck", "/state"]
 ENTRYPOINT ["covey"]
 CMD ["serve", "/pool"]
 

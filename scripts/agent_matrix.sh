@@ -10,7 +10,7 @@ cd "$(dirname "$0")/.."
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 wheel="$work/covey-$(python -c 'import covey; print(covey.__version__)')+agent-py3-none-any.whl"
-python -m covey_server.agent_wheel "$wheel"
+python -m covey_server.devices.agent_wheel "$wheel"
 python -m zipfile --extract "$wheel" "$work/wheel"
 sed -n 's/; extra.*//; s/^Requires-Dist: //p' "$work"/wheel/*/METADATA >"$work/needs.txt"
 
@@ -27,7 +27,7 @@ for interpreter in "$@"; do
         install --no-deps "$wheel"
         install pytest pytest-timeout hypothesis httpx
         "$venv/bin/python" -m pytest -q -p no:cacheprovider tests/agent \
-            tests/deploy/test_hardware.py tests/deploy/test_providers.py
+            tests/agent/test_hardware.py tests/agent/test_providers.py
         python -m tests.deploy.mixed_fleet "$venv/bin/python" "$work/fleet" "$(uname -m)"
     done
 done

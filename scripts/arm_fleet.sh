@@ -36,7 +36,7 @@ chmod +x "$work/python"
 
 version=$("$work/python" -S -c 'import sys; print("%d.%d" % sys.version_info[:2])')
 wheel="$work/covey-$(python -c 'import covey; print(covey.__version__)')+agent-py3-none-any.whl"
-python -m covey_server.agent_wheel "$wheel"
+python -m covey_server.devices.agent_wheel "$wheel"
 rm -rf "$work/site" "$work/fleet"
 python -m pip install --quiet --no-warn-conflicts --only-binary=:all: --python-version "$version" \
     --platform manylinux_2_28_aarch64 --platform manylinux_2_27_aarch64 \

@@ -17,8 +17,8 @@ import numpy as np
 
 from covey_core.arrays import Array, npz_bytes
 from covey_core.pool import Pool
+from covey_core.pool.scoring import score
 from covey_core.runner import Runner
-from covey_core.scoring import score
 
 ROOT = Path(__file__).resolve().parents[1]
 SOURCE = Path("/usr/share/datasets/fashion-mnist")

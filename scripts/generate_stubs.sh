@@ -10,4 +10,4 @@ if ! "$tools/bin/python" -c "import grpc_tools" 2>/dev/null; then
   "$tools/bin/pip" install -q --only-binary :all: grpcio-tools==1.66.2
 fi
 "$tools/bin/python" -m grpc_tools.protoc -Icore --python_out="$out" --pyi_out="$out" \
-  covey_core/fleet.proto
+  covey_core/link/fleet.proto

@@ -3,6 +3,8 @@ from hypothesis import HealthCheck, settings
 
 from tests.fleet import DEMO, SHARED, Fleet
 
+pytest_plugins = ["tests.fixtures"]
+
 settings.register_profile(
     "covey", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )

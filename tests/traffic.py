@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 import numpy as np
 import onnxruntime
 
-from covey_core.pictures import to_png
+from covey_core.inputs.picture.decoding import to_png
 from covey_core.pool import Pool
 from tests.fleet import DEMO
 

@@ -9,8 +9,8 @@ import sys
 from pathlib import Path
 
 from covey_agent.agent import Agent, AgentSettings
-from covey_core import fleet_pb2 as pb
-from covey_core.join_token import JoinToken
+from covey_core.link import fleet_pb2 as pb
+from covey_core.link.join_token import JoinToken
 from covey_core.runner import Runner
 
 _runners: dict[str, Runner] = {}

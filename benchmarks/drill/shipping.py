@@ -16,7 +16,7 @@ from benchmarks.drill.outcome import Outcome, Setup, counts, flawless
 from benchmarks.drill.processes import POOL
 from benchmarks.isolation import sh
 from covey_core.pool import Pool
-from covey_core.pool_editor import new_pool
+from covey_core.pool.editor import new_pool
 from tests.fleet import ADMIN, Fleet, until
 from tests.traffic import Traffic
 

@@ -6,9 +6,9 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from covey_core.manifest import Classes, PictureSpec
 from covey_core.pool import Pool
-from covey_core.pool_editor import new_pool
+from covey_core.pool.editor import new_pool
+from covey_core.pool.manifest import Classes, PictureSpec
 from tests.fleet import DEMO, ROOT
 from tests.traffic import held_out
 
@@ -45,8 +45,8 @@ def _write_full_size_pool(folder: Path) -> None:
     import torch
     from torchvision.models import mobilenet_v2
 
-    from covey_export.network import Classifier
-    from covey_export.onnx_export import export
+    from covey_export.onnx.from_torch import export
+    from covey_export.training.pictures.network import Classifier
 
     spec = PictureSpec(224, 224)
     sample = np.array(_pictures(spec)[:8])

@@ -17,9 +17,9 @@ from common import COVERAGE, outputs_of
 from torch import Tensor, nn
 
 from covey_core.arrays import Array
-from covey_core.manifest import Column, Interval, TableSpec
-from covey_export.table_data import Split, split_rows
-from covey_export.table_fitting import (
+from covey_core.pool.manifest import Column, Interval, TableSpec
+from covey_export.training.tables.data import Split, split_rows
+from covey_export.training.tables.fitting import (
     TABLE_RECIPES,
     CapturedWidth,
     Draws,
@@ -28,7 +28,7 @@ from covey_export.table_fitting import (
     fit_members,
     start_wide,
 )
-from covey_export.table_network import Bounds, Features, Stack, middle_and_reach
+from covey_export.training.tables.network import Bounds, Features, Stack, middle_and_reach
 from covey_selector import conformal
 from covey_selector.intervals import coverage_and_width
 

@@ -13,9 +13,9 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from torch import nn
 
 from covey_core.arrays import Array
-from covey_core.samples import stratified_mask
-from covey_export.table_data import TableData, load_table
-from covey_export.table_fitting import fit_members
+from covey_core.pool.samples import stratified_mask
+from covey_export.training.tables.data import TableData, load_table
+from covey_export.training.tables.fitting import fit_members
 from covey_selector import select, soft_vote
 
 SETS = "ionosphere letter optdigits satimage sonar spambase vehicle vote wine".split()  # noqa: SIM905

@@ -11,11 +11,11 @@ from typing import Any
 import numpy as np
 
 from covey_core.arrays import Array
-from covey_core.manifest import Classes, Interval, Task
 from covey_core.pool import Scored
-from covey_selector.uncertainty import tempered
+from covey_core.pool.manifest import Classes, Interval, Task
+from covey_selector.classes.uncertainty import tempered
 from covey_server.judges import judge_for
-from covey_server.records import Policy
+from covey_server.storage.records import Policy
 
 TASKS = {"intervals": Interval("y", 1.0), "label sets": Classes(tuple("abcdefghij"))}
 CASES = {"3 voters": (3, 3), "2 voters": (2, 2), "1 voter": (1, 1), "control": (1, 3)}

@@ -9,7 +9,7 @@ from toys import CUBIC, toy
 
 from covey_core.arrays import Array
 from covey_core.runner import Runner
-from covey_export.onnx_export import export
+from covey_export.onnx.from_torch import export
 from covey_selector.intervals import median_vote, select_intervals
 
 ROWS = 1000

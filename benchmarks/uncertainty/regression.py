@@ -8,10 +8,10 @@ from baselines import Problem, mapie, networks
 from common import COVERAGE, cached, margin, parser, print_table
 
 from covey_core.arrays import Array
-from covey_export.table_data import load_table
-from covey_export.table_fitting import PENALTY
+from covey_export.training.tables.data import load_table
+from covey_export.training.tables.fitting import PENALTY
 from covey_selector.intervals import median_vote, select_intervals
-from covey_selector.pareto import Subset, prune
+from covey_selector.search.pareto import Subset, prune
 
 SETS = ("boston", "concrete", "energy", "kin8nm", "naval", "power", "wine", "yacht")
 LARGE = 5000

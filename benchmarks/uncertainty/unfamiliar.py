@@ -10,11 +10,11 @@ from common import ROOT, parser, print_table
 
 from covey_core.arrays import Array, read_npz
 from covey_core.pool import Pool
+from covey_core.pool.scoring import score
 from covey_core.runner import Runner
-from covey_core.scoring import score
 from covey_selector import select, soft_vote
-from covey_selector.uncertainty import alarm_threshold, disagreement, entropy
-from covey_selector.voting import member_accuracy
+from covey_selector.classes.uncertainty import alarm_threshold, disagreement, entropy
+from covey_selector.classes.voting import member_accuracy
 
 DEMO = ROOT / "cli" / "covey" / "demo_data"
 FALSE_ALARMS = 0.05

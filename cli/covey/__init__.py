@@ -21,8 +21,8 @@ from covey_core.errors import (
 )
 
 if TYPE_CHECKING:
-    from covey.answers import Ensemble, Prediction
     from covey.client import AsyncClient, Client
+    from covey.client.answers import Ensemble, Prediction
     from covey_selector import select, soft_vote
 
 __all__ = [
@@ -48,8 +48,8 @@ __all__ = [
 _HOMES = {
     "Client": "covey.client",
     "AsyncClient": "covey.client",
-    "Prediction": "covey.answers",
-    "Ensemble": "covey.answers",
+    "Prediction": "covey.client.answers",
+    "Ensemble": "covey.client.answers",
     "select": "covey_selector",
     "soft_vote": "covey_selector",
 }

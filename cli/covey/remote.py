@@ -23,7 +23,7 @@ class Remote:
     def client(self, *, admin: bool = False, timeout: float = 60.0) -> "Client":
         """Without --url: the coordinator of the state folder, or else the default address."""
         from covey.client import Client
-        from covey.wire import DEFAULT_URL
+        from covey.client.wire import DEFAULT_URL
         from covey_core.coordinator_state import ADMIN_TOKEN_FILE, read_note
 
         state = self.state or STATE

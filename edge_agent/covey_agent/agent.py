@@ -21,10 +21,11 @@ from covey_agent.identity import resolve_identity, stored_identity
 from covey_agent.loading import OpenModel
 from covey_agent.session import Session
 from covey_agent.shelf import Shelf
-from covey_core import __version__, link
-from covey_core import fleet_pb2 as pb
+from covey_core import __version__
 from covey_core.errors import Conflict, CoveyError, Unauthorized, Unavailable
-from covey_core.join_token import JoinToken
+from covey_core.link import fleet_pb2 as pb
+from covey_core.link import protocol
+from covey_core.link.join_token import JoinToken
 from covey_core.names import LONGEST_NAME, check_name
 
 log = logging.getLogger("covey.agent")
@@ -121,8 +122,8 @@ class Agent:
     async def _introduce(self, found: Found) -> None:
         """Join if need be. A working identity is replaced only once the new fleet has taken us."""
         state, identity, token = self._settings.state, self._identity, self._settings.token
-        if found.check.protocol != link.PROTOCOL:
-            raise Conflict(link.protocol_mismatch(link.PROTOCOL, found.check.protocol))
+        if found.check.protocol != protocol.PROTOCOL:
+            raise Conflict(protocol.protocol_mismatch(protocol.PROTOCOL, found.check.protocol))
         if not found.check.credential_known:
             if identity.joined or token is None:
                 raise Unauthorized(
@@ -155,7 +156,7 @@ class Agent:
 
         self._session = Session(connection.call("Serve"), self._shelf, self._worker, self._status)
         hello = pb.Hello(
-            protocol=link.PROTOCOL,
+            protocol=protocol.PROTOCOL,
             version=__version__,
             credential=self._identity.credential,
             name=self._identity.name,

@@ -9,9 +9,9 @@ from typing import Any
 import grpc
 
 from covey_agent.identity import Identity
-from covey_core import fleet_pb2 as pb
-from covey_core import link
 from covey_core.errors import Unavailable
+from covey_core.link import fleet_pb2 as pb
+from covey_core.link import protocol
 
 _CHECK_SECONDS = 3.0
 
@@ -24,13 +24,13 @@ class Connection:
         pem = f"-----BEGIN CERTIFICATE-----\n{body}\n-----END CERTIFICATE-----\n"
         self.address = address
         self._channel = grpc.aio.secure_channel(
-            f"dns:///{address}", grpc.ssl_channel_credentials(pem.encode()), link.CLIENT_OPTIONS
+            f"dns:///{address}", grpc.ssl_channel_credentials(pem.encode()), protocol.CLIENT_OPTIONS
         )
 
     def call(self, name: str, *request: Any, timeout: float | None = None) -> Any:
-        kind, request_type, reply_type = link.CALLS[name]
+        kind, request_type, reply_type = protocol.CALLS[name]
         method = getattr(self._channel, kind)(
-            f"/{link.SERVICE}/{name}", request_type.SerializeToString, reply_type.FromString
+            f"/{protocol.SERVICE}/{name}", request_type.SerializeToString, reply_type.FromString
         )
         return method(*request, timeout=timeout)
 

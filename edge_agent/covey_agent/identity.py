@@ -7,9 +7,9 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import replace
 
-from covey_core import fleet_pb2 as pb
 from covey_core.errors import BadInput
-from covey_core.join_token import JoinToken, with_port
+from covey_core.link import fleet_pb2 as pb
+from covey_core.link.join_token import JoinToken, with_port
 from covey_core.stored import read_record, write_record
 
 AGENT_FORMAT = 1

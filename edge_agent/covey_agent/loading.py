@@ -8,10 +8,10 @@ from typing import Protocol
 
 import numpy as np
 
-from covey_core import fleet_pb2 as pb
-from covey_core import link
 from covey_core.arrays import Array
 from covey_core.errors import CoveyError
+from covey_core.link import fleet_pb2 as pb
+from covey_core.link import protocol
 from covey_core.runner import CPU
 
 # GPUs multiply in reduced precision (TF32), so they get at least this tolerance.
@@ -41,11 +41,11 @@ class Loaded:
 def load(path: Path, shipment: pb.Shipment, open_model: OpenModel) -> Loaded:
     """This may take minutes, so call it on a thread."""
     model = open_model(path, shipment)
-    probe = link.from_tensor(shipment.probe)
+    probe = protocol.from_tensor(shipment.probe)
     tolerance = shipment.tolerance
     if model.provider != CPU:
         tolerance = max(tolerance, _ACCELERATOR_TOLERANCE)
-    deviation = link.deviation(model.run(probe, 1), link.from_tensor(shipment.expected))
+    deviation = protocol.deviation(model.run(probe, 1), protocol.from_tensor(shipment.expected))
     if deviation > tolerance:
         raise CoveyError(
             f"it failed its self-check on {model.provider}: the output on a known sample is off "

@@ -8,9 +8,9 @@ from pathlib import Path
 import numpy as np
 
 from covey_agent import hardware
-from covey_core import fleet_pb2 as pb
-from covey_core import link
 from covey_core.errors import BadInput
+from covey_core.link import fleet_pb2 as pb
+from covey_core.link import protocol
 from covey_core.runner import CPU, Runner
 
 import onnxruntime  # isort: skip  (after the runner, which turns its telemetry off)
@@ -134,7 +134,7 @@ def _warmed(runner: Runner, shipment: pb.Shipment) -> Runner:
     fails for a graph that is split between providers, and builds while the session opens, when
     the member in use cannot answer.
     """
-    probe = link.from_tensor(shipment.probe)
+    probe = protocol.from_tensor(shipment.probe)
     largest = max(len(probe), min(shipment.largest_batch, _LARGEST_CHUNK))
     for size in (largest, 1):
         runner.run(np.resize(probe, (size, *probe.shape[1:])), size)

@@ -9,9 +9,9 @@ from dataclasses import replace
 from covey_agent.connection import check
 from covey_agent.doctor import Finding
 from covey_agent.identity import Identity
-from covey_core import fleet_pb2 as pb
-from covey_core import link
 from covey_core.errors import Unavailable
+from covey_core.link import fleet_pb2 as pb
+from covey_core.link import protocol
 from covey_core.names import printable
 
 _SECONDS = 3.0
@@ -70,7 +70,7 @@ def _tls(connection: socket.socket, address: str, ca: bytes) -> Finding:
     context.load_verify_locations(cadata=ca)
     context.set_alpn_protocols(["h2"])
     try:
-        context.wrap_socket(connection, server_hostname=link.SERVER_NAME).close()
+        context.wrap_socket(connection, server_hostname=protocol.SERVER_NAME).close()
     except ssl.SSLCertVerificationError as error:
         if error.verify_code in (9, 10):  # not yet valid; expired
             detail = f"it is {time.strftime('%Y-%m-%d')} here, so the certificate looks invalid"
@@ -88,8 +88,8 @@ def _tls(connection: socket.socket, address: str, ca: bytes) -> Finding:
 
 def _protocol(reply: pb.CheckReply) -> Finding:
     detail = f"covey {printable(reply.version, 40)}, protocol {reply.protocol}"
-    if reply.protocol != link.PROTOCOL:
-        fix = link.protocol_mismatch(link.PROTOCOL, reply.protocol)
+    if reply.protocol != protocol.PROTOCOL:
+        fix = protocol.protocol_mismatch(protocol.PROTOCOL, reply.protocol)
         return Finding("coordinator", "failed", detail, fix)
     return Finding("coordinator", "ok", detail)
 

@@ -11,9 +11,9 @@ import grpc
 
 from covey_agent.loading import Loaded
 from covey_agent.shelf import Shelf
-from covey_core import fleet_pb2 as pb
-from covey_core import link
 from covey_core.errors import CoveyError
+from covey_core.link import fleet_pb2 as pb
+from covey_core.link import protocol
 
 _STATUS_SECONDS = 5.0
 # Work shorter than this runs on the event loop: a hop to a thread and back would cost more.
@@ -93,7 +93,9 @@ class Session:
 def answer(loaded: Loaded, batch: pb.Batch) -> pb.FromAgent:
     started = time.perf_counter()
     try:
-        output = link.to_tensor(loaded.model.run(link.from_tensor(batch.input), loaded.chunk))
+        output = protocol.to_tensor(
+            loaded.model.run(protocol.from_tensor(batch.input), loaded.chunk)
+        )
     except (CoveyError, ValueError) as error:
         return pb.FromAgent(reply=pb.Reply(id=batch.id, error=str(error)))
     run_ms = 1000 * (time.perf_counter() - started)

@@ -11,8 +11,8 @@ from pathlib import Path
 
 from covey_agent.cache import Cache, Source
 from covey_agent.loading import Loaded, OpenModel, load
-from covey_core import fleet_pb2 as pb
 from covey_core.errors import CoveyError
+from covey_core.link import fleet_pb2 as pb
 
 log = logging.getLogger("covey.agent")
 

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from covey_selector.ordering import random_order
-from covey_selector.pareto import Loss, Subset, prune
-from covey_selector.selection import Selection, Size, check_choice
-from covey_selector.voting import TINY, Array
+from covey_selector.classes.ordering import random_order
+from covey_selector.classes.selection import Selection, Size, check_choice
+from covey_selector.classes.voting import TINY, Array
+from covey_selector.search.pareto import Loss, Subset, prune
 
 INTERVAL_METHODS = ("pareto", "random")
 

@@ -12,14 +12,15 @@ import numpy as np
 
 from covey_core.arrays import Array
 from covey_core.errors import Conflict
-from covey_core.manifest import Classes, Interval
 from covey_core.pool import Pool
-from covey_selector import conformal, uncertainty
+from covey_core.pool.manifest import Classes, Interval
+from covey_selector import conformal
+from covey_selector.classes import uncertainty
+from covey_selector.classes.selection import METHODS, Selection, Size, check_choice, select
+from covey_selector.classes.stopping import fit_cascade
+from covey_selector.classes.voting import soft_vote
 from covey_selector.intervals import INTERVAL_METHODS, median_vote, select_intervals
-from covey_selector.selection import METHODS, Selection, Size, check_choice, select
-from covey_selector.stopping import fit_cascade
-from covey_selector.voting import soft_vote
-from covey_server.records import Policy
+from covey_server.storage.records import Policy
 
 
 @dataclass(frozen=True)

@@ -3,8 +3,8 @@
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from covey_core.pictures import MAX_PIXELS
-from covey_server.records import Change
+from covey_core.inputs.picture.decoding import MAX_PIXELS
+from covey_server.storage.records import Change
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from covey_agent.identity import resolve_identity, stored_identity
 from covey_core.errors import BadInput
-from covey_core.join_token import JoinToken, with_port
+from covey_core.link.join_token import JoinToken, with_port
 
 TOKEN = JoinToken(("pi.local:8001",), b"a certificate", "0a1b", "the-secret")
 

@@ -9,9 +9,9 @@ import pytest
 
 from covey_agent.loading import load
 from covey_agent.session import answer
-from covey_core import fleet_pb2 as pb
-from covey_core import link
 from covey_core.errors import CoveyError
+from covey_core.link import fleet_pb2 as pb
+from covey_core.link import protocol
 from covey_core.pool import Pool
 from covey_core.runner import Runner
 
@@ -20,19 +20,21 @@ PROBE, EXPECTED = POOL.probe(POOL.members[0])
 
 
 def loaded(member=0, error=0.0, runner=Runner):
-    expected = link.to_tensor(EXPECTED + np.float32(error))
+    expected = protocol.to_tensor(EXPECTED + np.float32(error))
     shipment = pb.Shipment(
-        probe=link.to_tensor(PROBE), expected=expected, tolerance=1e-3, largest_batch=8
+        probe=protocol.to_tensor(PROBE), expected=expected, tolerance=1e-3, largest_batch=8
     )
     return load(POOL.model_path(POOL.members[member]), shipment, lambda path, _: runner(path, 1))
 
 
 def test_a_batch_gets_the_scores_stored_in_the_pool():
     ready = loaded()
-    batch = pb.Batch(id=7, input=link.to_tensor(POOL.samples().inputs[:37, ..., None]))
+    batch = pb.Batch(id=7, input=protocol.to_tensor(POOL.samples().inputs[:37, ..., None]))
     reply = answer(ready, batch).reply
     assert reply.id == 7 and 1 <= ready.chunk <= 8 and ready.item_ms > 0
-    assert np.abs(link.from_tensor(reply.output) - POOL.both_splits().outputs[0, :37]).max() < 1e-4
+    assert (
+        np.abs(protocol.from_tensor(reply.output) - POOL.both_splits().outputs[0, :37]).max() < 1e-4
+    )
 
 
 def test_another_model_fails_the_self_check():
@@ -55,7 +57,7 @@ def test_an_accelerator_gets_a_wider_tolerance():
     [
         pb.Tensor(dtype="object"),
         pb.Tensor(dtype="uint8", shape=[2, 3], data=b"x"),
-        link.to_tensor(PROBE[:, :5]),
+        protocol.to_tensor(PROBE[:, :5]),
     ],
 )
 def test_a_malformed_batch_gets_an_error_reply(tensor):

@@ -12,8 +12,8 @@ from PIL import Image
 
 from covey.main import cli
 from covey_core.pool import Pool
+from covey_core.pool.scoring import score
 from covey_core.runner import Runner
-from covey_core.scoring import score
 
 COLOURS = ["red", "green", "blue"]
 

@@ -10,8 +10,8 @@ from pathlib import Path
 
 import numpy as np
 
-from covey_core.join_token import JoinToken
-from covey_core.pictures import to_png
+from covey_core.inputs.picture.decoding import to_png
+from covey_core.link.join_token import JoinToken
 from covey_core.pool import Pool
 from tests.fleet import Fleet
 

@@ -10,8 +10,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from covey_selector import METHODS, select
-from covey_selector.ordering import greedy_order
-from covey_selector.voting import accuracy_curve
+from covey_selector.classes.ordering import greedy_order
+from covey_selector.classes.voting import accuracy_curve
 
 SEEDED = settings(max_examples=40, derandomize=True, deadline=None)
 

@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from covey_core.pool import Pool
-from covey_selector.stopping import fit_cascade, is_decided, lead
+from covey_selector.classes.stopping import fit_cascade, is_decided, lead
 from tests.fleet import DEMO
 
 

@@ -5,11 +5,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from covey_export.score_files import read_scores
+from covey_export.study.score_files import read_scores
 from covey_selector import METHODS, select, soft_vote
-from covey_selector.duplicates import duplicate_warnings
-from covey_selector.gain import cross_validated_gain
-from covey_selector.study import halves, run_study, student_quantile
+from covey_selector.classes.duplicates import duplicate_warnings
+from covey_selector.classes.gain import cross_validated_gain
+from covey_selector.classes.study import halves, run_study, student_quantile
 from tests.selector.test_methods import noisy_scores
 
 SCORES = Path(__file__).resolve().parents[3] / "shared" / "data" / "scores"

@@ -3,7 +3,8 @@ import math
 import numpy as np
 import pytest
 
-from covey_selector import conformal, uncertainty
+from covey_selector import conformal
+from covey_selector.classes import uncertainty
 
 
 def test_the_quantile_has_the_conformal_rank_or_is_refused():

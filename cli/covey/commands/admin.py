@@ -42,8 +42,8 @@ def reselect(remote: Remote, data: str | None, dry_run: bool, as_json: bool, **p
 def _reselect_on(client: "Client", data: str, change: dict[str, Any]) -> Any:
     from tqdm import tqdm
 
-    from covey_core.pictures import compact, to_png
-    from covey_export.datasets import load_dataset
+    from covey_core.datasets.pictures import load_dataset
+    from covey_core.inputs.picture.decoding import compact, to_png
 
     classes = client.ensemble().task.get("names", [])
     dataset = load_dataset(data, test=True).aligned_to(classes)

@@ -53,7 +53,7 @@ def agent(
     from covey_agent.heartbeat import heartbeat
     from covey_agent.providers import Opener
     from covey_core import logs
-    from covey_core.join_token import JoinToken
+    from covey_core.link.join_token import JoinToken
     from covey_core.stop_signals import stop_event
 
     logs.configure(log_format, log_level)

@@ -49,7 +49,7 @@ def _measure(client: "Client", fleet: "DemoFleet") -> dict[str, Any]:
     from covey.demo_fleet import DATA
     from covey_core.arrays import read_npz
     from covey_core.errors import CoveyError
-    from covey_core.pictures import to_png
+    from covey_core.inputs.picture.decoding import to_png
 
     held_out = read_npz(DATA / "held_out.npz", ("images", "labels"))
     pictures, labels = [to_png(image) for image in held_out["images"]], held_out["labels"].tolist()

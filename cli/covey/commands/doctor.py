@@ -31,7 +31,7 @@ def doctor(
     from covey_agent import doctor as checks
     from covey_agent import route
     from covey_agent.identity import resolve_identity
-    from covey_core.join_token import JoinToken
+    from covey_core.link.join_token import JoinToken
 
     findings = [checks.system(), checks.provider(provider), checks.disk(state, cache_mb)]
     text = secret(join, join_file)

@@ -40,9 +40,9 @@ def evaluate(
     DATA is a folder of class folders, an .npz file, a CSV file with the target column, or
     cifar10, cifar100 or fashion-mnist, of which the test part is used.
     """
-    from covey.evaluation import load_cases, send
-    from covey.evaluation_report import as_text, draw, summarise
-    from covey_export.datasets import NAMED
+    from covey.evaluation.report import as_text, draw, summarise
+    from covey.evaluation.sending import load_cases, send
+    from covey_core.datasets.pictures import NAMED
 
     if plot:
         _require("matplotlib", "--plot")

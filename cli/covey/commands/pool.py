@@ -9,7 +9,7 @@ import click
 
 from covey.options import PATH, SEED, json_option, option, percent, report, say, table
 from covey_core.errors import BadInput
-from covey_export.feeds import PRESETS, choose_feed
+from covey_export.importing.feeds import PRESETS, choose_feed
 
 if TYPE_CHECKING:
     from tqdm import tqdm
@@ -55,9 +55,9 @@ def add(
     """
     from covey.commands.pool_summary import report_pool
     from covey_core.pool import Pool
-    from covey_export.class_lists import read_class_file
-    from covey_export.diagnosis import diagnose
-    from covey_export.importing import Request, add_models
+    from covey_export.importing.adding import Request, add_models
+    from covey_export.importing.class_lists import read_class_file
+    from covey_export.importing.diagnosis import diagnose
 
     request = Request(
         feed=choose_feed(**feeding),
@@ -87,13 +87,13 @@ def score(folder: Path, data: str, seed: int, as_json: bool) -> None:
     of tables, a CSV file. Use data that the members were not trained on.
     """
     from covey.commands.pool_summary import report_pool
-    from covey_core.manifest import Classes, TableSpec
+    from covey_core.datasets.pictures import load_dataset
     from covey_core.pool import Pool
-    from covey_core.pool_editor import edit_pool
-    from covey_core.samples import Samples
-    from covey_export.datasets import load_dataset
-    from covey_export.diagnosis import diagnose
-    from covey_export.table_data import table_samples
+    from covey_core.pool.editor import edit_pool
+    from covey_core.pool.manifest import Classes, TableSpec
+    from covey_core.pool.samples import Samples
+    from covey_export.importing.diagnosis import diagnose
+    from covey_export.training.tables.data import table_samples
 
     skipped = []
     with edit_pool(folder) as editor:
@@ -133,8 +133,8 @@ def show(folder: Path, as_json: bool) -> None:
 def quantize(folder: Path, members: tuple[str, ...], as_json: bool) -> None:
     """Add an int8 copy of the named members, or of all, and compare each with its original."""
     from covey_core.pool import Pool
-    from covey_export.quantizing import quantize_pool
-    from covey_selector.voting import member_accuracy
+    from covey_export.onnx.quantizing import quantize_pool
+    from covey_selector.classes.voting import member_accuracy
 
     results = quantize_pool(folder, members, say)
     opened = Pool.open(folder)

@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 
 from covey.options import percent, report, say, table
-from covey_core.manifest import Classes, InputSpec, Member, PictureSpec
 from covey_core.names import printable
 from covey_core.pool import Pool, Scored
-from covey_selector.duplicates import duplicate_warnings
+from covey_core.pool.manifest import Classes, InputSpec, Member, PictureSpec
+from covey_selector.classes.duplicates import duplicate_warnings
+from covey_selector.classes.voting import member_accuracy, soft_vote
 from covey_selector.intervals import coverage_and_width
-from covey_selector.voting import member_accuracy, soft_vote
 
 _FEW_SAMPLES = 200
 _FEW_IN_A_CLASS = 10

@@ -16,8 +16,8 @@ from covey_core.names import printable
 
 if TYPE_CHECKING:
     from covey.client import Client
-    from covey.mqtt import Publisher
-    from covey.watching import Asker, Result
+    from covey.sinks.mqtt import Publisher
+    from covey.sources.watching import Asker, Result
 
 
 class _Source(click.Path):
@@ -59,13 +59,13 @@ def predict(
 
     SOURCES are files, folders or cameras' snapshot URLs; they may also come from COVEY_SOURCES.
     """
-    from covey.watching import Asker
+    from covey.sources.watching import Asker
 
     client, broker = remote.client(), secret(mqtt, mqtt_file)
     if watch and not (len(sources) == 1 and (_is_url(sources[0]) or Path(sources[0]).is_dir())):
         raise click.UsageError("--watch takes one folder that exists, or one snapshot URL.")
     if not watch and _takes_rows(client, sources[0]):
-        from covey.predict_rows import predict_rows
+        from covey.sources.rows import predict_rows
 
         if len(sources) > 1 or broker:
             raise click.UsageError("Give one CSV file at a time, and no --mqtt.")
@@ -76,7 +76,7 @@ def predict(
     with ExitStack() as stack:
         publisher = None
         if broker:
-            from covey.mqtt import Publisher
+            from covey.sinks.mqtt import Publisher
 
             publisher = Publisher(broker, mqtt_name, watch, remote.ca_file)
             stack.enter_context(closing(publisher))
@@ -91,7 +91,7 @@ def _is_url(source: str) -> bool:
 
 
 def _takes_rows(client: "Client", source: str) -> bool:
-    from covey_core.csv_file import is_table
+    from covey_core.datasets.csv_file import is_table
 
     if _is_url(source) or not is_table(source):
         return False
@@ -99,8 +99,8 @@ def _takes_rows(client: "Client", source: str) -> bool:
 
 
 def _results(asker: "Asker", sources: tuple[str, ...], ca_file: Path | None) -> Iterator["Result"]:
-    from covey.camera import Camera
-    from covey.folder import pictures_in
+    from covey.sources.folder import pictures_in
+    from covey.sources.snapshot import Camera
 
     for source in sources:
         if _is_url(source):
@@ -120,7 +120,7 @@ def _results(asker: "Asker", sources: tuple[str, ...], ca_file: Path | None) -> 
 
 
 def _once(coming: Iterator["Result"], as_json: bool, publisher: "Publisher | None") -> None:
-    from covey.watching import stamped
+    from covey.sources.watching import stamped
 
     results = []
     try:
@@ -144,8 +144,8 @@ def _once(coming: Iterator["Result"], as_json: bool, publisher: "Publisher | Non
 def _rounds(
     asker: "Asker", source: str, new_only: bool, ca_file: Path | None
 ) -> Callable[[], Iterator["Result"]]:
-    from covey.camera import Camera
-    from covey.folder import WatchedFolder
+    from covey.sources.folder import WatchedFolder
+    from covey.sources.snapshot import Camera
 
     if _is_url(source):
         camera = Camera(source, ca_file)
@@ -159,7 +159,7 @@ def _rounds(
 def _watch(
     one_round: Callable[[], Iterator["Result"]], interval: float, publisher: "Publisher | None"
 ) -> None:
-    from covey.watching import keep_asking
+    from covey.sources.watching import keep_asking
 
     def emit(result: "Result") -> None:
         click.echo(json.dumps(result))

@@ -10,9 +10,9 @@ from covey.options import PATH, SEED, K, json_option, option, percent, report, s
 from covey_core.errors import BadInput
 
 if TYPE_CHECKING:
-    from covey.commands.sources import Source
-    from covey_selector.gain import Gain
-    from covey_selector.selection import Selection, Size
+    from covey.commands.scores import Source
+    from covey_selector.classes.gain import Gain
+    from covey_selector.classes.selection import Selection, Size
 
 
 @click.command()
@@ -38,9 +38,9 @@ def select(
 
     SOURCE is a scored pool, or an .npz with probabilities (M×N×C), labels and optionally names.
     """
-    from covey.commands.sources import open_source
+    from covey.commands.scores import open_source
+    from covey_selector.classes.selection import METHODS, check_choice
     from covey_selector.intervals import INTERVAL_METHODS
-    from covey_selector.selection import METHODS, check_choice
 
     if tolerance is not None and not tolerance >= 0:
         raise BadInput("--tolerance must be a number from 0 to 1.")
@@ -74,10 +74,10 @@ def select(
 def _classifiers(
     scores: "Source", k: "Size", method: str, seed: int, tolerance: float | None
 ) -> tuple["Selection", dict[str, Any], list[str]]:
-    from covey_selector import selection
-    from covey_selector.duplicates import duplicate_warnings
-    from covey_selector.gain import cross_validated_gain
-    from covey_selector.voting import accuracy_curve, member_accuracy
+    from covey_selector.classes import selection
+    from covey_selector.classes.duplicates import duplicate_warnings
+    from covey_selector.classes.gain import cross_validated_gain
+    from covey_selector.classes.voting import accuracy_curve, member_accuracy
 
     data, names = (scores.outputs, scores.labels), scores.names
     chosen = selection.select(*data, k, method, seed=seed, tolerance=tolerance)

@@ -62,9 +62,9 @@ def serve(pool: Path, state: Path, **given: Any) -> None:
     The policy is stored. On a later start, only flags that have changed override it.
     """
     from covey_core import logs
-    from covey_server import run
-    from covey_server.records import Change
+    from covey_server.app import run
     from covey_server.settings import Limits, Network, Serving, Settings
+    from covey_server.storage.records import Change
 
     if given["tls_key"] and not given["tls_cert"]:
         raise click.UsageError("--tls-key needs --tls-cert.")

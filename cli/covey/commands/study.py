@@ -22,10 +22,10 @@ def study(source: Path, repeats: int, out: Path, seed: int, as_json: bool) -> No
     """
     from tqdm import tqdm
 
-    from covey.commands.sources import open_source
-    from covey_export.study_report import as_markdown, as_value, write_report
-    from covey_selector.duplicates import duplicate_warnings
-    from covey_selector.study import run_study
+    from covey.commands.scores import open_source
+    from covey_export.study.report import as_markdown, as_value, write_report
+    from covey_selector.classes.duplicates import duplicate_warnings
+    from covey_selector.classes.study import run_study
 
     scores = open_source(source, both_splits=True)
     if scores.interval:

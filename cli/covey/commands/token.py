@@ -30,7 +30,7 @@ def token(remote: Remote, ttl: str, show: bool, revoke: str | None, as_json: boo
         rows = [(t["id"], t["state"], _when(t["created"]), _when(t["expires"])) for t in found]
         report(as_json, found, table(["id", "state", "made", "expires"], rows))
     elif revoke:
-        from covey_core.join_token import JoinToken
+        from covey_core.link.join_token import JoinToken
 
         token_id = JoinToken.decode(revoke).id if revoke.startswith("covey") else revoke
         revoked = _call(remote, "DELETE", "revoke", token_id)
@@ -60,8 +60,8 @@ def _call(remote: Remote, method: str, function: str, *arguments: Any) -> Any:
             "--state."
         )
 
-    from covey_server import tokens
-    from covey_server.database import Database
+    from covey_server.devices import tokens
+    from covey_server.storage.database import Database
 
     with closing(Database(note.database, state)) as database:
         return database.set_up(lambda store: getattr(tokens, function)(store, *arguments))

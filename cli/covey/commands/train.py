@@ -9,7 +9,7 @@ from covey.options import PATH, SEED, json_option, option, say
 from covey_core.errors import BadInput, Unavailable
 
 if TYPE_CHECKING:
-    from covey_export.datasets import Dataset
+    from covey_core.datasets.pictures import Dataset
 
 _MEMBERS = 8
 
@@ -58,7 +58,7 @@ def train(
     DATA is a folder of class folders, an .npz file, a CSV table, or cifar10, cifar100 or
     fashion-mnist. After an interrupt, the same command resumes.
     """
-    from covey_core.csv_file import is_table
+    from covey_core.datasets.csv_file import is_table
 
     if target is not None or (is_table(Path(data)) and not Path(data).is_dir()):
         from covey.commands.train_table import train_table
@@ -87,13 +87,14 @@ def train(
         )
 
     from covey.commands.pool_summary import report_pool
-    from covey_core.pool_editor import require_free
-    from covey_export.datasets import load_dataset
-    from covey_export.recipes import FINE_TUNING, RECIPES
-    from covey_export.training import Plan, train_pool
+    from covey_core.datasets.pictures import load_dataset
+    from covey_core.pool.editor import require_free
+    from covey_export.named_sets import locate
+    from covey_export.training.pictures.recipes import FINE_TUNING, RECIPES
+    from covey_export.training.pictures.trainer import Plan, train_pool
 
     require_free(out)
-    dataset = load_dataset(data)
+    dataset = load_dataset(locate(data))
     if not (weights or recipe or pretrained is False):
         weights = _imagenet_weights(dataset, asked_for=bool(pretrained))
     chosen = FINE_TUNING if weights else RECIPES[recipe or "small"]
@@ -104,8 +105,8 @@ def train(
 
 
 def _imagenet_weights(dataset: "Dataset", asked_for: bool) -> Path | None:
-    from covey_export.pretrained import imagenet_weights
-    from covey_export.training import suits_fine_tuning
+    from covey_export.training.pictures.pretrained import imagenet_weights
+    from covey_export.training.pictures.trainer import suits_fine_tuning
 
     if asked_for:
         return imagenet_weights()

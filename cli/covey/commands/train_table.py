@@ -21,11 +21,11 @@ def train_table(
     recipe: str = "small",
     ignore: Sequence[str] = (),
 ) -> None:
-    from covey_core.manifest import Classes
-    from covey_core.pool_editor import require_free
-    from covey_export.table_data import load_table
+    from covey_core.pool.editor import require_free
+    from covey_core.pool.manifest import Classes
+    from covey_export.training.tables.data import load_table
+    from covey_selector.classes.voting import member_accuracy
     from covey_selector.intervals import coverage_and_width
-    from covey_selector.voting import member_accuracy
 
     require_free(out)
     loaded = load_table(data, target, task, ignore)
@@ -35,8 +35,8 @@ def train_table(
         say(f"Read as categories: {', '.join(text)}.")
 
     # A mistake in the file has been reported by now, without the wait for torch.
-    from covey_export.table_fitting import TABLE_RECIPES
-    from covey_export.table_training import train_table_pool
+    from covey_export.training.tables.fitting import TABLE_RECIPES
+    from covey_export.training.tables.trainer import train_table_pool
 
     count = members or DEFAULT_MEMBERS
     pool = train_table_pool(loaded, out, count, TABLE_RECIPES[recipe], epochs, seed, say)

@@ -17,7 +17,7 @@ from covey_core.names import check_name
 _READ = """
 import os, sys
 from covey_core.errors import CoveyError
-from covey_core.join_token import JoinToken, with_port
+from covey_core.link.join_token import JoinToken, with_port
 try:
     [with_port(address, 1) for address in sys.argv[1:]]
     print(os.environ["TOKEN"] and JoinToken.decode(os.environ["TOKEN"]).id)

@@ -6,12 +6,12 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Request, Response
 
 from covey_core.errors import Unsupported
-from covey_server import tokens
 from covey_server.api import schemas
 from covey_server.api.bodies import files_of, is_form
 from covey_server.api.gateway import UPLOAD_PATH, coordinator_of, json_response
-from covey_server.records import Change
-from covey_server.rescoring import MOST_PICTURES
+from covey_server.deployments.rescoring import MOST_PICTURES
+from covey_server.devices import tokens
+from covey_server.storage.records import Change
 
 router = APIRouter(tags=["admin"], responses=schemas.errors(404, 409))
 

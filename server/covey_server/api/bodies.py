@@ -9,7 +9,7 @@ from python_multipart.exceptions import FormParserError
 from python_multipart.multipart import MultipartParser, parse_options_header
 
 from covey_core.errors import BadInput, TooLarge
-from covey_server.service import too_many_items
+from covey_server.predict.service import too_many_items
 
 _INLINE_BYTES = 256 << 10
 _SPARE_FIELDS = 32

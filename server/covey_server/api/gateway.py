@@ -22,7 +22,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from covey_core.errors import BadInput, CoveyError, Overloaded, TooLarge
 from covey_server import metrics
 from covey_server.api.access import Access
-from covey_server.coordinator import Coordinator
+from covey_server.app.leadership import Coordinator
 
 log = logging.getLogger("covey.http")
 

@@ -2,8 +2,8 @@
 
 from fastapi import APIRouter, Response
 
-from covey_server import agent_wheel
-from covey_server.tokens import WHEEL_PATH
+from covey_server.devices import agent_wheel
+from covey_server.devices.tokens import WHEEL_PATH
 
 router = APIRouter(tags=["install"])
 

@@ -10,10 +10,10 @@ from pydantic import BaseModel, ConfigDict
 
 from covey_core import __version__
 from covey_core.errors import BadInput, CoveyError, NotFound, Unavailable, Unsupported
-from covey_core.manifest import Classes, Task
+from covey_core.pool.manifest import Classes, Task
 from covey_server.api import operations, schemas, tensors
 from covey_server.api.gateway import body_of, coordinator_of, json_response
-from covey_server.service import Answer, Options
+from covey_server.predict.service import Answer, Options
 
 MODEL, VERSION = "ensemble", "1"
 _JSON_LENGTH = "inference-header-content-length"

@@ -10,7 +10,7 @@ from covey_core.errors import Unavailable
 from covey_server import metrics
 from covey_server.api import schemas
 from covey_server.api.gateway import coordinator_of, json_response
-from covey_server.device import STATES
+from covey_server.devices.device import STATES
 
 router = APIRouter(tags=["operations"])
 

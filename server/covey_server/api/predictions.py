@@ -11,7 +11,7 @@ from covey_core.errors import BadInput, CoveyError, TooLarge, Unsupported
 from covey_server.api import schemas
 from covey_server.api.bodies import files_of, is_form, json_of
 from covey_server.api.gateway import Handler, body_of, coordinator_of, error_body, json_response
-from covey_server.service import Options
+from covey_server.predict.service import Options
 
 router = APIRouter(tags=["predict"])
 

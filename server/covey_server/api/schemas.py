@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, StrictInt
 
-from covey_server.records import Change
+from covey_server.storage.records import Change
 
 
 class Error(BaseModel):

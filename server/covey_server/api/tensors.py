@@ -11,11 +11,11 @@ from pydantic import BaseModel, Field, StrictBool, ValidationError
 
 from covey_core.arrays import Array
 from covey_core.errors import BadInput, TooLarge
-from covey_core.manifest import InputSpec, TableSpec
+from covey_core.pool.manifest import InputSpec, TableSpec
 from covey_server.api.bodies import json_of
 from covey_server.api.schemas import explain_invalid
-from covey_server.inputs import Item
-from covey_server.service import too_many_items
+from covey_server.predict.decoding import Item
+from covey_server.predict.service import too_many_items
 
 _MOST_JSON_VALUES = 2_000_000
 _NUMBERS = {"UINT8": "u1", "FP32": "<f4", "FP64": "<f8"}

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 from msgspec.structs import replace
 
-from covey_core import pictures
 from covey_core.arrays import Array
-from covey_core.manifest import Classes, TableSpec
+from covey_core.inputs.picture import decoding
 from covey_core.pool import Pool
-from covey_server.choice import Choice
+from covey_core.pool.manifest import Classes, TableSpec
+from covey_server.deployments.ranking import Choice
 
 _LARGEST_K = 30
 _SAMPLES = 10
@@ -71,8 +71,8 @@ def _row(values: Any, spec: TableSpec) -> dict[str, Any]:
 
 def _picture(item: bytes | Array) -> dict[str, Any]:
     """The sample itself may be HEIC or TIFF, which browsers do not draw."""
-    data = item if isinstance(item, bytes) else pictures.to_png(item)
-    image, thumbnail = pictures.decode(pictures.open_picture(data)), io.BytesIO()
+    data = item if isinstance(item, bytes) else decoding.to_png(item)
+    image, thumbnail = decoding.decode(decoding.open_picture(data)), io.BytesIO()
     image.thumbnail((_THUMBNAIL_SIDE, _THUMBNAIL_SIDE))
     image.save(thumbnail, "PNG")
     return {"picture": data, "thumbnail": thumbnail.getvalue()}

@@ -7,7 +7,7 @@ import msgspec
 
 from covey_core import __version__
 from covey_server import metrics
-from covey_server.coordinator import Coordinator
+from covey_server.app.leadership import Coordinator
 from covey_server.dashboard.pool_views import curves_key
 
 _GENERATIONS_SHOWN = 50

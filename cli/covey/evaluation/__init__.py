@@ -1,0 +1,1 @@
+"""Measuring the live fleet on labelled data."""

@@ -1,0 +1,1 @@
+"""Where `covey predict` sends its answers."""

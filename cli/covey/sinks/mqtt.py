@@ -1,0 +1,157 @@
+"""Publishing results to an MQTT broker, and announcing them to Home Assistant.
+
+All network traffic is on paho's own thread, so a broker that is down holds nothing up.
+"""
+
+import json
+import re
+import threading
+from collections import deque
+from pathlib import Path
+from typing import Any
+
+from paho.mqtt.client import Client
+from paho.mqtt.enums import CallbackAPIVersion
+
+from covey.client import addresses
+from covey.options import say
+from covey_core import __version__
+from covey_core.errors import BadInput
+
+_MOST_WAITING = 100
+_PARTING_SECONDS = 3.0
+_ATTRIBUTES = ("time", "confidence", "degraded", "generation")
+
+
+class Publisher:
+    """`lasting` is for a watch: it also says whether it is online, and leaves a last will."""
+
+    def __init__(self, text: str, name: str, lasting: bool, ca_file: Path | None) -> None:
+        url = addresses.parse(
+            text if "://" in text else f"mqtt://{text}",
+            "broker",
+            ("mqtt", "mqtts"),
+            "mqtt://USER:PASSWORD@HOST:1883",
+        )
+        if not re.fullmatch(r"[A-Za-z0-9_-]{1,64}", name):
+            raise BadInput("--mqtt-name may hold up to 64 letters, digits, - and _.")
+        self._shown = addresses.shown(url)
+        self._results = f"covey/{name}/result"
+        self._status = f"covey/{name}/status" if lasting else None
+        self._announcements = announcements(name, self._results, self._status)
+        self._changed = threading.Condition()
+        self._notices: dict[str, str] = {}  # by topic; only the latest of each matters
+        self._waiting: deque[str] = deque(maxlen=_MOST_WAITING)
+        self._under_way = self._connected = self._working = self._warned = False
+
+        client = self._client = Client(CallbackAPIVersion.VERSION2)
+        if url.userinfo:
+            client.username_pw_set(url.username, url.password or None)
+        if url.scheme == "mqtts":
+            client.tls_set_context(addresses.trust(ca_file))
+        if self._status:
+            client.will_set(self._status, "offline", qos=1, retain=True)
+        client.on_connect = self._on_connect
+        client.on_publish = self._on_publish
+        client.on_disconnect = lambda *_: self._lost("closed the connection")
+        client.on_connect_fail = lambda *_: self._lost("cannot be reached, or is not trusted")
+        client.reconnect_delay_set(1, 10)
+        client.connect_async(url.host, url.port or (8883 if url.scheme == "mqtts" else 1883), 30)
+        client.loop_start()
+
+    def publish(self, result: dict[str, Any]) -> None:
+        """If the broker is away, the latest results wait for it."""
+        with self._changed:
+            self._waiting.append(json.dumps(result))
+        self._flush()
+
+    def set_working(self, working: bool) -> None:
+        with self._changed:
+            if working != self._working:
+                self._working = working
+                self._notices |= self._state()
+        self._flush()
+
+    def close(self) -> None:
+        """Give what is waiting a moment to arrive."""
+        self.set_working(False)
+        with self._changed:
+            done = self._changed.wait_for(
+                lambda: not (self._waiting or self._notices or self._under_way), _PARTING_SECONDS
+            )
+            self._warned = True
+        if not done:
+            say(f"Warning: Some messages did not reach the broker at {self._shown}.")
+        self._client.disconnect()
+
+    def _state(self) -> dict[str, str]:
+        return {self._status: "online" if self._working else "offline"} if self._status else {}
+
+    def _flush(self) -> None:
+        """Send the next message. With one under way at a time, both threads keep the order.
+
+        paho holds its own locks during callbacks, so it is never called under this one.
+        """
+        with self._changed:
+            if self._under_way or not (self._connected and (self._notices or self._waiting)):
+                return
+            self._under_way = True
+            if self._notices:
+                topic = next(iter(self._notices))
+                payload = self._notices.pop(topic)
+            else:
+                topic, payload = self._results, self._waiting.popleft()
+        self._client.publish(topic, payload, qos=1, retain=True)
+
+    def _on_publish(self, *_: object) -> None:
+        with self._changed:
+            self._under_way = False
+            self._changed.notify_all()
+        self._flush()
+
+    def _on_connect(self, client: Client, data: Any, flags: Any, reason: Any, more: Any) -> None:
+        if reason.is_failure:
+            self._lost(f"refuses the connection ({reason})")
+            return
+        with self._changed:
+            if self._warned:
+                say(f"The broker at {self._shown} is back.")
+            self._connected, self._warned = True, False
+            self._notices = self._announcements | self._state()
+        self._flush()
+
+    def _lost(self, why: str) -> None:
+        with self._changed:
+            if not self._warned:
+                say(f"Warning: The broker at {self._shown} {why}. Trying again meanwhile.")
+            self._connected, self._warned = False, True
+
+
+def announcements(name: str, results: str, status: str | None) -> dict[str, str]:
+    """Home Assistant's discovery messages, by topic: one device with three entities."""
+    attributes = ", ".join(f"'{field}': value_json.{field}" for field in _ATTRIBUTES)
+    entities: dict[tuple[str, str], dict[str, Any]] = {
+        ("sensor", "label"): {
+            "value_template": "{{ value_json.label }}",
+            "json_attributes_topic": results,
+            "json_attributes_template": f"{{{{ {{{attributes}}} | tojson }}}}",
+        },
+        ("sensor", "confidence"): {
+            "value_template": "{{ (100 * value_json.confidence) | round(1) }}",
+            "unit_of_measurement": "%",
+            "state_class": "measurement",
+        },
+        ("binary_sensor", "unfamiliar"): {
+            "value_template": "{{ 'ON' if value_json.unfamiliar else 'OFF' }}"
+        },
+    }
+    device = {"identifiers": [f"covey_{name}"], "name": f"covey {name}", "sw_version": __version__}
+    shared = {"state_topic": results, "device": device}
+    if status:
+        shared["availability_topic"] = status
+    return {
+        f"homeassistant/{kind}/covey_{name}/{entity}/config": json.dumps(
+            {"name": entity.capitalize(), "unique_id": f"covey_{name}_{entity}", **shared, **own}
+        )
+        for (kind, entity), own in entities.items()
+    }

@@ -1,0 +1,1 @@
+"""Where `covey predict` gets its inputs."""

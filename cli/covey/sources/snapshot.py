@@ -1,0 +1,75 @@
+"""Fetching one picture at a time from a camera's snapshot URL."""
+
+import time
+from pathlib import Path
+
+import httpx
+
+from covey.client import addresses
+from covey_core.errors import BadInput, Unauthorized, Unavailable
+
+_MOST_BYTES = 32 << 20
+_SECONDS = 10.0
+
+
+class Camera:
+    def __init__(self, text: str, ca_file: Path | None) -> None:
+        url = addresses.parse(
+            text, "camera", ("http", "https"), "http://USER:PASSWORD@HOST/snapshot.jpg (not RTSP)"
+        )
+        self.name = addresses.shown(url)
+        self.host = url.host
+        self._url = url.copy_with(userinfo=b"")
+        self._login = (url.username, url.password) if url.userinfo else None
+        self._auth: httpx.Auth | None = None
+        self._worked = False
+        trust = addresses.trust(ca_file)
+        self._http = httpx.Client(timeout=_SECONDS, verify=trust, follow_redirects=True)
+
+    def snapshot(self) -> bytes:
+        """Raises `Unavailable` if a later try may work."""
+        try:
+            data = self._fetch()
+        except httpx.HTTPError as error:
+            raise self.outage(f"does not answer ({str(error) or type(error).__name__})") from error
+        except (KeyError, NotImplementedError) as error:  # httpx, on a challenge that it lacks
+            raise BadInput(
+                f"The camera at {self.name} asks for an unsupported kind of Digest login ({error})."
+            ) from error
+        self._worked = True
+        return data
+
+    def _fetch(self) -> bytes:
+        deadline = time.monotonic() + _SECONDS
+        with self._http.stream("GET", self._url, auth=self._auth) as response:
+            # The password goes only where it was meant to, and as a digest if the camera can.
+            challenged = response.status_code == 401 and response.url.host == self.host
+            if not (challenged and self._login and self._auth is None):
+                self._check(response)
+                data = bytearray()
+                for part in response.iter_bytes():
+                    data += part
+                    if len(data) > _MOST_BYTES or time.monotonic() > deadline:
+                        raise self.outage(
+                            f"sends over {_MOST_BYTES >> 20} MiB, or for over {_SECONDS:g} s"
+                        )
+                return bytes(data)
+        offered = response.headers.get_list("www-authenticate")
+        digest = any(scheme.lower().startswith("digest ") for scheme in offered)
+        self._auth = (httpx.DigestAuth if digest else httpx.BasicAuth)(*self._login)
+        return self._fetch()
+
+    def _check(self, response: httpx.Response) -> None:
+        # Cameras lock an account after a few wrong logins, so one that never worked is not retried.
+        if response.status_code in (401, 403) and not self._worked:
+            raise Unauthorized(
+                f"The camera at {self.name} refuses the login. "
+                "Give it as http://USER:PASSWORD@HOST/PATH."
+            )
+        if not response.is_success:
+            raise self.outage(f"gives status {response.status_code}")
+        if response.headers.get("content-type", "").lower().startswith(("multipart/", "video/")):
+            raise BadInput(f"{self.name} is a video stream. Give the camera's snapshot URL.")
+
+    def outage(self, what: str) -> Unavailable:
+        return Unavailable(f"The camera at {self.name} {what}.", "camera_unavailable")

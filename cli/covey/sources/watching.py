@@ -1,0 +1,91 @@
+"""Asking the fleet about a camera's pictures and files: once, or for as long as they come."""
+
+import time
+from collections.abc import Callable, Iterator
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+from covey.client import Client, wire
+from covey.options import say
+from covey.sources.folder import WatchedFolder
+from covey.sources.snapshot import Camera
+from covey_core.errors import BadInput, CoveyError, Overloaded, TimedOut, Unavailable
+
+Result = dict[str, Any]
+
+# Any other refusal, such as that of a key or an option, would meet every picture alike.
+_OF_ONE_PICTURE = ("empty_body", "not_a_picture", "bad_picture", "too_many_pixels", "too_large")
+
+
+class Asker:
+    """A picture that cannot be used gives a result with `error`; any other failure is raised."""
+
+    def __init__(self, client: Client, query: wire.Query) -> None:
+        self._client = client
+        self._query = query
+
+    def about_file(self, path: str) -> Result:
+        try:
+            data = Path(path).read_bytes()
+        except OSError as error:
+            return {"file": path, "error": error.strerror, "code": "unreadable"}
+        return {"file": path, **self._about(data)}
+
+    def about_camera(self, camera: Camera) -> Result:
+        """A camera that sends no picture, as when it starts up, is having an outage."""
+        result = self._about(camera.snapshot())
+        if "error" in result:
+            raise camera.outage(f"sends no usable picture ({result['error'].rstrip('.')})")
+        return {"url": camera.name, **result}
+
+    def _about(self, data: bytes) -> Result:
+        try:
+            arguments = wire.one(data, self._query)
+            return wire.typed(self._client.request("POST", "/v1/predict", **arguments), Result)
+        except CoveyError as error:
+            if error.code == "bad_json":
+                raise BadInput("This fleet takes rows. Give a CSV file with a header.") from error
+            if error.code not in _OF_ONE_PICTURE:
+                raise
+            return {"error": str(error), "code": error.code}
+
+    def about_news(self, folder: WatchedFolder) -> Iterator[Result]:
+        """In an outage the pictures stay due, so none is lost."""
+        for path in folder.look():
+            result = self.about_file(path)
+            if "error" not in result or not folder.postpone(path):
+                folder.done(path)
+                yield result
+
+
+def keep_asking(
+    one_round: Callable[[], Iterator[Result]],
+    interval: float,
+    emit: Callable[[Result], None],
+    set_working: Callable[[bool], None],
+) -> None:
+    """Start a round every `interval` seconds, for ever. An outage is told once, as is its end."""
+    outage = None
+    while True:
+        started = time.monotonic()
+        try:
+            for result in one_round():
+                if outage:
+                    say("Working again.")
+                outage = None
+                emit(stamped(result))
+                set_working(True)
+            if outage in (None, "folder_unavailable"):
+                outage = None
+                set_working(True)
+        except (Overloaded, TimedOut, Unavailable) as error:
+            if error.code != outage:
+                say(f"Warning: {error} Trying again every {interval:g} s.")
+            outage = error.code
+            set_working(False)
+        time.sleep(max(0.0, started + interval - time.monotonic()))
+
+
+def stamped(result: Result) -> Result:
+    return {"time": datetime.now().astimezone().isoformat(timespec="milliseconds"), **result}

@@ -1,0 +1,1 @@
+"""Reading users' labelled data: folders, archives and tables."""

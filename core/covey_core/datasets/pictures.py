@@ -1,0 +1,199 @@
+"""Reading labelled pictures: a folder of class folders, or an `.npz`."""
+
+import unicodedata
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import overload
+
+import numpy as np
+
+from covey_core.arrays import Array, read_npz
+from covey_core.class_names import places_in
+from covey_core.errors import BadInput, CoveyError
+from covey_core.inputs.picture.decoding import decode, open_picture
+from covey_core.names import is_stray, printable
+from covey_core.pool.samples import Inputs
+
+NAMED = ("cifar10", "cifar100", "fashion-mnist")
+"""The public sets that the command fetches by name."""
+
+_SPLITS = {"train", "training", "val", "valid", "validation", "test", "testing"}
+_LARGEST_FILE = 256 << 20
+
+
+@dataclass(frozen=True)
+class Skipped:
+    path: Path
+    class_name: str
+    reason: str
+
+    def __str__(self) -> str:
+        return printable(f"Skipped {self.path}: {self.reason}", 1000)
+
+    def as_value(self) -> dict[str, str]:
+        return {"path": printable(str(self.path), 4096), "reason": self.reason}
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """`labels` index `classes`. Without `named`, the classes are only the labels' numbers."""
+
+    inputs: Inputs
+    labels: Array
+    classes: tuple[str, ...]
+    named: bool = True
+    skipped: list[Skipped] = field(default_factory=list)
+
+    def counts(self) -> Array:
+        return np.bincount(self.labels, minlength=len(self.classes))
+
+    def aligned_to(self, classes: Sequence[str]) -> "Dataset":
+        """The same pictures, labelled by a pool's classes. Names are matched, never positions."""
+        present = np.flatnonzero(self.counts())
+        names = [self.classes[i] for i in present]
+        mapping = np.zeros(len(self.classes), np.int64)
+        if self.named or set(names) <= set(classes):
+            mapping[present] = places_in(names, classes)
+        elif present.max() < len(classes):
+            mapping[present] = present
+        else:
+            raise BadInput(
+                f"The array 'labels' reaches {present.max()}, but the pool has {len(classes)} "
+                "classes. Add a 'classes' array that names them."
+            )
+        return replace(self, labels=mapping[self.labels], classes=tuple(classes), named=True)
+
+
+class Files(Sequence[bytes]):
+    """Pictures that stay on disk until they are asked for."""
+
+    def __init__(self, paths: Sequence[Path]) -> None:
+        self.paths = paths
+
+    def __len__(self) -> int:
+        return len(self.paths)
+
+    @overload
+    def __getitem__(self, index: int) -> bytes: ...
+    @overload
+    def __getitem__(self, index: slice) -> "Files": ...
+    def __getitem__(self, index: int | slice) -> "bytes | Files":
+        if isinstance(index, slice):
+            return Files(self.paths[index])
+        return self.paths[index].read_bytes()
+
+
+def load_dataset(data: Path | str, *, test: bool = False) -> Dataset:
+    """Read DATA. `test` says that it is to measure or score members, not to train them."""
+    path = Path(data)
+    if path.is_dir():
+        return _from_folder(path)
+    if path.exists():
+        return _from_npz(path)
+    raise BadInput(
+        f"{data} does not exist. Give a folder of class folders, an .npz file, "
+        f"or one of {', '.join(NAMED)}."
+    )
+
+
+def _from_folder(root: Path) -> Dataset:
+    entries = sorted(p for p in root.iterdir() if not is_stray(p.name))
+    folders = [p for p in entries if p.is_dir()]
+    splits = [p for p in folders if p.name.lower() in _SPLITS and _holds_only_folders(p)]
+    if splits and all(p.name.lower() in _SPLITS for p in folders):
+        raise BadInput(
+            f"The folders in {root} are splits, not classes. Give one of them, such as {splits[0]}."
+        )
+    classes = tuple(printable(unicodedata.normalize("NFC", folder.name)) for folder in folders)
+    if len(set(classes)) < len(classes):
+        twice = next(name for name in classes if classes.count(name) > 1)
+        raise BadInput(f"Two folders in {root} both read as {twice!r}. Merge or rename them.")
+    paths, labels = [], []
+    skipped = [
+        Skipped(path, "", "It is in no class folder.")
+        for path in entries
+        if path.is_file() and not _why_unreadable(path)
+    ]
+    for label, folder in enumerate(folders):
+        for path in _files_under(folder):
+            if reason := _why_unreadable(path):
+                skipped.append(Skipped(path, classes[label], reason))
+            else:
+                paths.append(path)
+                labels.append(label)
+    if not paths:
+        example = f" For one, {skipped[0].path}: {skipped[0].reason}" if skipped else ""
+        raise BadInput(
+            f"{root} has no readable pictures in class folders. "
+            f"Lay them out as {root / 'cat' / '1.jpg'}, one folder a class.{example}"
+        )
+    return Dataset(Files(paths), np.array(labels, np.int64), classes, skipped=skipped)
+
+
+def _holds_only_folders(folder: Path) -> bool:
+    kinds = [p.is_dir() for p in folder.iterdir() if not is_stray(p.name)]
+    return bool(kinds) and all(kinds)
+
+
+def _files_under(folder: Path, above: tuple[Path, ...] = ()) -> list[Path]:
+    """Linked folders count too, unless they lead back to one that holds them."""
+    if folder.resolve() in above:
+        return []
+    files = []
+    for path in sorted(p for p in folder.iterdir() if not is_stray(p.name)):
+        files += _files_under(path, (*above, folder.resolve())) if path.is_dir() else [path]
+    return files
+
+
+def _why_unreadable(path: Path) -> str | None:
+    try:
+        if not path.is_file():
+            return "It is a broken link, or not a plain file."
+        if path.stat().st_size > _LARGEST_FILE:
+            return f"It is larger than {_LARGEST_FILE >> 20} MiB."
+        decode(open_picture(path.read_bytes()))
+    except (CoveyError, OSError) as error:
+        return str(error)
+    return None
+
+
+def _from_npz(path: Path) -> Dataset:
+    arrays = read_npz(path, ("images", "labels"), ("classes",))
+    images, labels = arrays["images"], arrays["labels"]
+    layout = images.ndim == 3 or (images.ndim == 4 and images.shape[3] in (1, 3))
+    if images.dtype != np.uint8 or not layout or not images.size:
+        raise BadInput(
+            f"The array 'images' in {path} is {images.dtype} of shape {images.shape}; "
+            "it must be uint8, N×H×W or N×H×W×3, and not empty."
+        )
+    if labels.shape not in ((len(images),), (len(images), 1)):
+        raise BadInput(
+            f"The array 'labels' in {path} has shape {labels.shape}; "
+            f"it needs one label for each of the {len(images)} images."
+        )
+    labels = labels.reshape(-1)
+    classes = tuple(map(printable, as_text(arrays["classes"]))) if "classes" in arrays else None
+    if classes is not None and len(set(classes)) < len(classes):
+        raise BadInput(f"The array 'classes' in {path} names a class twice.")
+    if labels.dtype.kind in "US":
+        names, labels = np.unique(list(map(printable, as_text(labels))), return_inverse=True)
+        dataset = Dataset(images, labels.astype(np.int64), tuple(names.tolist()))
+        return dataset.aligned_to(classes) if classes else dataset
+    if labels.dtype.kind not in "iufb":
+        raise BadInput(f"The array 'labels' in {path} is {labels.dtype}; use numbers or text.")
+    limit = 100_000 if classes is None else len(classes)
+    if not np.isin(labels, np.arange(limit)).all():
+        raise BadInput(
+            f"The array 'labels' in {path} must hold whole numbers from 0 to {limit - 1}; "
+            f"it runs from {labels.min()} to {labels.max()}."
+        )
+    labels = labels.astype(np.int64)
+    if classes is None:
+        return Dataset(images, labels, tuple(map(str, range(labels.max() + 1))), named=False)
+    return Dataset(images, labels, classes)
+
+
+def as_text(array: Array) -> list[str]:
+    values = array.reshape(-1).tolist()
+    return [v.decode(errors="replace") if isinstance(v, bytes) else str(v) for v in values]

@@ -1,0 +1,1 @@
+"""Bringing users' own models into a pool."""

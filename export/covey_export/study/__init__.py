@@ -1,0 +1,1 @@
+"""The files that `covey study` reads and writes."""

@@ -1,0 +1,1 @@
+"""The trainers: each turns labelled data into a pool."""

@@ -1,0 +1,1 @@
+"""Training MobileNetV2s, from scratch or from given weights."""

@@ -1,0 +1,66 @@
+"""The folder of checkpoints beside a pool that is being trained."""
+
+import hashlib
+import io
+import shutil
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+from filelock import FileLock, Timeout
+
+from covey_core.arrays import Array
+from covey_core.errors import Conflict
+from covey_core.files import write_atomically
+from covey_export.training.pictures.fitting import FEATURES, LABELS, PICTURES
+
+_RUN_FORMAT = 1
+_STAMP, _LOCK = "run", "lock"
+
+
+@contextmanager
+def work_folder(
+    out: Path, pictures: Array, labels: Array, settings: str, say: Callable[[str], None]
+) -> Iterator[Path]:
+    """Only the same run may resume it, one at a time. It is removed once the block succeeds."""
+    folder = out.resolve().with_name(out.resolve().name + ".training")
+    if folder.exists() and not (folder / _STAMP).exists() and any(folder.iterdir()):
+        raise Conflict(f"{folder} is in the way: covey keeps checkpoints there. Move it first.")
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / _STAMP).touch()
+    lock = FileLock(folder / _LOCK, timeout=0)
+    try:
+        lock.acquire()
+    except Timeout as error:
+        raise Conflict(f"Another command is training {out}. Wait for it to end.") from error
+    try:
+        _resume_or_fill(folder, pictures, labels, settings, say)
+        yield folder
+    finally:
+        lock.release()
+    shutil.rmtree(folder)
+
+
+def _resume_or_fill(
+    folder: Path, pictures: Array, labels: Array, settings: str, say: Callable[[str], None]
+) -> None:
+    digest = hashlib.sha256(settings.encode())
+    digest.update(pictures.data)
+    digest.update(labels.data)
+    expected = f"{_RUN_FORMAT} {digest.hexdigest()}\n".encode()
+    if (folder / _STAMP).read_bytes() == expected:
+        say(f"Resuming from {folder}.")
+        return
+    if any(folder.glob("*.pt")) or any(folder.glob("*.onnx")):
+        raise Conflict(
+            f"{folder} holds an unfinished run with other data or settings. "
+            "Repeat that command to resume it, or remove the folder to start afresh."
+        )
+    write_atomically(folder / _STAMP, b"")
+    (folder / FEATURES).unlink(missing_ok=True)
+    for name, array in ((PICTURES, pictures), (LABELS, labels)):
+        buffer = io.BytesIO()
+        np.save(buffer, array)
+        write_atomically(folder / name, buffer.getvalue())
+    write_atomically(folder / _STAMP, expected)

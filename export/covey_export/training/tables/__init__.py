@@ -1,0 +1,1 @@
+"""Training small perceptrons on a table."""

@@ -1,0 +1,1 @@
+"""Searching among subsets of members, whatever they predict."""

@@ -1,0 +1,171 @@
+"""Starting and stopping the coordinator's process: state folder, ports, signals."""
+
+import asyncio
+import gc
+import logging
+import secrets
+import ssl
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager, suppress
+
+import uvicorn
+from filelock import FileLock, Timeout
+
+from covey_core.coordinator_state import (
+    ADMIN_TOKEN_FILE,
+    COORDINATOR_FORMAT,
+    NOTE_FILE,
+    Note,
+    read_note,
+)
+from covey_core.errors import BadInput, Conflict, Unavailable
+from covey_core.files import write_atomically
+from covey_core.link.join_token import with_port
+from covey_core.pool import Pool
+from covey_core.stop_signals import stop_event
+from covey_core.stored import write_record
+from covey_server.api.app import make_app
+from covey_server.api.connection import Connection
+from covey_server.app.leadership import Coordinator
+from covey_server.devices import addresses, agent_wheel
+from covey_server.devices.certificates import new_certificates
+from covey_server.devices.rpc import make_server
+from covey_server.settings import Settings
+from covey_server.storage.database import Database
+from covey_server.storage.records import Addresses, Certificates
+from covey_server.storage.schema import ADDRESSES, SETTINGS
+from covey_server.storage.store import Store
+
+log = logging.getLogger("covey.coordinator")
+
+_DRAIN_SECONDS = 15
+
+
+class _Http(uvicorn.Server):
+    @contextmanager
+    def capture_signals(self) -> Iterator[None]:
+        """covey orders the shutdown itself: requests must end before the agents' streams do."""
+        yield
+
+
+def serve(settings: Settings) -> None:
+    """Run until Ctrl-C or SIGTERM, then answer the requests in hand and stop."""
+    Pool.open(settings.pool)
+    settings.state.mkdir(mode=0o700, parents=True, exist_ok=True)
+    with ExitStack() as stack:
+        try:
+            stack.enter_context(FileLock(settings.state / "coordinator.lock", timeout=0))
+        except Timeout as error:
+            raise Conflict(f"Another coordinator is running on {settings.state}.") from error
+        database = stack.enter_context(closing(Database(settings.database, settings.state)))
+        if sys.platform == "win32":
+            asyncio.run(_serve(settings, database))
+        else:
+            import uvloop
+
+            uvloop.run(_serve(settings, database))
+
+
+async def _serve(settings: Settings, database: Database) -> None:
+    network, stop = settings.network, stop_event()
+    listener = addresses.listen(network.host, network.port, "--port")
+    coordinator = Coordinator(settings, database)
+    certificates = database.set_up(_certificates)
+    rpc, grpc_port = make_server(coordinator, certificates)
+    http = _http_server(coordinator, _admin_token(settings))
+
+    host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(network.host, network.host)
+    scheme, port = "https" if network.tls_cert else "http", listener.getsockname()[1]
+    url = f"{scheme}://{with_port(host, port)}"
+    note = read_note(settings.state)
+    node = note.node if note else secrets.token_hex(8)
+    advertised = addresses.advertised(network.host, grpc_port, network.advertise)
+    reachable = Addresses(
+        advertised,
+        urls=tuple(f"{scheme}://{a.rpartition(':')[0]}:{port}" for a in advertised),
+        wheel_sha256=agent_wheel.sha256(),
+        loopback=addresses.is_loopback(with_port(network.host, port)),
+        started=time.time(),
+    )
+    # The addresses first: `covey token` takes the note to mean that they are there.
+    database.transact(lambda store: store.put(ADDRESSES, node, reachable))
+    write_record(
+        settings.state / NOTE_FILE,
+        Note(COORDINATOR_FORMAT, node, url, grpc_port, settings.database),
+    )
+
+    leading = asyncio.create_task(coordinator.run())
+    await _first_of(leading, coordinator.decided)
+    await rpc.start()
+    # The libraries' objects stay for good, and requests free theirs by count, so collect rarely.
+    gc.freeze()
+    gc.set_threshold(20_000, 10, 10)
+    answering = asyncio.create_task(http.serve([listener]))
+    log.info("Serving on %s; agents connect to %s.", url, ", ".join(reachable.addresses))
+    if not settings.admin_token:
+        log.info("The admin token is in %s.", settings.state / ADMIN_TOKEN_FILE)
+    try:
+        await _first_of(leading, stop)
+    finally:
+        coordinator.stopping = http.should_exit = True
+        await answering
+        with suppress(Unavailable):
+            await coordinator.active.keeper.save()
+        leading.cancel()
+        await asyncio.wait([leading])
+        await rpc.stop(0.5)
+
+
+async def _first_of(task: "asyncio.Task[None]", event: asyncio.Event) -> None:
+    """Wait for the event, or raise what the task died of."""
+    waiter = asyncio.create_task(event.wait())
+    await asyncio.wait([task, waiter], return_when=asyncio.FIRST_COMPLETED)
+    waiter.cancel()
+    if task.done():
+        task.result()
+
+
+def _http_server(coordinator: Coordinator, admin_token: str) -> _Http:
+    network = coordinator.settings.network
+    config = uvicorn.Config(
+        make_app(coordinator, admin_token),
+        http=Connection,
+        ws="none",
+        lifespan="off",
+        interface="asgi3",
+        log_config=None,
+        log_level="error",
+        access_log=False,
+        proxy_headers=False,
+        server_header=False,
+        timeout_keep_alive=75,
+        timeout_graceful_shutdown=_DRAIN_SECONDS,
+        ssl_certfile=network.tls_cert,
+        ssl_keyfile=network.tls_key,
+    )
+    try:
+        config.load()
+    except (ssl.SSLError, OSError) as error:
+        raise BadInput(
+            f"--tls-cert and --tls-key must be PEM files that belong together ({error})."
+        ) from error
+    return _Http(config)
+
+
+def _certificates(store: Store) -> Certificates:
+    certificates = store.get(SETTINGS, "certificates", Certificates)
+    if certificates is None:
+        certificates = new_certificates()
+        store.put(SETTINGS, "certificates", certificates)
+    return certificates
+
+
+def _admin_token(settings: Settings) -> str:
+    path = settings.state / ADMIN_TOKEN_FILE
+    if settings.admin_token:
+        return settings.admin_token
+    if not path.exists() or not path.read_text().strip():
+        write_atomically(path, f"{secrets.token_urlsafe(32)}\n".encode(), 0o600)
+    return path.read_text().strip()

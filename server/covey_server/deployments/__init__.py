@@ -1,0 +1,1 @@
+"""A pool on the fleet: its policy and its generations."""

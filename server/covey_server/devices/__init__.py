@@ -1,0 +1,1 @@
+"""The devices of the fleet, whichever pools they serve."""

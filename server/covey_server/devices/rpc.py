@@ -1,0 +1,169 @@
+"""The gRPC side that agents talk to."""
+
+import asyncio
+import functools
+import logging
+import time
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from typing import Any
+
+import grpc
+
+from covey_core import __version__
+from covey_core.errors import Conflict, CoveyError, NotFound, Unavailable
+from covey_core.link import fleet_pb2 as pb
+from covey_core.link import protocol
+from covey_core.link.join_token import with_port
+from covey_server import metrics
+from covey_server.app.leadership import Coordinator
+from covey_server.deployments.deployment import Fleet
+from covey_server.devices.addresses import listen
+from covey_server.devices.device import Device, Link
+from covey_server.storage.records import Certificates
+
+log = logging.getLogger("covey.fleet")
+
+_CHUNK_BYTES = 256 << 10
+_HELLO_SECONDS = 10.0
+_CHUNK_SECONDS = 60.0
+_CLONE_SECONDS = 2.0
+_CODES = {
+    400: grpc.StatusCode.FAILED_PRECONDITION,
+    401: grpc.StatusCode.UNAUTHENTICATED,
+    404: grpc.StatusCode.NOT_FOUND,
+    409: grpc.StatusCode.ALREADY_EXISTS,
+}
+
+Handler = Callable[[Any, Any], Awaitable[Any]]
+
+
+class AgentsRpc:
+    def __init__(self, coordinator: Coordinator) -> None:
+        self._coordinator = coordinator
+        self._downloads = asyncio.Semaphore(coordinator.settings.limits.parallel_downloads)
+
+    async def check(self, request: pb.CheckRequest, context: Any) -> pb.CheckReply:
+        known = self._coordinator.active.roster.known(request.credential) is not None
+        return pb.CheckReply(
+            protocol=protocol.PROTOCOL,
+            version=__version__,
+            unix_time=time.time(),
+            credential_known=known,
+        )
+
+    async def join(self, request: pb.JoinRequest, context: Any) -> pb.JoinReply:
+        # Shielded, so that a caller who hangs up cannot leave a device stored but unknown.
+        await asyncio.shield(self._coordinator.active.roster.join(request))
+        return pb.JoinReply()
+
+    async def fetch(self, request: pb.FetchRequest, context: Any) -> None:
+        active = self._coordinator.active
+        device = active.roster.authenticate(request.credential)
+        entry = active.fleet.catalogue.get(request.member)
+        if entry is None or device.link is None or request.member not in device.link.assigned:
+            raise Unavailable("The member is not assigned to this device.")
+        async with self._downloads:
+            try:
+                file = entry.path.open("rb")
+            except OSError as error:
+                raise NotFound(f"the coordinator cannot read its file: {error.strerror}") from error
+            with file:
+                file.seek(min(request.offset, entry.form.member.size))
+                while data := await asyncio.to_thread(file.read, _CHUNK_BYTES):
+                    active.roster.authenticate(request.credential)
+                    await asyncio.wait_for(context.write(pb.Chunk(data=data)), _CHUNK_SECONDS)
+                    metrics.DOWNLOAD_BYTES.inc(len(data))
+                if file.tell() != entry.form.member.size or request.offset >= file.seek(0, 2):
+                    raise NotFound("the coordinator's copy of its file is cut short; restart it")
+
+    async def serve(self, _: Any, context: Any) -> None:
+        first = await asyncio.wait_for(context.read(), _HELLO_SECONDS)
+        if first is grpc.aio.EOF:
+            return
+        hello = first.hello
+        if hello.protocol != protocol.PROTOCOL:
+            raise CoveyError(protocol.protocol_mismatch(hello.protocol, protocol.PROTOCOL))
+        active = self._coordinator.active
+        device = active.roster.authenticate(hello.credential)
+        await _refuse_a_clone(device, hello)
+        with suppress(Unavailable):
+            await active.roster.rename(device, hello.name)
+        if self._coordinator.active is not active:
+            raise Unavailable("The coordinator has just changed.")
+        stream = active.fleet.connect(active.roster.authenticate(hello.credential), hello)
+        tasks = [
+            asyncio.create_task(stream.lane.pump(context.write)),
+            asyncio.create_task(_listen(context, active.fleet, device, stream)),
+        ]
+        try:
+            endings: list[asyncio.Future[Any]] = [*tasks, stream.closed]
+            await asyncio.wait(endings, return_when=asyncio.FIRST_COMPLETED)
+        finally:
+            active.fleet.disconnect(device, stream)
+            for task in tasks:
+                task.cancel()
+            for outcome in await asyncio.gather(*tasks, return_exceptions=True):
+                if isinstance(outcome, Exception) and "grpc" not in type(outcome).__module__:
+                    log.error("The stream of %s failed.", device.name, exc_info=outcome)
+        if error := stream.closed.result():
+            raise error
+
+
+async def _listen(context: Any, fleet: Fleet, device: Device, stream: Link) -> None:
+    while (message := await context.read()) is not grpc.aio.EOF and device.link is stream:
+        kind = message.WhichOneof("kind")
+        if kind == "reply":
+            stream.lane.take_reply(message.reply)
+        elif kind == "status":
+            fleet.take_status(device, message.status)
+
+
+async def _refuse_a_clone(device: Device, hello: pb.Hello) -> None:
+    """A second process with this identity is a restart if the first is dead, else a clone."""
+    old = device.link
+    if old is None or old.instance == hello.instance:
+        return
+    asked = time.monotonic()
+    old.lane.send(pb.ToAgent(ping=pb.Ping()))
+    while device.link is old and time.monotonic() < asked + _CLONE_SECONDS:
+        await asyncio.sleep(0.05)
+        if old.lane.heard > asked and not old.leaving:
+            log.warning("A second agent with the identity of %s was refused.", device.name)
+            raise Conflict(
+                f"Another running agent has this identity ({device.name}), as happens with a "
+                "cloned SD card. Delete this agent's state folder, and join again."
+            )
+
+
+def _translated(handler: Handler) -> Handler:
+    @functools.wraps(handler)
+    async def call(request: Any, context: Any) -> Any:
+        try:
+            return await handler(request, context)
+        except CoveyError as error:
+            await context.abort(_CODES.get(error.status, grpc.StatusCode.UNAVAILABLE), str(error))
+        except asyncio.TimeoutError:
+            await context.abort(grpc.StatusCode.DEADLINE_EXCEEDED, "The agent was silent.")
+
+    return call
+
+
+def make_server(coordinator: Coordinator, certificates: Certificates) -> tuple[Any, int]:
+    """A server that is bound but not started, and its port."""
+    rpc, network = AgentsRpc(coordinator), coordinator.settings.network
+    handlers = {
+        name: getattr(grpc, f"{kind}_rpc_method_handler")(
+            _translated(getattr(rpc, name.lower())), request.FromString, reply.SerializeToString
+        )
+        for name, (kind, request, reply) in protocol.CALLS.items()
+    }
+    server = grpc.aio.server(
+        handlers=[grpc.method_handlers_generic_handler(protocol.SERVICE, handlers)],
+        options=protocol.SERVER_OPTIONS,
+    )
+    # gRPC does not say why it cannot bind; a plain socket does.
+    listen(network.host, network.grpc_port, "--grpc-port").close()
+    credentials = grpc.ssl_server_credentials([(certificates.key, certificates.certificate)])
+    host = with_port(network.host, 1).rpartition(":")[0]
+    return server, server.add_secure_port(f"{host}:{network.grpc_port}", credentials)

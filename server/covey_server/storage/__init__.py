@@ -1,0 +1,1 @@
+"""What the coordinator keeps: its database, and its copies of pools."""

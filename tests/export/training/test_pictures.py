@@ -1,0 +1,279 @@
+"""`covey train` on pictures, with real networks on tiny data."""
+
+import hashlib
+import json
+import os
+import signal
+import subprocess
+import sys
+import threading
+import time
+from dataclasses import replace
+from functools import partial
+from http.server import HTTPServer, SimpleHTTPRequestHandler
+
+import numpy as np
+import onnx
+import psutil
+import pytest
+import torch
+from onnx.numpy_helper import to_array
+from torch.nn.utils import fuse_conv_bn_eval
+from torchvision.models import MobileNetV2
+
+from covey_core.datasets.pictures import Dataset, load_dataset
+from covey_core.errors import BadInput, Conflict, CoveyError
+from covey_core.pool import Pool
+from covey_core.pool.manifest import PictureSpec
+from covey_core.runner import Runner
+from covey_export.onnx.from_torch import export
+from covey_export.training.pictures import pretrained, trainer
+from covey_export.training.pictures.fitting import Job, Learner, fit_member
+from covey_export.training.pictures.network import build_network
+from covey_export.training.pictures.recipes import FINE_TUNING, RECIPES
+from covey_export.training.pictures.trainer import Plan, hold_out, suits_fine_tuning, train_pool
+from covey_export.training.pictures.work_folder import work_folder
+from tests.export.toys import COLOURS, answers, covey, covey_json, refusal, tinted, write_folder
+
+LABELS = np.arange(30) % 3
+DATASET = Dataset(tinted(LABELS, side=16), LABELS, tuple(COLOURS))
+
+
+class Stopped(Exception):
+    pass
+
+
+@pytest.fixture(autouse=True)
+def hub(tmp_path, monkeypatch):
+    """A local server in place of torchvision's, with nothing on it yet."""
+    root = tmp_path / "hub"
+    root.mkdir()
+    server = HTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=root))
+    threading.Thread(target=server.serve_forever, args=(0.01,)).start()
+    monkeypatch.setenv("TORCH_HOME", str(tmp_path / "torch"))
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    monkeypatch.setattr(
+        pretrained, "IMAGENET_URL", f"http://127.0.0.1:{server.server_port}/a-0.pth"
+    )
+    yield root
+    server.shutdown()
+    server.server_close()
+
+
+@pytest.fixture
+def train_here(monkeypatch):
+    """Train in this process, which spares each worker's import of torch. `stop_at` interrupts."""
+
+    def use(stop_at=None):
+        steps_seen = []
+
+        def report(step):
+            steps_seen.append(step)
+            if len(steps_seen) == stop_at:
+                raise Stopped
+
+        def run_jobs(jobs, steps):
+            for job in jobs:
+                if not job.result.exists():
+                    fit_member(job, "cpu", report)
+
+        monkeypatch.setattr(trainer, "run_jobs", run_jobs)
+        return steps_seen
+
+    return use
+
+
+def narrow_weights(path):
+    torch.manual_seed(0)
+    torch.save(MobileNetV2(width_mult=0.35).state_dict(), path)
+    return path
+
+
+@pytest.mark.skipif(os.name != "posix", reason="sends Ctrl-C to a process group")
+def test_ctrl_c_leaves_no_pool_and_no_process_and_the_same_command_finishes(tmp_path):
+    data = write_folder(tmp_path / "data", {"red": 20, "green": 10, "blue": 10}, side=16)
+    (data / "red" / "broken.jpg").write_text("no picture")
+    out, checkpoints = tmp_path / "pool", tmp_path / "pool.training"
+    arguments = [
+        "train",
+        data,
+        "--out",
+        out,
+        "--members",
+        "1",
+        "--epochs",
+        "15",
+        "--recipe",
+        "small",
+    ]
+    command = [sys.executable, "-m", "covey", *arguments]
+    with subprocess.Popen(
+        command, stderr=subprocess.PIPE, text=True, start_new_session=True
+    ) as run:
+        while run.poll() is None and not (checkpoints / "m00.pt").exists():
+            time.sleep(0.005)
+        children = psutil.Process(run.pid).children()
+        os.killpg(run.pid, signal.SIGINT)
+        log = run.communicate()[1]
+    assert run.returncode and "Traceback" not in log and "Estimated time" in log
+    assert ["red", "20", "16", "4", "1"] in [line.split() for line in log.splitlines()]
+    alive = psutil.wait_procs(children, timeout=1)[1]
+    assert all(process.status() == psutil.STATUS_ZOMBIE for process in alive)
+    assert not out.exists()
+
+    result = covey(*arguments, "--json")
+    report = json.loads(result.stdout)
+    assert "Resuming" in result.stderr and "broken.jpg" in report["skipped"][0]["path"]
+    assert report["used"] == {"blue": 10, "green": 10, "red": 20}
+    assert [(c["samples"], c["recall"]) for c in report["per_class"]] == [(2, 1), (2, 1), (4, 1)]
+    assert "too few to trust" in report["warnings"][0]
+    assert not checkpoints.exists()
+    pool = Pool.open(out)
+    assert answers(out, pool.samples().inputs) == pytest.approx(pool.both_splits().outputs[0])
+    assert "already holds a pool" in refusal(*arguments)
+
+
+def test_a_resumed_run_gives_the_files_of_an_unbroken_one(tmp_path, train_here):
+    plan = Plan(2, RECIPES["small"], epochs=2)
+    train_here()
+    unbroken = train_pool(DATASET, tmp_path / "a", plan, print)
+    train_here(stop_at=11)  # in the second epoch of the second member
+    with pytest.raises(Stopped):
+        train_pool(DATASET, tmp_path / "b", plan, print)
+    with pytest.raises(Conflict, match="other data or settings"):
+        train_pool(DATASET, tmp_path / "b", replace(plan, seed=1), print)
+    steps = train_here()
+    resumed = train_pool(DATASET, tmp_path / "b", plan, print)
+    assert steps == [4, 5, 6]
+    assert [m.sha256 for m in resumed.members] == [m.sha256 for m in unbroken.members]
+    assert not np.array_equal(*resumed.selection.outputs)
+
+
+def test_a_failure_while_writing_leaves_no_pool_and_loses_no_training(
+    tmp_path, train_here, monkeypatch
+):
+    def full_disk(path, data):
+        raise OSError(28, "No space left on device")
+
+    plan, steps = Plan(1, RECIPES["small"], epochs=1), train_here()
+    with monkeypatch.context() as patch, pytest.raises(OSError):
+        patch.setattr("covey_core.pool.editor.write_atomically", full_disk)
+        train_pool(DATASET, tmp_path / "out" / "pool", plan, print)
+    assert [path.name for path in (tmp_path / "out").iterdir()] == ["pool.training"]
+    train_pool(DATASET, tmp_path / "out" / "pool", plan, print).verify()
+    assert steps == [1, 2, 3]
+
+
+def test_the_checkpoint_folder_is_never_shared_or_taken_from_the_user(tmp_path):
+    arguments = (DATASET.inputs, LABELS, "settings", print)
+    with work_folder(tmp_path / "a", *arguments), pytest.raises(Conflict, match="Another command"):
+        work_folder(tmp_path / "a", *arguments).__enter__()
+    (tmp_path / "b.training").mkdir()
+    (tmp_path / "b.training" / "notes.txt").write_text("mine")
+    with pytest.raises(Conflict, match="in the way"):
+        work_folder(tmp_path / "b", *arguments).__enter__()
+    assert [path.name for path in (tmp_path / "b.training").iterdir()] == ["notes.txt"]
+
+
+def test_validation_takes_the_same_share_of_every_class():
+    labels = np.repeat([0, 1, 2, 3], [100, 20, 2, 1])
+    held_out = hold_out(Dataset([], labels, tuple("abcd")), seed=0)
+    assert np.bincount(labels[held_out], minlength=4).tolist() == [20, 4, 1, 0]
+    with pytest.raises(BadInput, match="two classes"):
+        hold_out(Dataset([], labels[:100], tuple("abcd")), seed=0)
+
+
+def test_a_rare_class_weighs_as_much_as_a_common_one(tmp_path):
+    labels, pictures = torch.tensor([0] * 9 + [1]), np.full((10, 16, 16, 1), 100, np.uint8)
+    job = Job(tmp_path, "m", 0, RECIPES["small"], PictureSpec(16, 16, 1), 2, (0.5,), (0.5,))
+    learner = Learner(job, labels, "cpu")
+    for _ in range(30):
+        learner.step(pictures, labels, 0.01)
+    answer = learner.model(torch.from_numpy(pictures)).softmax(dim=1)[0]
+    assert answer.tolist() == pytest.approx([0.5, 0.5], abs=0.15)
+
+
+def test_the_paper_recipe_trains_torchvisions_full_network(tmp_path, train_here):
+    network = build_network(RECIPES["paper"], PictureSpec(32, 32), 10)
+    assert sum(p.numel() for p in network.parameters()) == 2_236_682
+    assert network.features(torch.zeros(2, 3, 32, 32)).shape == (2, 1280, 4, 4)
+    train_here()
+    pool = train_pool(DATASET, tmp_path / "pool", Plan(1, RECIPES["paper"], epochs=1), print)
+    assert pool.members[0].size > 4 * 2_200_000
+    assert pool.both_splits().outputs.shape == (1, 6, 3)
+
+
+def test_the_paper_recipe_divides_its_rate_by_five_at_epochs_60_120_and_160():
+    rates = [RECIPES["paper"].rate_at(10 * epoch, 2000) for epoch in (0, 1, 59, 60, 120, 160)]
+    assert rates == pytest.approx([0.01, 0.1, 0.1, 0.02, 0.004, 0.0008])
+
+
+def test_an_export_that_differs_from_torch_is_refused():
+    class DependsOnItsBatch(torch.nn.Module):
+        def forward(self, x):
+            return x + float(len(x))
+
+    sample = np.ones((5, 2), np.float32)
+    assert Runner(export(torch.nn.Softmax(dim=1), sample)).run(sample[:1]).tolist() == [[0.5, 0.5]]
+    with pytest.raises(CoveyError, match="differs from torch"):
+        export(DependsOnItsBatch(), sample)
+
+
+def test_a_small_folder_of_photos_is_fine_tuned_and_resumes(tmp_path, hub, train_here, monkeypatch):
+    weights = narrow_weights(tmp_path / "start.pth")
+    name = f"net-{hashlib.sha256(weights.read_bytes()).hexdigest()[:8]}.pth"
+    weights.rename(hub / name)
+    monkeypatch.setattr(
+        pretrained, "IMAGENET_URL", pretrained.IMAGENET_URL.replace("a-0.pth", name)
+    )
+    data = write_folder(tmp_path / "data", dict.fromkeys(COLOURS, 10), side=96)
+    arguments = ["train", data, "--out", tmp_path / "pool", "--members", 1, "--epochs", 20]
+    train_here(stop_at=8)
+    with pytest.raises(Stopped):
+        covey(*arguments)
+    (hub / name).unlink()
+    steps = train_here()
+    report = covey_json(*arguments)
+    assert (report["recipe"], steps[0]) == ("pretrained", 7)
+    assert report["members"][0]["accuracy"] == 1
+    assert Pool.open(tmp_path / "pool").members[0].input == PictureSpec(96, 96)
+
+
+def test_without_the_weights_only_the_default_falls_back_to_scratch(tmp_path, hub, train_here):
+    data = write_folder(tmp_path / "data", dict.fromkeys(COLOURS, 3), side=96)
+    arguments = ["train", data, "--out", tmp_path / "pool", "--members", 1, "--epochs", 1]
+    assert "--weights FILE" in refusal(*arguments, "--pretrained")
+    narrow_weights(hub / "a-0.pth")  # not the file that its name's hash promises
+    assert "hash" in refusal(*arguments, "--pretrained")
+    assert "cannot be used" in refusal(*arguments, "--weights", data / "red" / "0.png")
+    assert "only one kind" in refusal(*arguments, "--pretrained", "--recipe", "small")
+    train_here()
+    result = covey(*arguments, "--json")
+    assert "Training from scratch instead" in result.stderr
+    assert json.loads(result.stdout)["recipe"] == "small"
+
+
+def test_tiny_pictures_and_arrays_are_not_fine_tuned_by_default(tmp_path):
+    assert not suits_fine_tuning(load_dataset(str(write_folder(tmp_path / "d", {"red": 2}, 32))))
+    assert not suits_fine_tuning(replace(DATASET, inputs=tinted(LABELS, side=128)))
+
+
+def test_fine_tuning_starts_from_the_given_weights_and_keeps_their_trunk(tmp_path, train_here):
+    pictures, network = (
+        tinted(LABELS, side=96),
+        pretrained.load_start(narrow_weights(tmp_path / "start.pth")),
+    )
+    pretrained.fit_normalisation(network, pictures)
+    torch.save(network.state_dict(), tmp_path / "start.pth")
+    train_here()
+    plan = Plan(1, FINE_TUNING, epochs=1, weights=tmp_path / "start.pth")
+    pool = train_pool(replace(DATASET, inputs=pictures), tmp_path / "pool", plan, print)
+    shipped = [to_array(t) for t in onnx.load(pool.model_path(pool.members[0])).graph.initializer]
+
+    def change_in(block):
+        weight = fuse_conv_bn_eval(*list(network.features[block])[:2]).weight.detach().numpy()
+        found = next(tensor for tensor in shipped if tensor.shape == weight.shape)
+        return 1 - np.corrcoef(found.ravel(), weight.ravel())[0, 1]
+
+    assert change_in(0) < 1e-9
+    assert 1e-7 < change_in(-1) < 0.1
