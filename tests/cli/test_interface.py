@@ -42,11 +42,21 @@ def test_python_names_are_those_listed():
     assert listed == covey.__all__ and all(getattr(covey, name) for name in listed)
 
 
+PAGES = [ROOT / "README.md", *(ROOT / "docs").glob("*.md"), *ROOT.glob("benchmarks/**/README.md")]
+
+
 def test_every_link_in_the_docs_leads_somewhere():
-    for page in [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]:
+    for page in PAGES:
         for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
             target = page.parent / path if path else page
-            assert target.exists(), f"{page.name}: {path}"
+            assert target.exists(), f"{page}: {path}"
             if anchor:
                 titles = re.findall(r"^#+ (.*)", target.read_text("utf-8").lower(), re.MULTILINE)
-                assert anchor in [re.sub(r"[^\w -]", "", t).replace(" ", "-") for t in titles]
+                anchors = [re.sub(r"[^\w -]", "", t).replace(" ", "-") for t in titles]
+                assert anchor in anchors, f"{page}: {path}#{anchor}"
+
+
+def test_every_script_that_the_docs_name_exists():
+    named = r"(?<![\w/.])(?:benchmarks|scripts|tests|deploy|docker)/[\w/.-]*\.(?:py|sh|txt|yaml)\b"
+    found = {path for page in PAGES for path in re.findall(named, page.read_text("utf-8"))}
+    assert found and not [path for path in found if not (ROOT / path).exists()]

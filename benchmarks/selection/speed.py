@@ -1,6 +1,6 @@
 """The time and memory of ordering 30 members, against one argmax over their scores.
 
-    python benchmarks/selection_speed.py [--samples 5000] [--json]
+    python benchmarks/selection/speed.py [--samples 5000] [--json]
 
 Times are processor time on one thread: the least of several runs, alternating with the argmax.
 Memory is the peak that an ordering allocates, beside the scores themselves.

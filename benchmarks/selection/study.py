@@ -1,6 +1,6 @@
-"""The tables of docs/selection.md for one pool or score file, and its plot.
+"""The tables of README.md for one pool or score file, and its plot.
 
-    python benchmarks/selection_study.py SOURCE [--repeats 50] [--plot FILE]
+    python benchmarks/selection/study.py SOURCE [--repeats 50] [--plot FILE]
 
 It runs the study, then adds a second copy of each of the five most accurate members and counts
 the copies that each method takes beside their originals.
