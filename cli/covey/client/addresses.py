@@ -1,11 +1,18 @@
 """The URLs that users type, which may hold passwords that no message may repeat."""
 
+import ipaddress
+import socket
 import ssl
+from contextlib import suppress
 from pathlib import Path
+from urllib import request
 
 import httpx
+from socksio import SOCKSError
 
 from covey_core.errors import BadInput
+
+FAILURES = (httpx.RequestError, SOCKSError)  # httpx lets a SOCKS proxy's bad reply through
 
 
 def with_host(text: str, schemes: tuple[str, ...]) -> httpx.URL | None:
@@ -40,3 +47,40 @@ def trust(ca_file: Path | None) -> ssl.SSLContext:
     if ca_file:
         context.load_verify_locations(ca_file)
     return context
+
+
+def proxy(url: httpx.URL) -> httpx.Proxy | None:
+    """The environment's proxy for this URL. What is meant for this machine never leaves it."""
+    proxies = request.getproxies()
+    kind = url.scheme if proxies.get(url.scheme) else "all"
+    text = proxies.get(kind)
+    names = (url.host, url.netloc.decode())
+    if not text or any(map(request.proxy_bypass, names)) or _is_here(url.host):
+        return None
+    text = text.replace("socks://", "socks5://") if "://" in text else f"http://{text}"
+    found = with_host(text, ("http", "https", "socks5", "socks5h"))
+    if found is None:
+        raise BadInput(
+            f"The variable {kind}_proxy must look like http://HOST:PORT or socks5://HOST:PORT. "
+            f"Mend it, or add {url.host} to no_proxy."
+        )
+    return httpx.Proxy(found)
+
+
+def failure(url: httpx.URL, error: Exception) -> str:
+    """Why a request failed, and through which proxy."""
+    used = proxy(url)
+    return (str(error) or type(error).__name__) + (f", through {shown(used.url)}" if used else "")
+
+
+def _is_here(host: str) -> bool:
+    if f".{host}".rstrip(".").endswith(".localhost"):
+        return True
+    with suppress(OSError):
+        for family, kind, _, _, address in socket.getaddrinfo(host, 0, type=socket.SOCK_STREAM):
+            if ipaddress.ip_address(address[0]).is_loopback:
+                return True
+            with suppress(OSError), socket.socket(family, kind) as probe:
+                probe.bind(address)  # which works only on this machine's own addresses
+                return True
+    return False

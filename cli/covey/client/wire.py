@@ -61,7 +61,11 @@ def client_settings(
         "base_url": base,
         "headers": {"authorization": f"Bearer {api_key}"} if api_key else {},
         "timeout": httpx.Timeout(timeout, connect=min(timeout, 10)),
-        "verify": ssl.create_default_context(cafile=ca_file) if ca_file else True,
+        "verify": ssl.create_default_context(cafile=ca_file)
+        if ca_file
+        else httpx.create_ssl_context(),
+        "proxy": addresses.proxy(base),
+        "trust_env": False,
     }
 
 
@@ -118,9 +122,9 @@ def reaching(url: httpx.URL) -> Iterator[None]:
         yield
     except (httpx.ReadTimeout, httpx.WriteTimeout, httpx.PoolTimeout) as error:
         raise errors.TimedOut(f"The coordinator at {shown} did not answer in time.") from error
-    except httpx.RequestError as error:
+    except addresses.FAILURES as error:
         raise errors.Unavailable(
-            f"Cannot reach a coordinator at {shown} ({str(error) or type(error).__name__}). "
+            f"Cannot reach a coordinator at {shown} ({addresses.failure(url, error)}). "
             "Check that `covey serve` is running, and the URL.",
             "unreachable",
         ) from error

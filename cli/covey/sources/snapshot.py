@@ -23,15 +23,20 @@ class Camera:
         self._login = (url.username, url.password) if url.userinfo else None
         self._auth: httpx.Auth | None = None
         self._worked = False
-        trust = addresses.trust(ca_file)
-        self._http = httpx.Client(timeout=_SECONDS, verify=trust, follow_redirects=True)
+        self._http = httpx.Client(
+            timeout=_SECONDS,
+            verify=addresses.trust(ca_file),
+            follow_redirects=True,
+            proxy=addresses.proxy(url),
+            trust_env=False,
+        )
 
     def snapshot(self) -> bytes:
         """Raises `Unavailable` if a later try may work."""
         try:
             data = self._fetch()
-        except httpx.HTTPError as error:
-            raise self.outage(f"does not answer ({str(error) or type(error).__name__})") from error
+        except addresses.FAILURES as error:
+            raise self.outage(f"does not answer ({addresses.failure(self._url, error)})") from error
         except (KeyError, NotImplementedError) as error:  # httpx, on a challenge that it lacks
             raise BadInput(
                 f"The camera at {self.name} asks for an unsupported kind of Digest login ({error})."
