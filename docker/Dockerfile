@@ -4,7 +4,7 @@
 #   docker build -f docker/Dockerfile --target jetson -t covey-jetson --build-arg JETSON_BASE=IMAGE .
 ARG BASE=python:3.12-slim
 # An image with Python, CUDA and TensorRT for the device's JetPack.
-ARG JETSON_BASE=l4t-jetpack:r36.4.0
+ARG JETSON_BASE=nvcr.io/nvidia/l4t-jetpack:r36.4.0
 
 # To serve another pool, replace this stage: --build-context pool=FOLDER
 FROM scratch AS pool
@@ -14,7 +14,8 @@ FROM ${BASE} AS wheels
 COPY . /src
 RUN python3 -m venv /tools \
  && /tools/bin/pip wheel --no-cache-dir --no-deps --wheel-dir /wheels /src \
- && /tools/bin/pip install --no-deps /wheels/covey-*.whl \
+ && /tools/bin/pip install --no-cache-dir --no-deps /wheels/covey-*.whl \
+ && /tools/bin/pip install --no-cache-dir hatchling \
  && /tools/bin/python -m covey_server.devices.agent_wheel /wheels/agent.whl
 
 

@@ -89,8 +89,9 @@ def _install_service(wheel: Path, given: argparse.Namespace) -> None:
         fcntl.flock(os.open(service.HOME, os.O_RDONLY), fcntl.LOCK_EX | fcntl.LOCK_NB)
     except BlockingIOError as error:
         raise CoveyError("Another installer is running here. Wait for it to end.") from error
-    service.add_user()
-    release.install(service.HOME, wheel, runtime, service.USER)
+    service.add_user(gpu)
+    cpu = (given.provider or service.settings().get("COVEY_PROVIDER", "")).lower() == "cpu"
+    release.install(service.HOME, wheel, runtime, service.USER, cpu)
 
     python, addresses = service.HOME / "current/bin/python", given.address or []
     read = attempt(python, "-c", _READ, *addresses, user=service.USER, variables={"TOKEN": token})

@@ -31,10 +31,13 @@ def has_user() -> bool:
     return any(account.pw_name == USER for account in pwd.getpwall())
 
 
-def add_user() -> None:
+def add_user(gpu: bool) -> None:
     if not has_user():
         options = ("--system", "--user-group", "--no-create-home", "--shell", "/usr/sbin/nologin")
         run(f"add the user {USER}", "useradd", *options, "--home-dir", STATE, USER)
+    groups = [g.gr_name for g in grp.getgrall() if gpu and g.gr_name in _GPU_GROUPS]
+    if groups:
+        run("give the agent the GPU", "usermod", "--append", "--groups", ",".join(groups), USER)
 
 
 def unit_text(gpu: bool) -> str:
@@ -67,9 +70,6 @@ def configure(changes: Mapping[str, str | None], token: str | None, gpu: bool) -
     _write(_UNIT_FILE, unit_text(gpu))
     installer = shlex.join([sys.executable, "-I", f"{HOME}/agent.whl/covey_agent/install"])
     _write(_COMMAND, f'#!/bin/sh\nexec {installer} "$@" </dev/null\n', 0o755)
-    groups = [g.gr_name for g in grp.getgrall() if gpu and g.gr_name in _GPU_GROUPS]
-    if groups:
-        run("give the agent the GPU", "usermod", "--append", "--groups", ",".join(groups), USER)
     run("enable the unit", "systemctl", "enable", UNIT)
 
 

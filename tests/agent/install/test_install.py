@@ -1,7 +1,5 @@
 """The agent's wheel, the line that installs it, and the installer short of its service."""
 
-import base64
-import csv
 import hashlib
 import io
 import json
@@ -9,11 +7,13 @@ import shutil
 import subprocess
 import sys
 import zipfile
+from importlib import metadata
 from pathlib import Path
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from packaging.requirements import Requirement
 
 import covey_agent
 import covey_core
@@ -21,9 +21,12 @@ from covey_core.link.join_token import JoinToken
 from covey_server.devices import agent_wheel
 from covey_server.devices.tokens import install_line
 from covey_server.storage.records import Addresses
-from tests.fleet import ROOT, environment
+from tests.fleet import DEMO, ROOT, Fleet, environment
+from tests.traffic import held_out
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="agents run on Linux")
+
+UNPINNED = {"covey", "pip", "setuptools"}  # the wheel itself, and what venv brings
 
 
 @pytest.fixture
@@ -40,21 +43,65 @@ def paste(tmp_path):
     )
 
 
-def test_the_wheel_holds_the_agent_alone_and_lists_what_it_holds():
+def needs():
     archive = zipfile.ZipFile(io.BytesIO(agent_wheel.content()))
-    names = archive.namelist()
-    assert len(agent_wheel.content()) < 500_000
-    assert not [n for n in names if "demo" in n or n.startswith(("covey_server", "covey_export"))]
-    record = list(csv.reader(archive.read(names[-1]).decode().splitlines()))
-    assert [row[0] for row in record] == names
-    for name, digest, size in record[:-1]:
-        data = archive.read(name)
-        assert hashlib.sha256(data).digest() == base64.urlsafe_b64decode(digest[7:] + "=")
-        assert len(data) == int(size)
-    described = archive.read(names[-1].replace("RECORD", "METADATA")).decode().splitlines()
-    needs = [line.split()[1] for line in described if line.startswith("Requires-Dist")]
-    assert any(n.startswith("grpcio") for n in needs) and len(needs) < 10
-    assert [n.startswith("onnxruntime") for n in needs] == [n.endswith(";") for n in needs]
+    (info,) = (path for path in zipfile.Path(archive).iterdir() if path.name.endswith("-info"))
+    return [Requirement(text) for text in metadata.PathDistribution(info).requires]
+
+
+def pinned(text, python):
+    listed = [Requirement(line) for line in text.splitlines() if not line.startswith("#")]
+    system = {"python_full_version": f"{python}.0", "sys_platform": "linux"}
+    chosen = [pin for pin in listed if not pin.marker or pin.marker.evaluate(system)]
+    versions = {pin.name: str(pin.specifier).removeprefix("==") for pin in chosen}
+    assert len(versions) == len(chosen)
+    return versions
+
+
+def test_the_wheel_needs_little_and_leaves_onnxruntime_to_an_extra():
+    assert len(agent_wheel.content()) < 200_000
+    assert "grpcio" in [need.name for need in needs()] and len(needs()) < 10
+    assert [need.name for need in needs() if need.marker] == ["onnxruntime"]
+
+
+def test_the_wheel_holds_what_the_agent_imports_and_no_more(tmp_path):
+    (tmp_path / "w").write_bytes(agent_wheel.content())
+    names = zipfile.ZipFile(tmp_path / "w").namelist()
+    files = {name for name in names if name.endswith(".py") and "__main__" not in name}
+    own = [name[:-3].replace("/", ".") for name in files if not name.startswith("covey_core")]
+    script = f"""
+import importlib, sys
+sys.path.insert(0, {str(tmp_path / "w")!r})
+for name in {own} + ["covey_core.logs", "covey_core.stop_signals"]:
+    importlib.import_module(name)
+print(*(module.__file__ for name, module in sys.modules.items() if name.startswith("covey")))
+"""
+    loaded = subprocess.check_output([sys.executable, "-I", "-c", script], text=True).split()
+    assert {path.removeprefix(f"{tmp_path}/w/") for path in loaded} == files
+
+
+def test_the_agent_serves_from_the_wheel_alone(tmp_path):
+    (tmp_path / "w").write_bytes(agent_wheel.content())
+    with Fleet(tmp_path, DEMO / "pool", "--k", 1) as fleet:
+        command = ["agent", "--state", tmp_path / "d0", "--join", fleet.token]
+        fleet.spawn("d0", command, module="covey", PYTHONPATH=str(tmp_path / "w"))
+        fleet.settle()
+        assert fleet.predict(held_out()[1][0])["voters"] == fleet.members()
+        assert (
+            "Only the agent"
+            in fleet.covey("status", check=False, PYTHONPATH=str(tmp_path / "w")).stderr
+        )
+
+
+@pytest.mark.parametrize("python", ["3.10", "3.11", "3.12", "3.13", "3.14"])
+def test_each_python_has_one_allowed_version_of_each_dependency(python):
+    from covey_agent.install.release import pins
+
+    versions = pinned(pins(), python)
+    assert all(versions[need.name] in need.specifier for need in needs())
+    for_jetpack = pinned(pins(own_runtime=True, numpy_1=True), python)
+    del versions["onnxruntime"]
+    assert for_jetpack == versions | {"numpy": "1.26.4"}
 
 
 def test_the_wheel_is_the_same_from_a_copy_with_other_dates_and_line_ends(tmp_path):
@@ -95,6 +142,21 @@ def test_nothing_runs_unless_the_hash_fits_and_any_address_will_do(demo_fleet, p
         assert bad.returncode != 0 and "usage" not in bad.stdout
 
 
+def as_gpu_wheel(site, folder):
+    """The CPU build, made to list CUDA: it then falls back as a wheel for another cuDNN does."""
+    (found,) = metadata.distributions(name="onnxruntime", path=[str(site)])
+    path = folder / f"onnxruntime-{found.version}-py3-none-any.whl"
+    listing = (
+        b"\nget_available_providers = lambda: ['CUDAExecutionProvider', 'CPUExecutionProvider']"
+    )
+    with zipfile.ZipFile(path, "w") as archive:
+        for file in found.files:
+            if file.parts[0] != ".." and file.suffix != ".pyc":
+                added = listing if str(file) == "onnxruntime/__init__.py" else b""
+                archive.writestr(str(file), file.read_binary() + added)
+    return path
+
+
 def test_the_line_installs_once_and_a_failed_upgrade_keeps_it(demo_fleet, paste, tmp_path):
     home = tmp_path / "my agent"
     line = demo_fleet.admin("POST", "tokens")["install"] + f" --prefix '{home}'"
@@ -104,6 +166,15 @@ def test_the_line_installs_once_and_a_failed_upgrade_keeps_it(demo_fleet, paste,
     assert first.returncode == 0, first.stderr
     release = (home / "current").resolve()
     assert "installed already" in paste(line).stdout
+    (site,) = release.glob("lib/*/site-packages")
+    present = {
+        d.name.replace("_", "-"): d.version for d in metadata.distributions(path=[str(site)])
+    }
+    wanted = pinned((release / "pins.txt").read_text(), "{}.{}".format(*sys.version_info))
+    assert {name for name in present if present[name] != wanted.get(name)} <= UNPINNED
+
+    kept = paste(f"{line} --onnxruntime {as_gpu_wheel(site, tmp_path)}")
+    assert kept.returncode == 1 and "does not work on the GPU" in kept.stderr, kept.stderr
 
     foreign = tmp_path / "onnxruntime_gpu-1.20.0-cp38-cp38-linux_armv7l.whl"
     zipfile.ZipFile(foreign, "w").close()
