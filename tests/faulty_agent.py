@@ -1,7 +1,8 @@
 """The real agent, with a model that misbehaves as the JSON file named by $FAULTS says.
 
-`output`: "nan", "shape" or "wrong". `delay_ms`: for each run. `item_ms`: for each input.
+`output`: "nan", "zero", "shape" or "wrong". `delay_ms`: for each run. `item_ms`: for each input.
 `load_as`: the `output` of members loaded from now on, and of no others.
+`raise_on_white`: a batch that holds a white picture makes the run raise.
 `warm_seconds`: loading takes so long, holding the GIL as a native library may.
 """
 
@@ -15,6 +16,8 @@ from pathlib import Path
 import numpy as np
 
 from covey_agent import providers
+from covey_core.arrays import MAIN
+from covey_core.errors import BadInput
 
 FILE = Path(os.environ["FAULTS"])
 
@@ -29,11 +32,18 @@ class Faulty:
         self.lasting = {"output": faults()["load_as"]} if "load_as" in faults() else {}
         ctypes.PyDLL(None).sleep(faults().get("warm_seconds", 0))
 
-    def run(self, batch, chunk=32):
+    def outputs(self, batch, chunk=32):
         started, now = time.monotonic(), faults() | self.lasting
-        output = self.model.run(batch, chunk)
+        outputs = self.model.outputs(batch, chunk)
         seconds = (now.get("delay_ms", 0) + now.get("item_ms", 0) * len(batch)) / 1000
         time.sleep(max(0, started + seconds - time.monotonic()))
+        if now.get("raise_on_white") and (batch.reshape(len(batch), -1).min(axis=1) == 255).any():
+            raise BadInput("The model failed to run: an index is out of bounds")
+        return outputs | {MAIN: self.spoilt(outputs[MAIN], now)}
+
+    def spoilt(self, output, now):
+        if now.get("output") == "zero":
+            return output * 0
         if now.get("output") == "nan":
             return output * np.float32("nan")
         if now.get("output") == "wrong":

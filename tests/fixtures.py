@@ -1,9 +1,10 @@
 import numpy as np
 import pytest
 
-from covey_core.pool.editor import new_pool
-from covey_core.pool.manifest import Column, Interval, TableSpec
+from covey_core.inputs.specs import Column, TableSpec
 from covey_core.pool.samples import Samples
+from covey_core.pool.transactions import new_pool
+from covey_tasks import Interval
 from tests.fleet import DEMO, Fleet
 from tests.parts import API_KEY, MARKUP, bounds_model
 

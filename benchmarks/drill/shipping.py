@@ -16,7 +16,8 @@ from benchmarks.drill.outcome import Outcome, Setup, counts, flawless
 from benchmarks.drill.processes import POOL
 from benchmarks.isolation import sh
 from covey_core.pool import Pool
-from covey_core.pool.editor import new_pool
+from covey_core.pool.transactions import new_pool
+from covey_tasks import task_of
 from tests.fleet import ADMIN, Fleet, until
 from tests.traffic import Traffic
 
@@ -29,7 +30,7 @@ def write_pool(folder: Path, padding: int) -> None:
     model.graph.initializer.append(onnx.numpy_helper.from_array(ballast, "ballast"))
     if folder.exists():
         folder.rename(folder.with_suffix(".old"))
-    with new_pool(folder, demo.task) as editor:
+    with new_pool(folder, task_of(demo.task)) as editor:
         editor.add_member(demo.names[0], model.SerializeToString(), demo.members[0].input)
 
 

@@ -18,10 +18,10 @@ os.environ["OPENBLAS_NUM_THREADS"] = os.environ["OMP_NUM_THREADS"] = "1"
 
 import numpy as np
 
-from covey.options import table
+from covey_core.text import table
 from covey_selector import select
+from covey_selector.arrays import Array
 from covey_selector.classes.ordering import CRITERIA
-from covey_selector.classes.voting import Array
 
 MEMBERS, CLASSES = 30, 100
 

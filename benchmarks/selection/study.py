@@ -13,9 +13,10 @@ import numpy as np
 
 from covey.commands.scores import open_source
 from covey_export.study.report import as_png
+from covey_selector.arrays import Array
 from covey_selector.classes.ordering import greedy_order
 from covey_selector.classes.study import Study, halves, run_study
-from covey_selector.classes.voting import Array, accuracy_curve, member_accuracy
+from covey_selector.classes.voting import accuracy_curve, member_accuracy
 
 SIZES = (2, 3, 5, 10)
 COPIED = 5
@@ -90,7 +91,7 @@ def main() -> None:
     parser.add_argument("--repeats", type=int, default=50)
     parser.add_argument("--plot", type=Path)
     arguments = parser.parse_args()
-    scores = open_source(arguments.source, both_splits=True)
+    scores = open_source(arguments.source, both_splits=True).scored
     alone = 100 * member_accuracy(scores.outputs, scores.labels)
     print(f"{len(alone)} members, {alone.min():.2f} to {alone.max():.2f}% accurate.\n")
     study = run_study(scores.outputs, scores.labels, arguments.repeats)

@@ -22,8 +22,9 @@ from PIL import Image
 from benchmarks.speed.load import Result, load
 from benchmarks.speed.workloads import bodies_for, jpeg, pool_of
 from covey import Client
-from covey_core.inputs.picture.decoding import preprocess, to_png
-from covey_core.pool.manifest import PictureSpec
+from covey_core.inputs.picture.decoding import to_png
+from covey_core.inputs.picture.fitting import preprocess
+from covey_core.inputs.specs import PictureSpec
 from scripts.build_demo import fashion_mnist
 from tests.fleet import Fleet
 

@@ -6,9 +6,10 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
+from covey_core.inputs.specs import PictureSpec
 from covey_core.pool import Pool
-from covey_core.pool.editor import new_pool
-from covey_core.pool.manifest import Classes, PictureSpec
+from covey_core.pool.transactions import new_pool
+from covey_tasks import Classes
 from tests.fleet import DEMO, ROOT
 from tests.traffic import held_out
 

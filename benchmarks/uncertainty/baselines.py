@@ -17,7 +17,7 @@ from common import COVERAGE, outputs_of
 from torch import Tensor, nn
 
 from covey_core.arrays import Array
-from covey_core.pool.manifest import Column, Interval, TableSpec
+from covey_core.inputs.specs import Column, TableSpec
 from covey_export.training.tables.data import Split, split_rows
 from covey_export.training.tables.fitting import (
     TABLE_RECIPES,
@@ -31,6 +31,7 @@ from covey_export.training.tables.fitting import (
 from covey_export.training.tables.network import Bounds, Features, Stack, middle_and_reach
 from covey_selector import conformal
 from covey_selector.intervals import coverage_and_width
+from covey_tasks import Interval
 
 RECIPE = TABLE_RECIPES["small"]
 _LUBE_PENALTY = 10.0

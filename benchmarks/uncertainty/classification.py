@@ -62,7 +62,7 @@ def repeat(data: TableData, members: int, seed: int) -> dict[str, tuple[float, i
         for name, chosen in {**choices, "all": range(members)}.items()
     }
     features = trained[0][0](torch.from_numpy(rows)).numpy()
-    pool = [Fitted(member[1:], data.task.outputs) for member in trained]
+    pool = [Fitted(member[1:], data.task.shape[0]) for member in trained]
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         for name, rival in RIVALS.items():

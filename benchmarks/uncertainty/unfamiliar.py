@@ -13,8 +13,9 @@ from covey_core.pool import Pool
 from covey_core.pool.scoring import score
 from covey_core.runner import Runner
 from covey_selector import select, soft_vote
-from covey_selector.classes.uncertainty import alarm_threshold, disagreement, entropy
+from covey_selector.classes.uncertainty import doubts, entropy
 from covey_selector.classes.voting import member_accuracy
+from covey_selector.novelty import alarm_threshold
 
 DEMO = ROOT / "cli" / "covey" / "demo_data"
 FALSE_ALARMS = 0.05
@@ -49,7 +50,7 @@ def main() -> None:
     measures = {
         "best member, entropy": (lambda p: entropy(soft_vote(p, alone))),
         "ensemble, entropy": (lambda p: entropy(soft_vote(p))),
-        "ensemble, disagreement": disagreement,
+        "ensemble, disagreement": lambda p: doubts(p)[2],
     }
     draws = [[generator.integers(p.shape[1], size=p.shape[1]) for p in outputs] for _ in range(500)]
     table, resampled = [], []

@@ -1,7 +1,7 @@
 """Options and output that several subcommands share."""
 
 import json
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -72,18 +72,6 @@ def report(as_json: bool, value: Any, text: str) -> None:
     click.echo(json.dumps(value, allow_nan=False) if as_json else text)
 
 
-def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
-    cells = [list(header), *(["-" if c is None else str(c) for c in row] for row in rows)]
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    return "\n".join(
-        "  ".join(c.ljust(w) for c, w in zip(row, widths, strict=True)).rstrip() for row in cells
-    )
-
-
-def percent(share: float | None) -> str:
-    return "-" if share is None else f"{share:.2%}"
-
-
 def policy_options(command: Command) -> Command:
     """The parts of a policy, each None unless given."""
     for decorate in (
@@ -93,8 +81,13 @@ def policy_options(command: Command) -> Command:
         option("--tolerance", type=Number(0, 1), help="What --k auto may give up.  [0.002]"),
         option("--standbys", type=click.IntRange(0, 1000), help="Warm spare members.  [2]"),
         option("--seed", type=SEED, help="For the methods random and pareto.  [0]"),
-        option("--method", help="As in `covey select`.  [soft-margin; pareto for tables]"),
-        option("--k", type=K, help="How many members vote.  [3; auto for tables]"),
+        option(
+            "--method",
+            help="As in `covey select`.  [the pool's; else soft-margin, or pareto for tables]",
+        ),
+        option(
+            "--k", type=K, help="How many members vote.  [the pool's; else 3, or auto for tables]"
+        ),
     ):
         command = decorate(command)
     return command

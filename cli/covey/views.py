@@ -2,17 +2,14 @@
 
 from typing import Any
 
-from covey.options import percent, table
+from covey_core.text import table
 
 
 def ensemble_text(ensemble: dict[str, Any]) -> str:
     title = f"Generation {ensemble['generation']}" if "generation" in ensemble else "Would choose"
     line = f"{title}: {', '.join(m['name'] for m in ensemble['members'])}"
     line += f" ({ensemble['method']}, k = {ensemble['k']})"
-    if ensemble["validation_accuracy"] is not None:
-        line += f", validation accuracy {percent(ensemble['validation_accuracy'])}"
-    if "validation_width" in ensemble:
-        line += f", mean width {ensemble['validation_width']:.4g} before correction"
+    line += f", {ensemble['quality']}" if ensemble.get("quality") else ""
     lines = [line, *(f"Warning: {warning}" for warning in ensemble["warnings"])]
     if ensemble.get("degraded"):
         able = sum(bool(member["devices"]) for member in ensemble["members"])

@@ -1,4 +1,4 @@
-"""The array type used throughout, and reading `.npz` files without ever unpickling."""
+"""The array types used throughout, and reading `.npz` files without ever unpickling."""
 
 import io
 import zipfile
@@ -12,6 +12,11 @@ from numpy.typing import NDArray
 from covey_core.errors import BadInput
 
 Array: TypeAlias = NDArray[Any]
+
+Outputs: TypeAlias = dict[str, Array]
+"""What a member gives, by name. `MAIN` is its first output, whatever its graph calls that."""
+
+MAIN, FEATURES = "output", "features"
 
 
 def read_npz(

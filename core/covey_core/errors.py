@@ -67,6 +67,13 @@ class Overloaded(CoveyError):
     status = 429
 
 
+class StorageFailed(CoveyError):
+    """The coordinator's disk or database refused a change, although it is there."""
+
+    code = "storage_failed"
+    status = 500
+
+
 class Unavailable(CoveyError):
     """Something that the request needs is not there at present."""
 

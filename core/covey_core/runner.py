@@ -1,4 +1,4 @@
-"""Running one member in onnxruntime, and checking what comes out."""
+"""Running one member in onnxruntime: a file alone, or a backbone and then its head."""
 
 import os
 from collections.abc import Sequence
@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from covey_core.arrays import Array
+from covey_core.arrays import MAIN, Array, Outputs
 from covey_core.errors import BadInput
 
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
@@ -15,40 +15,68 @@ os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 import onnxruntime
 
 CPU = "CPUExecutionProvider"
+ONE_AT_A_TIME = "covey.one_at_a_time"
+"""In a file's metadata: its outputs would depend on the rest of a batch."""
+
 Provider = str | tuple[str, dict[str, Any]]
 
 
 class Runner:
-    """A member: one input with a free batch size, one float32 output of N×outputs."""
+    """A member has one input with a free batch size, and float32 outputs, N×…"""
 
     def __init__(
-        self, model: Path | bytes, threads: int = 0, providers: Sequence[Provider] = (CPU,)
+        self,
+        model: Path | bytes,
+        threads: int = 0,
+        providers: Sequence[Provider] = (CPU,),
+        *,
+        backbone: Path | bytes | None = None,
     ) -> None:
+        if backbone is None:
+            self._stages = [_Stage(model, threads, providers)]
+        else:  # a head is too small to gain from threads or a GPU
+            self._stages = [_Stage(backbone, threads, providers), _Stage(model, 1, (CPU,))]
+        self._names = [MAIN, *self._stages[-1].outputs[1:]]
+        self.one_at_a_time = any(stage.one_at_a_time for stage in self._stages)
+
+    @property
+    def provider(self) -> str:
+        """The provider really in use: onnxruntime falls back to the CPU in silence."""
+        return str(self._stages[0].session.get_providers()[0])
+
+    def run(self, batch: Array, chunk: int = 32) -> Array:
+        """The first output, which is the one that votes."""
+        return self.outputs(batch, chunk)[MAIN]
+
+    def outputs(self, batch: Array, chunk: int = 32) -> Outputs:
+        """The first output as `MAIN`, and the others under their names in the graph."""
+        chunk = 1 if self.one_at_a_time else chunk
+        if len(batch) > chunk:
+            parts = [self.outputs(batch[i : i + chunk], chunk) for i in range(0, len(batch), chunk)]
+            return {name: np.concatenate([part[name] for part in parts]) for name in self._names}
+        values = [batch]
+        try:
+            for stage in self._stages:
+                values = stage.session.run(stage.outputs, {stage.input: values[0]})
+        except Exception as error:  # onnxruntime's errors share no narrower base
+            raise BadInput(f"The model failed to run: {error}", "bad_model") from error
+        return dict(zip(self._names, values, strict=True))
+
+
+class _Stage:
+    def __init__(self, model: Path | bytes, threads: int, providers: Sequence[Provider]) -> None:
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = threads
         options.log_severity_level = 4
         # By default, idle threads spin and keep a small device's cores busy.
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")
         try:
-            self._session = onnxruntime.InferenceSession(
+            self.session = onnxruntime.InferenceSession(
                 model if isinstance(model, bytes) else str(model), options, list(providers)
             )
-        except Exception as error:  # onnxruntime's errors share no narrower base
-            raise BadInput(f"onnxruntime cannot load the model: {error}", "bad_model") from error
-        self._input = self._session.get_inputs()[0].name
-        self._outputs = [self._session.get_outputs()[0].name]
-
-    @property
-    def provider(self) -> str:
-        """The provider really in use: onnxruntime falls back to the CPU in silence."""
-        return str(self._session.get_providers()[0])
-
-    def run(self, batch: Array, chunk: int = 32) -> Array:
-        if len(batch) > chunk:
-            parts = [self.run(batch[i : i + chunk], chunk) for i in range(0, len(batch), chunk)]
-            return np.concatenate(parts)
-        try:
-            output: Array = self._session.run(self._outputs, {self._input: batch})[0]
         except Exception as error:  # as above
-            raise BadInput(f"The model failed to run: {error}", "bad_model") from error
-        return output
+            raise BadInput(f"onnxruntime cannot load the model: {error}", "bad_model") from error
+        self.input = self.session.get_inputs()[0].name
+        self.outputs = [output.name for output in self.session.get_outputs()]
+        metadata = self.session.get_modelmeta().custom_metadata_map
+        self.one_at_a_time = metadata.get(ONE_AT_A_TIME) == "1"

@@ -27,11 +27,12 @@ def parse_record(
     if_damaged: str,
     refusal: type[BadInput] = BadInput,
 ) -> Record:
+    """`kind` must read every version up to `version`."""
     try:
         found = msgspec.json.decode(text, type=_Header).format
-        if found != version:
+        if not 1 <= found <= version:
             raise refusal(
-                f"{path} has format version {found}; this covey reads version {version}. "
+                f"{path} has format version {found}; this covey reads up to version {version}. "
                 "Upgrade covey."
             )
         return msgspec.json.decode(text, type=kind)

@@ -101,7 +101,7 @@ class Agent:
                 found = await find_coordinator(self._identity)
                 try:
                     await self._introduce(found)
-                    await self._serve(found.connection)
+                    await self._serve(found.connection, found.check.protocol)
                 finally:
                     self._session = self._address = None
                     await found.connection.close()
@@ -122,7 +122,7 @@ class Agent:
     async def _introduce(self, found: Found) -> None:
         """Join if need be. A working identity is replaced only once the new fleet has taken us."""
         state, identity, token = self._settings.state, self._identity, self._settings.token
-        if found.check.protocol != protocol.PROTOCOL:
+        if not protocol.is_spoken(found.check.protocol):
             raise Conflict(protocol.protocol_mismatch(protocol.PROTOCOL, found.check.protocol))
         if not found.check.credential_known:
             if identity.joined or token is None:
@@ -149,14 +149,14 @@ class Agent:
         if self._identity != stored_identity(state):
             self._identity.save(state)
 
-    async def _serve(self, connection: Connection) -> None:
+    async def _serve(self, connection: Connection, agreed: int) -> None:
         def accepted() -> None:
             self._address, self._retry, self._complaint = connection.address, _FIRST_RETRY, ""
             log.info("Connected to %s as %s.", connection.address, self._identity.name)
 
         self._session = Session(connection.call("Serve"), self._shelf, self._worker, self._status)
         hello = pb.Hello(
-            protocol=protocol.PROTOCOL,
+            protocol=agreed,
             version=__version__,
             credential=self._identity.credential,
             name=self._identity.name,

@@ -48,7 +48,7 @@ async def check(address: str, identity: Identity) -> Found:
     """Raises Unavailable, with the cause, unless an active coordinator answers there."""
     connection = Connection(address, identity.ca)
     try:
-        request = pb.CheckRequest(credential=identity.credential)
+        request = pb.CheckRequest(credential=identity.credential, protocol=protocol.PROTOCOL)
         return Found(connection, await connection.call("Check", request, timeout=_CHECK_SECONDS))
     except BaseException as error:
         await connection.close()

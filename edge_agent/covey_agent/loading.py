@@ -8,14 +8,12 @@ from typing import Protocol
 
 import numpy as np
 
-from covey_core.arrays import Array
+from covey_core.arrays import MAIN, Array, Outputs
 from covey_core.errors import CoveyError
 from covey_core.link import fleet_pb2 as pb
 from covey_core.link import protocol
 from covey_core.runner import CPU
 
-# GPUs multiply in reduced precision (TF32), so they get at least this tolerance.
-_ACCELERATOR_TOLERANCE = 0.02
 _CHUNKS = (1, 2, 4, 8, 16, 32, 64)
 _LONGEST_CHUNK_SECONDS = 0.05
 _SHORT_RUN_SECONDS = 0.002
@@ -25,10 +23,11 @@ class Model(Protocol):
     @property
     def provider(self) -> str: ...
 
-    def run(self, batch: Array, chunk: int = ...) -> Array: ...
+    def outputs(self, batch: Array, chunk: int = ...) -> Outputs: ...
 
 
 OpenModel = Callable[[Path, pb.Shipment], Model]
+"""Opens a member's file. Its backbone, if it has one, lies beside it under its own hash."""
 
 
 @dataclass(frozen=True)
@@ -44,8 +43,10 @@ def load(path: Path, shipment: pb.Shipment, open_model: OpenModel) -> Loaded:
     probe = protocol.from_tensor(shipment.probe)
     tolerance = shipment.tolerance
     if model.provider != CPU:
-        tolerance = max(tolerance, _ACCELERATOR_TOLERANCE)
-    deviation = protocol.deviation(model.run(probe, 1), protocol.from_tensor(shipment.expected))
+        tolerance = max(tolerance, shipment.accelerator_tolerance or protocol.ACCELERATOR_TOLERANCE)
+    deviation = protocol.deviation(
+        model.outputs(probe, 1)[MAIN], protocol.from_tensor(shipment.expected)
+    )
     if deviation > tolerance:
         raise CoveyError(
             f"it failed its self-check on {model.provider}: the output on a known sample is off "
@@ -68,7 +69,7 @@ def _fastest_chunk(model: Model, probe: Array, largest: int) -> tuple[int, float
         times: list[float] = []
         while len(times) < 2 or (len(times) < 6 and sum(times) < _LONGEST_CHUNK_SECONDS):
             started = time.perf_counter()
-            model.run(batch, chunk)
+            model.outputs(batch, chunk)
             times.append(time.perf_counter() - started)
         # Long runs are disturbed more by other load, so they must show a clearer gain.
         short = min(times) < _SHORT_RUN_SECONDS

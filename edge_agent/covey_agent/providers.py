@@ -2,6 +2,7 @@
 
 import logging
 import shutil
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,7 +12,7 @@ from covey_agent import hardware
 from covey_core.errors import BadInput
 from covey_core.link import fleet_pb2 as pb
 from covey_core.link import protocol
-from covey_core.runner import CPU, Runner
+from covey_core.runner import CPU, Provider, Runner
 
 import onnxruntime  # isort: skip  (after the runner, which turns its telemetry off)
 
@@ -81,24 +82,28 @@ class Opener:
                 if provider == TENSORRT:
                     runner = self._with_engine(path, shipment, providers[place + 1 :])
                 else:
-                    runner = _warmed(Runner(path, self.threads, providers[place:]), shipment)
+                    runner = _warmed(self._open(path, shipment, providers[place:]), shipment)
             except (BadInput, OSError) as error:
                 log.warning("%s fails on %s: %s", shipment.name, short_name(provider), error)
                 continue
             if runner.provider == provider:
                 break
         else:
-            runner = Runner(path, self.threads, [last])
+            runner = self._open(path, shipment, [last])
         self._warn(runner.provider)
         return runner
 
+    def _open(self, path: Path, shipment: pb.Shipment, providers: Sequence[Provider]) -> Runner:
+        backbone = path.with_stem(shipment.backbone) if shipment.backbone else None
+        return Runner(path, self.threads, providers, backbone=backbone)
+
     def _with_engine(self, path: Path, shipment: pb.Shipment, others: list[str]) -> Runner:
-        """Engines are kept beside the cache, for as long as their member is in it."""
+        """Engines are kept beside the cache, for as long as their file is in it."""
         engines = path.parent.with_name("engines")
         for kept in engines.glob("*"):
             if not path.with_stem(kept.name).exists():
                 shutil.rmtree(kept, ignore_errors=True)
-        folder = engines / path.stem
+        folder = engines / (shipment.backbone or path.stem)
         options = {
             "trt_engine_cache_enable": True,
             "trt_engine_cache_path": str(folder),
@@ -107,7 +112,7 @@ class Opener:
 
         def build() -> Runner:
             folder.mkdir(parents=True, exist_ok=True)
-            return _warmed(Runner(path, self.threads, [(TENSORRT, options), *others]), shipment)
+            return _warmed(self._open(path, shipment, [(TENSORRT, options), *others]), shipment)
 
         if any(folder.glob("*.engine")):
             try:

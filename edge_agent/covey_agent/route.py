@@ -88,7 +88,7 @@ def _tls(connection: socket.socket, address: str, ca: bytes) -> Finding:
 
 def _protocol(reply: pb.CheckReply) -> Finding:
     detail = f"covey {printable(reply.version, 40)}, protocol {reply.protocol}"
-    if reply.protocol != protocol.PROTOCOL:
+    if not protocol.is_spoken(reply.protocol):
         fix = protocol.protocol_mismatch(protocol.PROTOCOL, reply.protocol)
         return Finding("coordinator", "failed", detail, fix)
     return Finding("coordinator", "ok", detail)

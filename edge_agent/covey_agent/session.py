@@ -11,6 +11,7 @@ import grpc
 
 from covey_agent.loading import Loaded
 from covey_agent.shelf import Shelf
+from covey_core.arrays import MAIN
 from covey_core.errors import CoveyError
 from covey_core.link import fleet_pb2 as pb
 from covey_core.link import protocol
@@ -92,11 +93,14 @@ class Session:
 
 def answer(loaded: Loaded, batch: pb.Batch) -> pb.FromAgent:
     started = time.perf_counter()
+    message = pb.FromAgent()
+    reply = message.reply
+    reply.id = batch.id
     try:
-        output = protocol.to_tensor(
-            loaded.model.run(protocol.from_tensor(batch.input), loaded.chunk)
-        )
+        outputs = loaded.model.outputs(protocol.from_tensor(batch.input), loaded.chunk)
+        for name, values in outputs.items():
+            protocol.fill(reply.output if name == MAIN else reply.extras[name], values)
     except (CoveyError, ValueError) as error:
         return pb.FromAgent(reply=pb.Reply(id=batch.id, error=str(error)))
-    run_ms = 1000 * (time.perf_counter() - started)
-    return pb.FromAgent(reply=pb.Reply(id=batch.id, output=output, run_ms=run_ms))
+    reply.run_ms = 1000 * (time.perf_counter() - started)
+    return message

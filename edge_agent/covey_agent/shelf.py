@@ -3,11 +3,12 @@
 import asyncio
 import logging
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+from weakref import WeakValueDictionary
 
 from covey_agent.cache import Cache, Source
 from covey_agent.loading import Loaded, OpenModel, load
@@ -20,6 +21,7 @@ log = logging.getLogger("covey.agent")
 @dataclass
 class _Entry:
     holding: pb.Holding
+    files: Collection[str]
     task: "asyncio.Task[None]" = field(init=False)
     loaded: Loaded | None = None
 
@@ -35,6 +37,7 @@ class Shelf:
         self._open_model = open_model
         self._changed = changed
         self._entries: dict[str, _Entry] = {}
+        self._fetching: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
 
     def get(self, member: str) -> Loaded | None:
         entry = self._entries.get(member)
@@ -50,18 +53,16 @@ class Shelf:
                 self._entries.pop(member).task.cancel()
         for member, shipment in wanted.items():
             if member not in self._entries:
-                entry = _Entry(pb.Holding(member=member, phase=pb.Holding.LOADING))
+                entry = _Entry(
+                    pb.Holding(member=member, phase=pb.Holding.LOADING), _files(shipment)
+                )
                 entry.task = asyncio.create_task(self._bring(entry, shipment))
                 self._entries[member] = entry
 
     async def _bring(self, entry: _Entry, shipment: pb.Shipment) -> None:
         holding = entry.holding
         try:
-            path = await self.cache.intact(shipment.member) or await self._download(
-                holding, shipment
-            )
-            with suppress(OSError):  # a card that has gone read-only can still serve
-                self.cache.mark_used(shipment.member)
+            path = await self._fetch(holding, shipment)
             entry.loaded = await self._load(path, shipment)
         except Exception as error:  # whatever went wrong, the admin must hear of it
             holding.phase, holding.error = pb.Holding.FAILED, str(error)
@@ -76,18 +77,32 @@ class Shelf:
             )
         self._changed()
 
-    async def _download(self, holding: pb.Holding, shipment: pb.Shipment) -> Path:
+    async def _fetch(self, holding: pb.Holding, shipment: pb.Shipment) -> Path:
+        """Bring the backbone, if there is one, and then the member's own file into the cache."""
+        before = 0
+        for file, size in _files(shipment).items():
+            # Members that share a backbone must not write its file at once.
+            async with self._fetching.setdefault(file, asyncio.Lock()):
+                kept = await self.cache.intact(file)
+                path = kept or await self._download(holding, shipment, file, size, before)
+            with suppress(OSError):  # a card that has gone read-only can still serve
+                self.cache.mark_used(file)
+            before += size
+        return path
+
+    async def _download(
+        self, holding: pb.Holding, shipment: pb.Shipment, file: str, size: int, before: int
+    ) -> Path:
         def progress(received: int) -> None:
-            if (received - holding.received) * 50 >= shipment.size:
-                holding.received = received
+            if (before + received - holding.received) * 50 >= before + size:
+                holding.received = before + received
                 self._changed()
 
-        log.info("Downloading %s (%d bytes).", shipment.name, shipment.size)
+        log.info("Downloading %s (%d bytes).", shipment.name, size)
         holding.phase = pb.Holding.DOWNLOADING
         self._changed()
-        path = await self.cache.download(
-            shipment.member, shipment.size, self._source, self._entries.keys(), progress
-        )
+        keep = {name for entry in self._entries.values() for name in entry.files}
+        path = await self.cache.download(file, size, self._source, keep, progress)
         holding.phase = pb.Holding.LOADING
         self._changed()
         return path
@@ -105,3 +120,8 @@ class Shelf:
 
         threading.Thread(target=work, daemon=True).start()
         return await asyncio.wrap_future(result)
+
+
+def _files(shipment: pb.Shipment) -> dict[str, int]:
+    backbone = {shipment.backbone: shipment.backbone_size} if shipment.backbone else {}
+    return {**backbone, shipment.member: shipment.size}

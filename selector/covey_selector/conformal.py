@@ -7,7 +7,7 @@ import math
 
 import numpy as np
 
-from covey_selector.classes.voting import Array
+from covey_selector.arrays import Array
 
 
 def quantile(sorted_scores: Array, coverage: float) -> float | None:

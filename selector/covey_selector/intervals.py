@@ -2,9 +2,8 @@
 
 import numpy as np
 
-from covey_selector.classes.ordering import random_order
-from covey_selector.classes.selection import Selection, Size, check_choice
-from covey_selector.classes.voting import TINY, Array
+from covey_selector.arrays import TINY, Array
+from covey_selector.search.choice import Selection, Size, check_choice, random_order
 from covey_selector.search.pareto import Loss, Subset, prune
 
 INTERVAL_METHODS = ("pareto", "random")

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from covey_core.errors import TooLarge
 from covey_core.inputs.picture.decoding import MAX_PIXELS
 from covey_server.storage.records import Change
 
@@ -11,10 +12,19 @@ from covey_server.storage.records import Change
 class Limits:
     body_bytes: int = 32 << 20
     pixels: int = MAX_PIXELS
+    decode_bytes: int = 640 << 20
     batch_items: int = 256
     queued_requests: int = 512
     queued_bytes: int = 256 << 20
     parallel_downloads: int = 4
+
+    def require_memory(self, needed: int, noun: str) -> None:
+        if needed > self.decode_bytes:
+            raise TooLarge(
+                f"Decoding this {noun} would take {needed >> 20:,} MB, and the coordinator allows "
+                f"{self.decode_bytes >> 20:,} (--max-decode-mb). Scale it down first.",
+                "too_many_pixels",
+            )
 
 
 @dataclass(frozen=True)
@@ -24,9 +34,7 @@ class Serving:
     mode: str = "all"
     timeout: float = 5.0
     quorum: int = 1
-    patience: float = (
-        1.0  # of silence, beyond the work's expected time, before a device is set aside
-    )
+    patience: float = 1.0  # of silence, beyond the work's expected time
     cascade_disagreement: float = 0.002
     false_alarms: float = 0.05
 

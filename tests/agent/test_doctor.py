@@ -70,10 +70,11 @@ def test_a_wrong_clock_is_measured(identity, monkeypatch):
     assert "s behind" in faults(identity)["clock", "warning"]
 
 
-@pytest.mark.parametrize(("step", "older"), [(-1, "agent"), (1, "coordinator")])
-def test_another_protocol_names_the_side_to_upgrade(demo_fleet, tmp_path, monkeypatch, step, older):
+@pytest.mark.parametrize(("only", "older"), [(0, "agent"), (protocol.PROTOCOL + 1, "coordinator")])
+def test_another_protocol_names_the_side_to_upgrade(demo_fleet, tmp_path, monkeypatch, only, older):
     token = JoinToken.decode(demo_fleet.token)
-    monkeypatch.setattr(protocol, "PROTOCOL", protocol.PROTOCOL + step)
+    monkeypatch.setattr(protocol, "PROTOCOL", only)
+    monkeypatch.setattr(protocol, "OLDEST_PROTOCOL", only)
     found = faults(resolve_identity(tmp_path, token, None, "d", ()))
     assert f"Upgrade covey on the {older}" in found["coordinator", "failed"]
 

@@ -54,12 +54,12 @@ def gpu(gpu_build, monkeypatch):
     class Simulated(Runner):
         provider = None
 
-        def __init__(self, model, threads, chosen):
+        def __init__(self, model, threads, chosen, backbone=None):
             super().__init__(model, threads)
             self.provider, options = chosen[0] if isinstance(chosen[0], tuple) else (chosen[0], {})
             self.engine = options and Path(options["trt_engine_cache_path"]) / "graph.engine"
 
-        def run(self, batch, chunk=32):
+        def outputs(self, batch, chunk=32):
             size = min(len(batch), chunk)
             if self.provider in state.broken:
                 raise BadInput("out of memory")
@@ -70,7 +70,7 @@ def gpu(gpu_build, monkeypatch):
                 if met is None or not min(met) <= size <= max(met):
                     state.builds.append(size)
                     self.engine.write_bytes(bytes([*(met or []), size]))
-            return super().run(batch, chunk)
+            return super().outputs(batch, chunk)
 
     monkeypatch.setattr(providers, "Runner", Simulated)
     return state

@@ -12,6 +12,11 @@ from covey_selector.classes.gain import cross_validated_gain
 from covey_selector.classes.study import halves, run_study, student_quantile
 from tests.selector.test_methods import noisy_scores
 
+
+def choosing(k, method):
+    return lambda probabilities, labels: select(probabilities, labels, k, method).members
+
+
 SCORES = Path(__file__).resolve().parents[3] / "shared" / "data" / "scores"
 
 
@@ -76,7 +81,7 @@ def test_the_gains_interval_covers_the_true_gain():
     p, labels = noisy_scores(8, 20_000)
     right, covered = p.argmax(axis=2) == labels, []
     for rows in np.arange(len(labels)).reshape(-1, 250):
-        gain = cross_validated_gain(p[:, rows], labels[rows], 3, "soft-margin")
+        gain = cross_validated_gain(p[:, rows], labels[rows], choosing(3, "soft-margin"))
         members = select(p[:, rows], labels[rows], 3).members
         true = (soft_vote(p, members).argmax(axis=1) == labels).mean() - right[members[0]].mean()
         covered.append(gain.low <= true <= gain.high)
@@ -86,7 +91,7 @@ def test_the_gains_interval_covers_the_true_gain():
 def test_choosing_among_guessers_shows_no_gain():
     generator = np.random.default_rng(0)
     p, labels = generator.dirichlet([1, 1], (30, 400)), generator.integers(2, size=400)
-    gain = cross_validated_gain(p, labels, 5, "accuracy")
+    gain = cross_validated_gain(p, labels, choosing(5, "accuracy"))
     assert gain.low < 0 < gain.high
     assert gain.ensemble == pytest.approx(0.5, abs=0.06)
 
@@ -102,7 +107,7 @@ def test_choosing_among_guessers_shows_no_gain():
 )
 def test_the_verdict_follows_the_evidence(members, samples, verdict):
     p, labels = noisy_scores(4, samples)
-    assert cross_validated_gain(p[members], labels, 3, "soft-margin").verdict == verdict
+    assert cross_validated_gain(p[members], labels, choosing(3, "soft-margin")).verdict == verdict
 
 
 def test_duplicates_and_near_duplicates_are_named_in_groups():

@@ -5,6 +5,7 @@ import pytest
 
 from covey_selector import conformal
 from covey_selector.classes import uncertainty
+from covey_selector.novelty import alarm_threshold
 
 
 def test_the_quantile_has_the_conformal_rank_or_is_refused():
@@ -24,8 +25,8 @@ def test_a_label_set_is_ranked_and_never_empty():
 
 def test_disagreement_tells_conflict_from_shared_doubt():
     conflict, doubt = np.eye(2, dtype=np.float16), np.full((2, 2), 0.5)
-    assert uncertainty.disagreement(conflict) == pytest.approx(math.log(2))
-    assert uncertainty.disagreement(doubt) == 0
+    assert uncertainty.doubts(conflict)[2] == pytest.approx(math.log(2))
+    assert uncertainty.doubts(doubt)[2] == 0
     assert uncertainty.entropy(doubt[0]) == pytest.approx(math.log(2))
     assert str(uncertainty.entropy(conflict[0])) == "0.0"
 
@@ -33,7 +34,7 @@ def test_disagreement_tells_conflict_from_shared_doubt():
 @pytest.mark.parametrize("count", [25, 99])
 def test_false_alarms_on_new_samples_keep_to_the_stated_rate(count):
     draws = np.random.default_rng(0).random((4000, count))
-    rate = np.mean([1 - uncertainty.alarm_threshold(row, 0.05) for row in draws])
+    rate = np.mean([1 - alarm_threshold(row, 0.05) for row in draws])
     assert 0.05 - 1 / count < rate < 0.051
 
 

@@ -27,6 +27,7 @@ class Prediction(Struct, frozen=True, kw_only=True, repr_omit_defaults=True):
     entropy: float | None = None
     disagreement: float | None = None
     unfamiliar: bool | None = None
+    novelty: float | None = None
     top: tuple[Ranked, ...] = ()
     label_set: tuple[str, ...] = ()
     lower: float | None = None

@@ -19,13 +19,19 @@ _SHIPPING_SECONDS = 1000.0
 @click.command()
 @policy_options
 @option("--data", help="First score the pool on these labelled pictures, which are uploaded.")
+@option("--take-up", is_flag=True, help="Serve the pool folder, even if it was rolled back.")
 @option("--dry-run", is_flag=True, help="Only show what would be chosen.")
 @json_option
 @remote_options
-def reselect(remote: Remote, data: str | None, dry_run: bool, as_json: bool, **policy: Any) -> None:
+def reselect(
+    remote: Remote, data: str | None, take_up: bool, dry_run: bool, as_json: bool, **policy: Any
+) -> None:
     """Choose the ensemble again, under live traffic. A changed pool folder is taken up."""
     client = remote.client(admin=True, timeout=_SHIPPING_SECONDS)
     change = {name: value for name, value in policy.items() if value is not None}
+    if data and take_up:
+        raise click.UsageError("Give --take-up first, and then --data.")
+    change |= {"take_up": True} if take_up else {}
     if data and dry_run:
         raise click.UsageError(
             "--dry-run cannot upload. Try `covey pool score` on a copy of the pool."
@@ -42,23 +48,35 @@ def reselect(remote: Remote, data: str | None, dry_run: bool, as_json: bool, **p
 def _reselect_on(client: "Client", data: str, change: dict[str, Any]) -> Any:
     from tqdm import tqdm
 
-    from covey_core.datasets.pictures import load_dataset
-    from covey_core.inputs.picture.decoding import compact, to_png
+    from covey_core.inputs.kinds import kind_of, spec_of
+    from covey_export.named_sets import locate
+    from covey_tasks import task_of
 
-    classes = client.ensemble().task.get("names", [])
-    dataset = load_dataset(data, test=True).aligned_to(classes)
-    for skipped in dataset.skipped:
-        say(f"Skipped {skipped.path}: {skipped.reason}")
-    # Fields carry the class's number: a form's field name cannot hold every character.
+    ensemble = client.ensemble()
+    task, spec = task_of(ensemble.task), spec_of(ensemble.input)
+    kind = kind_of(spec)
+    if kind.fields(spec):
+        raise click.ClickException(
+            f"--data uploads files, and this pool takes {kind.noun}s. Use `covey pool score`, "
+            "then reselect."
+        )
+    found = kind.read_labelled(locate(data, test=True), spec, task.target)
+    labels = task.read_labels(found.labels)
+    for note in (*found.notes, *found.skipped):
+        say(str(note))
+    sent = (kind.as_sent(item, spec) for item in found.inputs)
+    # Fields carry the label's number: a form's field name cannot hold every character.
     files = [
-        (f"#{label}", (f"{row}", compact(item) if isinstance(item, bytes) else to_png(item)))
-        for row, (item, label) in enumerate(zip(dataset.inputs, dataset.labels, strict=True))
+        (f"#{label}", (f"{row}", kind.compact(item)))
+        for row, (item, label) in enumerate(zip(sent, labels, strict=True))
+        if isinstance(item, bytes)
     ]
     job = client.request("POST", "/v1/admin/samples", params=change, files=files)
     with tqdm(desc="Scoring", total=job["total"], unit="run") as bar:
         while job["state"] in ("scoring", "shipping"):
             time.sleep(0.25)
             job = client.request("GET", "/v1/admin/samples")
+            bar.total = job["total"]
             bar.update(job["done"] - bar.n)
     for warning in job["warnings"]:
         say(f"Warning: {warning}")

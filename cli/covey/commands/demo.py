@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from covey.options import json_option, option, percent, report, say
+from covey.options import json_option, option, report, say
+from covey_core.text import percent
 
 if TYPE_CHECKING:
     from covey.client import Client

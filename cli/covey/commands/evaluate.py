@@ -8,9 +8,10 @@ import click
 
 from covey.options import PATH, Number, json_option, option, report, say
 from covey.remote import Remote, remote_options
-from covey_core.errors import BadInput
+from covey_core.errors import BadInput, CoveyError
 
 _PLOTS = (".png", ".svg", ".pdf")
+_SHEETS = (".png", ".jpg", ".jpeg")
 
 
 @click.command()
@@ -24,6 +25,8 @@ _PLOTS = (".png", ".svg", ".pdf")
 )
 @option("--connections", type=click.IntRange(1, 64), default=4, help="Requests in flight at once.")
 @option("--plot", type=PATH, help="Draw the reliability plot into this .png, .svg or .pdf file.")
+@option("--foreign", help="Also send this unlike data, and say how much of it is caught.")
+@option("--sheet", type=PATH, help="Draw the worst mistakes into this .png or .jpg file.")
 @json_option
 @remote_options
 def evaluate(
@@ -32,37 +35,81 @@ def evaluate(
     limit: int | None,
     connections: int,
     plot: Path | None,
+    foreign: str | None,
+    sheet: Path | None,
     as_json: bool,
     **query: Any,
 ) -> None:
     """Measure the live fleet on labelled data.
 
     DATA is a folder of class folders, an .npz file, a CSV file with the target column, or
-    cifar10, cifar100 or fashion-mnist, of which the test part is used.
+    cifar10, cifar100 or fashion-mnist, of which the test part is used. It waits for a busy fleet,
+    and fails if any input stays unanswered.
     """
-    from covey.evaluation.report import as_text, draw, summarise
-    from covey.evaluation.sending import load_cases, send
-    from covey_core.datasets.pictures import NAMED
+    from covey.evaluation import drawing
+    from covey.evaluation import report as reports
+    from covey.evaluation.sending import Outcome, send
+    from covey_core.datasets.labelled import Inputs
+    from covey_core.inputs.kinds import kind_of, spec_of
+    from covey_export.named_sets import locate
+    from covey_tasks import task_of
 
     if plot:
         _require("matplotlib", "--plot")
-        if plot.suffix.lower() not in _PLOTS or not plot.parent.is_dir():
-            raise BadInput(
-                f"--plot {plot}: name a {', '.join(_PLOTS)} file in a folder that exists."
-            )
-    if data.lower() in NAMED and not Path(data).exists():
-        _require("torchvision", f"Downloading {data}")
+        _require_place("--plot", plot, _PLOTS)
+    if sheet:
+        _require_place("--sheet", sheet, _SHEETS)
     with remote.client() as client:
         ensemble = client.ensemble()
-        cases = load_cases(data, ensemble)
-        for reason in cases.skipped:
-            say(f"Skipped {reason}")
-        outcomes = send(client, cases, limit, connections, query)  # type: ignore[arg-type]
+        task, spec = task_of(ensemble.task), spec_of(ensemble.input)
+        kind = kind_of(spec)
+        if sheet and kind.fields(spec):
+            raise BadInput(f"--sheet cannot draw {kind.noun}s. The report lists the wrong ones.")
+        if foreign and "unfamiliar" not in task.answer_fields:
+            raise BadInput(f"--foreign measures `unfamiliar`, which the task {task.kind} lacks.")
+        found = kind.read_labelled(locate(data, test=True), spec, task.target)
+        labels = task.read_labels(found.labels)
+        unlike, left = (
+            kind.read_unlabelled(locate(foreign, test=True), spec) if foreign else ([], ())
+        )
+        for note in (*found.notes, *found.skipped, *left):
+            say(str(note))
+
+        def sent(inputs: Inputs) -> list[Outcome]:
+            def item(index: int) -> bytes | dict[str, object]:
+                return kind.as_sent(inputs[index], spec)
+
+            return send(client, item, len(inputs), limit, connections, query)  # type: ignore[arg-type]
+
+        outcomes, strangers = sent(found.inputs), sent(unlike) if foreign else None
     all_asked = len(ensemble.members) if query["mode"] == "early" else None
-    record = summarise(outcomes, cases.task, all_asked) | {"skipped": len(cases.skipped)}
-    report(as_json, record, as_text(record))
-    if plot:
-        draw(record, plot)
+    measured = reports.summarise(outcomes, task, labels, found.places, all_asked)
+    caught = reports.foreign(strangers)
+    record: dict[str, Any] = measured.value | caught.value | {"skipped": len(found.skipped)}
+    report(as_json, record, reports.as_text(measured, caught))
+    if plot and (drawn := task.plot(record)):
+        drawing.draw_plot(drawn, plot)
+    elif plot:
+        say(f"Warning: The task {task.kind} has no plot.")
+    if sheet:
+        cells = []
+        for wrong in record["wrong"][: drawing.SHEET_ITEMS]:
+            file = kind.as_sent(found.inputs[wrong["index"]], spec)
+            if isinstance(file, bytes) and (png := kind.thumbnail(file, drawing.THUMBNAIL_SIDE)):
+                lines = f"is {wrong['label']}", f"said {wrong['summary']}", Path(wrong["file"]).name
+                cells.append((png, lines))
+        drawing.draw_sheet(cells, sheet)
+    everything = outcomes + (strangers or [])
+    if errors := [o.answer for o in everything if isinstance(o.answer, CoveyError)]:
+        raise CoveyError(
+            f"{len(errors)} of {len(everything)} {kind.noun}s stayed unanswered, so the figures "
+            f"are not of the whole data. The first: {errors[0]}"
+        )
+
+
+def _require_place(flag: str, path: Path, suffixes: tuple[str, ...]) -> None:
+    if path.suffix.lower() not in suffixes or not path.parent.is_dir():
+        raise BadInput(f"{flag} {path}: name a {', '.join(suffixes)} file in a folder that exists.")
 
 
 def _require(module: str, purpose: str) -> None:

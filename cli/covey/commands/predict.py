@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from covey.client import Client
     from covey.sinks.mqtt import Publisher
     from covey.sources.watching import Asker, Result
+    from covey_tasks import Task
 
 
 class _Source(click.Path):
@@ -72,18 +73,18 @@ def predict(
         predict_rows(client, Path(sources[0]), query.pop("coverage"), as_json, **query)
         return
 
-    asker = Asker(client, query)  # type: ignore[arg-type]
+    asker = Asker(client, query, patient=not watch)  # type: ignore[arg-type]
     with ExitStack() as stack:
         publisher = None
         if broker:
             from covey.sinks.mqtt import Publisher
 
-            publisher = Publisher(broker, mqtt_name, watch, remote.ca_file)
+            publisher = Publisher(broker, mqtt_name, watch, remote.ca_file, asker.task)
             stack.enter_context(closing(publisher))
         if watch:
             _watch(_rounds(asker, sources[0], new_only, remote.ca_file), interval, publisher)
         else:
-            _once(_results(asker, sources, remote.ca_file), as_json, publisher)
+            _once(_results(asker, sources, remote.ca_file), asker, as_json, publisher)
 
 
 def _is_url(source: str) -> bool:
@@ -92,10 +93,12 @@ def _is_url(source: str) -> bool:
 
 def _takes_rows(client: "Client", source: str) -> bool:
     from covey_core.datasets.csv_file import is_table
+    from covey_core.inputs.kinds import kind_of, spec_of
 
     if _is_url(source) or not is_table(source):
         return False
-    return bool(client.ensemble().input["kind"] == "table")
+    spec = spec_of(client.ensemble().input)
+    return bool(kind_of(spec).fields(spec))
 
 
 def _results(asker: "Asker", sources: tuple[str, ...], ca_file: Path | None) -> Iterator["Result"]:
@@ -119,7 +122,9 @@ def _results(asker: "Asker", sources: tuple[str, ...], ca_file: Path | None) -> 
             yield {"file": source, "error": "The folder holds no pictures.", "code": BadInput.code}
 
 
-def _once(coming: Iterator["Result"], as_json: bool, publisher: "Publisher | None") -> None:
+def _once(
+    coming: Iterator["Result"], asker: "Asker", as_json: bool, publisher: "Publisher | None"
+) -> None:
     from covey.sources.watching import stamped
 
     results = []
@@ -131,7 +136,7 @@ def _once(coming: Iterator["Result"], as_json: bool, publisher: "Publisher | Non
                 say(f"Error: {name}: {result['error']}")
                 continue
             if not as_json:
-                click.echo(f"{name}: {_text(result)}")
+                click.echo(f"{name}: {_text(asker.task(), result)}")
             if publisher:
                 publisher.publish(stamped(result))
     finally:
@@ -172,15 +177,6 @@ def _watch(
         keep_asking(one_round, interval, emit, set_working)
 
 
-def _text(answer: dict[str, Any]) -> str:
-    if "label" not in answer:
-        return f"{answer['estimate']:.6g} ({answer['lower']:.6g} to {answer['upper']:.6g})"
-    parts = [f"{answer['label']} ({answer['confidence']:.1%})"]
-    parts += [f"{r['label']} ({r['probability']:.1%})" for r in answer.get("top", [])[1:]]
-    notes = [flag for flag in ("unfamiliar", "degraded") if answer[flag]]
-    if "label_set" in answer:
-        notes.append(f"one of {', '.join(answer['label_set'])} at coverage {answer['coverage']}")
-    votes = [
-        f"\n  {v['member']}: {v['label']} ({v['confidence']:.1%})" for v in answer.get("votes", [])
-    ]
-    return "; ".join([", ".join(parts), *notes]) + "".join(votes)
+def _text(task: "Task", answer: dict[str, Any]) -> str:
+    votes = (f"  {v['member']}: {task.summarise(v).text}" for v in answer.get("votes", []))
+    return "\n".join([task.summarise(answer).text, *votes])

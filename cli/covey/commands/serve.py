@@ -45,6 +45,7 @@ _COUNT = click.IntRange(1)
 @option("--false-alarms", type=Number(0, 0.5), default=0.05, help="Of the flag `unfamiliar`.")
 @option("--max-body-mb", type=Number(0.001, 4096), default=32)
 @option("--max-pixels", type=click.IntRange(1, 170_000_000), default=64_000_000)
+@option("--max-decode-mb", type=_COUNT, default=640, help="Memory for decoding, all told.")
 @option("--max-batch", type=_COUNT, default=256, help="Files or rows in one request.")
 @option("--max-queued", type=_COUNT, default=512, help="Requests waiting at once.")
 @option("--max-queued-mb", type=Number(0.001, 1e6), default=256, help="Their bodies together.")
@@ -79,6 +80,7 @@ def serve(pool: Path, state: Path, **given: Any) -> None:
         limits=Limits(
             body_bytes=body_bytes,
             pixels=given["max_pixels"],
+            decode_bytes=given["max_decode_mb"] << 20,
             batch_items=given["max_batch"],
             queued_requests=given["max_queued"],
             queued_bytes=int(given["max_queued_mb"] * 2**20),

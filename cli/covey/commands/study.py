@@ -24,22 +24,25 @@ def study(source: Path, repeats: int, out: Path, seed: int, as_json: bool) -> No
 
     from covey.commands.scores import open_source
     from covey_export.study.report import as_markdown, as_value, write_report
-    from covey_selector.classes.duplicates import duplicate_warnings
+    from covey_selector import METHODS
     from covey_selector.classes.study import run_study
 
     scores = open_source(source, both_splits=True)
-    if scores.interval:
-        raise BadInput(f"The study compares classifiers, and {source} gives intervals.")
-    if len(scores.names) < 2 or len(scores.labels) < 2:
+    outputs, labels = scores.scored.outputs, scores.scored.labels
+    if not set(METHODS) <= set(scores.task.methods):
+        raise BadInput(
+            f"The study compares classifiers, and the task of {source} is {scores.task.kind}."
+        )
+    if len(scores.names) < 2 or len(labels) < 2:
         raise BadInput(
             f"The study needs 2 members and 2 samples or more; {source} has "
-            f"{len(scores.names)} and {len(scores.labels)}."
+            f"{len(scores.names)} and {len(labels)}."
         )
     out.mkdir(parents=True, exist_ok=True)
     with tqdm(total=repeats, unit="split", disable=not sys.stderr.isatty()) as bar:
-        result = run_study(scores.outputs, scores.labels, repeats, seed, progress=bar.update)
+        result = run_study(outputs, labels, repeats, seed, progress=bar.update)
     files = [str(path) for path in write_report(result, out)]
-    warnings = duplicate_warnings(scores.outputs, scores.names)
+    warnings = scores.task.warnings(scores.scored, scores.names)
     value = {**as_value(result), "files": files, "warnings": warnings}
     report(as_json, value, f"{as_markdown(result)}\nWrote {', '.join(files)}.")
     for warning in warnings:

@@ -8,8 +8,9 @@ from urllib.parse import quote
 
 import click
 
-from covey.options import STATE, json_option, option, report, say, table
+from covey.options import STATE, json_option, option, report, say
 from covey.remote import Remote, remote_options
+from covey_core.text import table
 
 _SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
 

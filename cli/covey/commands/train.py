@@ -88,7 +88,7 @@ def train(
 
     from covey.commands.pool_summary import report_pool
     from covey_core.datasets.pictures import load_dataset
-    from covey_core.pool.editor import require_free
+    from covey_core.pool.transactions import require_free
     from covey_export.named_sets import locate
     from covey_export.training.pictures.recipes import FINE_TUNING, RECIPES
     from covey_export.training.pictures.trainer import Plan, train_pool

@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
-from covey.options import percent, report, say, table
+from covey.options import report, say
+from covey_core.text import table
 
 DEFAULT_MEMBERS = 24
 
@@ -21,11 +21,8 @@ def train_table(
     recipe: str = "small",
     ignore: Sequence[str] = (),
 ) -> None:
-    from covey_core.pool.editor import require_free
-    from covey_core.pool.manifest import Classes
+    from covey_core.pool.transactions import require_free
     from covey_export.training.tables.data import load_table
-    from covey_selector.classes.voting import member_accuracy
-    from covey_selector.intervals import coverage_and_width
 
     require_free(out)
     loaded = load_table(data, target, task, ignore)
@@ -40,20 +37,11 @@ def train_table(
 
     count = members or DEFAULT_MEMBERS
     pool = train_table_pool(loaded, out, count, TABLE_RECIPES[recipe], epochs, seed, say)
-    scored = pool.selection
-    records: list[dict[str, Any]]
-    if isinstance(pool.task, Classes):
-        accuracies = member_accuracy(scored.outputs, scored.labels).tolist()
-        pairs = list(zip(pool.names, accuracies, strict=True))
-        kind, records = "classes", [{"name": name, "accuracy": a} for name, a in pairs]
-        shown = table(["member", "accuracy"], [(name, percent(a)) for name, a in pairs])
-    else:
-        rows = [
-            (name, *coverage_and_width(bounds, scored.labels))
-            for name, bounds in zip(pool.names, scored.outputs, strict=True)
-        ]
-        kind, records = "interval", [{"name": n, "coverage": c, "width": w} for n, c, w in rows]
-        shown = table(
-            ["member", "coverage", "width"], [(n, percent(c), f"{w:.4g}") for n, c, w in rows]
-        )
-    report(as_json, {"pool": str(out), "task": kind, "members": records}, shown)
+    figures = loaded.task.describe_members(pool.selection)
+    records = [{"name": name, **each} for name, each in zip(pool.names, figures, strict=True)]
+    rows = [
+        (name, *(loaded.task.member_figure(*figure) for figure in each.items()))
+        for name, each in zip(pool.names, figures, strict=True)
+    ]
+    value = {"pool": str(out), "task": loaded.task.kind, "members": records}
+    report(as_json, value, table(["member", *figures[0]], rows))

@@ -7,6 +7,7 @@ import json
 import re
 import threading
 from collections import deque
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -17,16 +18,19 @@ from covey.client import addresses
 from covey.options import say
 from covey_core import __version__
 from covey_core.errors import BadInput
+from covey_tasks import Task
+from covey_tasks.shown import Entity
 
 _MOST_WAITING = 100
 _PARTING_SECONDS = 3.0
-_ATTRIBUTES = ("time", "confidence", "degraded", "generation")
 
 
 class Publisher:
     """`lasting` is for a watch: it also says whether it is online, and leaves a last will."""
 
-    def __init__(self, text: str, name: str, lasting: bool, ca_file: Path | None) -> None:
+    def __init__(
+        self, text: str, name: str, lasting: bool, ca_file: Path | None, task: Callable[[], Task]
+    ) -> None:
         url = addresses.parse(
             text if "://" in text else f"mqtt://{text}",
             "broker",
@@ -38,7 +42,8 @@ class Publisher:
         self._shown = addresses.shown(url)
         self._results = f"covey/{name}/result"
         self._status = f"covey/{name}/status" if lasting else None
-        self._announcements = announcements(name, self._results, self._status)
+        self._name, self._task = name, task
+        self._announcements: dict[str, str] = {}  # made at the first result, when the task is known
         self._changed = threading.Condition()
         self._notices: dict[str, str] = {}  # by topic; only the latest of each matters
         self._waiting: deque[str] = deque(maxlen=_MOST_WAITING)
@@ -61,7 +66,13 @@ class Publisher:
 
     def publish(self, result: dict[str, Any]) -> None:
         """If the broker is away, the latest results wait for it."""
+        entities = self._task().entities
         with self._changed:
+            if not self._announcements:
+                self._announcements = announcements(
+                    self._name, self._results, self._status, entities
+                )
+                self._notices = self._announcements | self._notices
             self._waiting.append(json.dumps(result))
         self._flush()
 
@@ -127,31 +138,22 @@ class Publisher:
             self._connected, self._warned = False, True
 
 
-def announcements(name: str, results: str, status: str | None) -> dict[str, str]:
-    """Home Assistant's discovery messages, by topic: one device with three entities."""
-    attributes = ", ".join(f"'{field}': value_json.{field}" for field in _ATTRIBUTES)
-    entities: dict[tuple[str, str], dict[str, Any]] = {
-        ("sensor", "label"): {
-            "value_template": "{{ value_json.label }}",
-            "json_attributes_topic": results,
-            "json_attributes_template": f"{{{{ {{{attributes}}} | tojson }}}}",
-        },
-        ("sensor", "confidence"): {
-            "value_template": "{{ (100 * value_json.confidence) | round(1) }}",
-            "unit_of_measurement": "%",
-            "state_class": "measurement",
-        },
-        ("binary_sensor", "unfamiliar"): {
-            "value_template": "{{ 'ON' if value_json.unfamiliar else 'OFF' }}"
-        },
-    }
+def announcements(
+    name: str, results: str, status: str | None, entities: Sequence[Entity]
+) -> dict[str, str]:
+    """Home Assistant's discovery messages, by topic: one device, with the task's entities."""
     device = {"identifiers": [f"covey_{name}"], "name": f"covey {name}", "sw_version": __version__}
     shared = {"state_topic": results, "device": device}
     if status:
         shared["availability_topic"] = status
-    return {
-        f"homeassistant/{kind}/covey_{name}/{entity}/config": json.dumps(
-            {"name": entity.capitalize(), "unique_id": f"covey_{name}_{entity}", **shared, **own}
-        )
-        for (kind, entity), own in entities.items()
-    }
+    messages = {}
+    for entity in entities:
+        own = {"value_template": entity.template, **entity.settings}
+        if entity.attributes:
+            fields = ", ".join(f"'{field}': value_json.{field}" for field in entity.attributes)
+            own["json_attributes_topic"] = results
+            own["json_attributes_template"] = f"{{{{ {{{fields}}} | tojson }}}}"
+        names = {"name": entity.name.capitalize(), "unique_id": f"covey_{name}_{entity.name}"}
+        topic = f"homeassistant/{entity.component}/covey_{name}/{entity.name}/config"
+        messages[topic] = json.dumps({**names, **shared, **own})
+    return messages

@@ -7,22 +7,19 @@ from pathlib import Path
 from typing import Any
 
 import click
-import msgspec
 
 from covey.client import Client, wire
+from covey.client.patience import may_pass, patiently
 from covey.options import report
-from covey_core.arrays import Array
 from covey_core.class_names import loose
 from covey_core.datasets.csv_file import read_table, spreadsheet_safe
 from covey_core.errors import BadInput, CoveyError
-from covey_core.pool.manifest import Column, TableSpec
+from covey_core.inputs.kinds import kind_of, spec_of
+from covey_tasks import task_of
+from covey_tasks.voting import Answer
 
 _BATCH_ROWS = 256
 _BATCH_CELLS = 50_000
-_FIELDS = {
-    "classes": ["label", "confidence", "entropy", "disagreement", "unfamiliar"],
-    "interval": ["lower", "upper", "estimate", "coverage"],
-}
 
 
 def predict_rows(
@@ -30,12 +27,19 @@ def predict_rows(
 ) -> None:
     """Print one answer a row, in order. A bad row fails alone, and then so does the command."""
     ensemble = client.ensemble()
-    columns = msgspec.convert(ensemble.input, TableSpec).columns
+    task, spec = task_of(ensemble.task), spec_of(ensemble.input)
+    kind = kind_of(spec)
+    columns = kind.fields(spec)
     names = [column.name for column in columns]
     table = read_table(path, names)
     values, faults = table.encode_each(columns)
     good = [index for index in range(len(table)) if index not in faults]
-    asked = _ask(client, columns, values[good], {**query, "coverage": coverage})
+    asked = _ask(
+        client,
+        [kind.as_sent(row, spec) for row in values[good]],
+        len(columns),
+        {**query, "coverage": coverage},
+    )
     answers = dict(zip(good, asked, strict=True))
     answers |= {index: {"error": str(e), "code": e.code} for index, e in faults.items()}
     results = [answers[index] for index in range(len(table))]
@@ -46,47 +50,52 @@ def predict_rows(
     if as_json:
         report(True, results, "")
     else:
-        fields = list(_FIELDS[ensemble.task["kind"]])
-        if coverage and "coverage" not in fields:
-            fields += ["label_set", "coverage"]
+        fields = task.columns(coverage)
         used = table.find(names)
         others = {
             name: cells
             for name, cells in table.cells.items()
-            if name not in used and loose(name) != loose(ensemble.task["target"])
+            if name not in used and loose(name) != loose(task.target or "")
         }
         click.echo(_as_csv(others, [*fields, "degraded"], results), nl=False)
     if errors := [result["error"] for result in results if "error" in result]:
         raise BadInput(f"{path}, {errors[0]} {len(errors)} of {len(table)} rows have no answer.")
 
 
-def as_json_row(columns: Sequence[Column], values: Array) -> dict[str, object]:
-    """An encoded row as the coordinator takes it."""
-    return {
-        column.name: value if column.categories is None else column.categories[int(value)]
-        for column, value in zip(columns, values.tolist(), strict=True)
-    }
-
-
-def _ask(
-    client: Client, columns: Sequence[Column], values: Array, query: Any
-) -> Iterator[dict[str, Any]]:
-    size = max(1, min(_BATCH_ROWS, _BATCH_CELLS // len(columns)))
-    for start in range(0, len(values), size):
-        rows = [as_json_row(columns, row) for row in values[start : start + size]]
+def _ask(client: Client, rows: Sequence[wire.Input], width: int, query: Any) -> Iterator[Answer]:
+    size = max(1, min(_BATCH_ROWS, _BATCH_CELLS // width))
+    for start in range(0, len(rows), size):
         try:
-            results = client.request("POST", "/v1/predict/batch", **wire.many(rows, query))[
-                "results"
-            ]
+            results = _ask_all(client, rows[start : start + size], query)
         except CoveyError as error:
             if not start:
                 raise
             # The answers so far are kept.
-            yield from ({"error": str(error), "code": error.code} for _ in values[start:])
+            yield from ({"error": str(error), "code": error.code} for _ in rows[start:])
             return
         if not start and all("error" in result for result in results):
             raise wire.item_error(results[0])
         yield from results
+
+
+def _ask_all(client: Client, rows: Sequence[wire.Input], query: wire.Query) -> list[Answer]:
+    """Rows that found the fleet busy or slow are sent again."""
+    results: dict[int, Answer] = {}
+
+    def ask(query: wire.Query) -> None:
+        due = [i for i in range(len(rows)) if i not in results or may_pass(results[i].get("code"))]
+        arguments = wire.many([rows[i] for i in due], query)
+        reply = client.request("POST", "/v1/predict/batch", **arguments)
+        results.update(zip(due, reply["results"], strict=True))
+        if passing := [r for r in results.values() if may_pass(r.get("code"))]:
+            raise wire.item_error(passing[0])
+
+    try:
+        patiently(ask, query)
+    except CoveyError:
+        if not results:
+            raise
+    return [results[index] for index in range(len(rows))]
 
 
 def _as_csv(
@@ -107,7 +116,7 @@ def _as_csv(
 
 def _cell(value: object) -> str:
     if isinstance(value, list):
-        return "|".join(value)
+        return "|".join(map(str, value))
     if isinstance(value, bool):
         return str(value).lower()
     if isinstance(value, float):

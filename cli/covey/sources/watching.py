@@ -7,10 +7,12 @@ from pathlib import Path
 from typing import Any
 
 from covey.client import Client, wire
+from covey.client.patience import patiently
 from covey.options import say
 from covey.sources.folder import WatchedFolder
 from covey.sources.snapshot import Camera
 from covey_core.errors import BadInput, CoveyError, Overloaded, TimedOut, Unavailable
+from covey_tasks import Task, task_of
 
 Result = dict[str, Any]
 
@@ -19,11 +21,21 @@ _OF_ONE_PICTURE = ("empty_body", "not_a_picture", "bad_picture", "too_many_pixel
 
 
 class Asker:
-    """A picture that cannot be used gives a result with `error`; any other failure is raised."""
+    """A picture that cannot be used gives a result with `error`; any other failure is raised.
 
-    def __init__(self, client: Client, query: wire.Query) -> None:
+    A `patient` one asks again while the fleet is busy or slow.
+    """
+
+    def __init__(self, client: Client, query: wire.Query, patient: bool = False) -> None:
         self._client = client
         self._query = query
+        self._patient = patient
+        self._task: Task | None = None
+
+    def task(self) -> Task:
+        """That of the served pool. Ask once there has been an answer."""
+        self._task = self._task or task_of(self._client.ensemble().task)
+        return self._task
 
     def about_file(self, path: str) -> Result:
         try:
@@ -40,9 +52,12 @@ class Asker:
         return {"url": camera.name, **result}
 
     def _about(self, data: bytes) -> Result:
-        try:
-            arguments = wire.one(data, self._query)
+        def ask(query: wire.Query) -> Result:
+            arguments = wire.one(data, query)
             return wire.typed(self._client.request("POST", "/v1/predict", **arguments), Result)
+
+        try:
+            return patiently(ask, self._query) if self._patient else ask(self._query)
         except CoveyError as error:
             if error.code == "bad_json":
                 raise BadInput("This fleet takes rows. Give a CSV file with a header.") from error

@@ -20,7 +20,7 @@ from covey_core.class_names import loose
 from covey_core.errors import BadInput, TooLarge, Unsupported
 from covey_core.inputs.row import numerals
 from covey_core.inputs.row.encoding import encode_value, match_columns
-from covey_core.pool.manifest import Classes, Column, Task
+from covey_core.inputs.specs import Column
 
 MAX_BYTES = 100_000_000
 _HEADER_WITHIN = 50
@@ -82,14 +82,6 @@ class Table:
                     faults.setdefault(index, fault)
         return values, faults
 
-    def labelled(self, columns: Sequence[Column], task: Task) -> tuple[Array, Array]:
-        """Members' inputs, and the class indices or numbers of the task's target column."""
-        assert task.target is not None
-        names = task.names if isinstance(task, Classes) else None
-        values = self.encode([*columns, Column(task.target, names)])
-        labels = values[:, -1].astype(np.float64 if names is None else np.int64)
-        return values[:, :-1].astype(np.float32), labels
-
     @cached_property
     def _mark(self) -> numerals.Mark | None:
         """The file's decimal mark, for columns whose own cells do not tell."""
@@ -114,6 +106,20 @@ class Table:
         else:
             return number
         raise BadInput(f"The column {column.name!r} is {cell[:60]!r}, {problem}", "bad_value")
+
+
+@dataclass(frozen=True)
+class TargetColumn:
+    """One column of a table, as the `Labels` of its rows."""
+
+    table: Table
+    name: str
+
+    def among(self, names: Sequence[str]) -> Array:
+        return self.table.encode([Column(self.name, tuple(names))])[:, 0].astype(np.int64)
+
+    def numbers(self) -> Array:
+        return self.table.encode([Column(self.name)])[:, 0]
 
 
 def read_table(path: Path, wanted: Sequence[str]) -> Table:

@@ -10,29 +10,17 @@ import numpy as np
 
 from covey_core.arrays import Array, read_npz
 from covey_core.class_names import places_in
+from covey_core.datasets.labelled import Inputs, Labelled, Skipped
 from covey_core.errors import BadInput, CoveyError
 from covey_core.inputs.picture.decoding import decode, open_picture
+from covey_core.inputs.row import numerals
 from covey_core.names import is_stray, printable
-from covey_core.pool.samples import Inputs
 
 NAMED = ("cifar10", "cifar100", "fashion-mnist")
 """The public sets that the command fetches by name."""
 
 _SPLITS = {"train", "training", "val", "valid", "validation", "test", "testing"}
 _LARGEST_FILE = 256 << 20
-
-
-@dataclass(frozen=True)
-class Skipped:
-    path: Path
-    class_name: str
-    reason: str
-
-    def __str__(self) -> str:
-        return printable(f"Skipped {self.path}: {self.reason}", 1000)
-
-    def as_value(self) -> dict[str, str]:
-        return {"path": printable(str(self.path), 4096), "reason": self.reason}
 
 
 @dataclass(frozen=True)
@@ -63,6 +51,23 @@ class Dataset:
                 "classes. Add a 'classes' array that names them."
             )
         return replace(self, labels=mapping[self.labels], classes=tuple(classes), named=True)
+
+    def among(self, names: Sequence[str]) -> Array:
+        return self.aligned_to(names).labels
+
+    def numbers(self) -> Array:
+        values = [numerals.parse(name, ".") for name in self.classes]
+        if None in values:
+            raise BadInput(f"The label {self.classes[values.index(None)]!r} is not a number.")
+        found: Array = np.array(values, np.float64)[self.labels]
+        return found
+
+    def labelled(self) -> Labelled:
+        if isinstance(self.inputs, Files):
+            places = [printable(str(path), 4096) for path in self.inputs.paths]
+        else:
+            places = [f"picture {index}" for index in range(len(self.labels))]
+        return Labelled(self.inputs, self, places, self.skipped)
 
 
 class Files(Sequence[bytes]):
@@ -95,6 +100,17 @@ def load_dataset(data: Path | str, *, test: bool = False) -> Dataset:
         f"{data} does not exist. Give a folder of class folders, an .npz file, "
         f"or one of {', '.join(NAMED)}."
     )
+
+
+def load_unlabelled(path: Path) -> tuple[Inputs, list[Skipped]]:
+    """The pictures of a folder, at any depth, or of an `.npz`."""
+    if not path.is_dir():
+        return _images(path, read_npz(path, ("images",))["images"]), []
+    reasons = {file: _why_unreadable(file) for file in _files_under(path)}
+    if all(reasons.values()):
+        raise BadInput(f"{path} has no readable pictures.")
+    skipped = [Skipped(file, "", reason) for file, reason in reasons.items() if reason]
+    return Files([file for file, reason in reasons.items() if not reason]), skipped
 
 
 def _from_folder(root: Path) -> Dataset:
@@ -158,15 +174,19 @@ def _why_unreadable(path: Path) -> str | None:
     return None
 
 
-def _from_npz(path: Path) -> Dataset:
-    arrays = read_npz(path, ("images", "labels"), ("classes",))
-    images, labels = arrays["images"], arrays["labels"]
+def _images(path: Path, images: Array) -> Array:
     layout = images.ndim == 3 or (images.ndim == 4 and images.shape[3] in (1, 3))
     if images.dtype != np.uint8 or not layout or not images.size:
         raise BadInput(
             f"The array 'images' in {path} is {images.dtype} of shape {images.shape}; "
             "it must be uint8, N×H×W or N×H×W×3, and not empty."
         )
+    return images
+
+
+def _from_npz(path: Path) -> Dataset:
+    arrays = read_npz(path, ("images", "labels"), ("classes",))
+    images, labels = _images(path, arrays["images"]), arrays["labels"]
     if labels.shape not in ((len(images),), (len(images), 1)):
         raise BadInput(
             f"The array 'labels' in {path} has shape {labels.shape}; "

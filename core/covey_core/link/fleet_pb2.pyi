@@ -15,22 +15,26 @@ class Credential(_message.Message):
     def __init__(self, device: _Optional[str] = ..., secret: _Optional[str] = ...) -> None: ...
 
 class CheckRequest(_message.Message):
-    __slots__ = ("credential",)
+    __slots__ = ("credential", "protocol")
     CREDENTIAL_FIELD_NUMBER: _ClassVar[int]
+    PROTOCOL_FIELD_NUMBER: _ClassVar[int]
     credential: Credential
-    def __init__(self, credential: _Optional[_Union[Credential, _Mapping]] = ...) -> None: ...
+    protocol: int
+    def __init__(self, credential: _Optional[_Union[Credential, _Mapping]] = ..., protocol: _Optional[int] = ...) -> None: ...
 
 class CheckReply(_message.Message):
-    __slots__ = ("protocol", "version", "unix_time", "credential_known")
+    __slots__ = ("protocol", "version", "unix_time", "credential_known", "term")
     PROTOCOL_FIELD_NUMBER: _ClassVar[int]
     VERSION_FIELD_NUMBER: _ClassVar[int]
     UNIX_TIME_FIELD_NUMBER: _ClassVar[int]
     CREDENTIAL_KNOWN_FIELD_NUMBER: _ClassVar[int]
+    TERM_FIELD_NUMBER: _ClassVar[int]
     protocol: int
     version: str
     unix_time: float
     credential_known: bool
-    def __init__(self, protocol: _Optional[int] = ..., version: _Optional[str] = ..., unix_time: _Optional[float] = ..., credential_known: bool = ...) -> None: ...
+    term: str
+    def __init__(self, protocol: _Optional[int] = ..., version: _Optional[str] = ..., unix_time: _Optional[float] = ..., credential_known: bool = ..., term: _Optional[str] = ...) -> None: ...
 
 class JoinRequest(_message.Message):
     __slots__ = ("token_id", "token_secret", "credential", "name")
@@ -168,7 +172,7 @@ class Assign(_message.Message):
     def __init__(self, serial: _Optional[int] = ..., members: _Optional[_Iterable[_Union[Shipment, _Mapping]]] = ...) -> None: ...
 
 class Shipment(_message.Message):
-    __slots__ = ("member", "name", "size", "probe", "expected", "tolerance", "largest_batch")
+    __slots__ = ("member", "name", "size", "probe", "expected", "tolerance", "largest_batch", "backbone", "backbone_size", "accelerator_tolerance")
     MEMBER_FIELD_NUMBER: _ClassVar[int]
     NAME_FIELD_NUMBER: _ClassVar[int]
     SIZE_FIELD_NUMBER: _ClassVar[int]
@@ -176,6 +180,9 @@ class Shipment(_message.Message):
     EXPECTED_FIELD_NUMBER: _ClassVar[int]
     TOLERANCE_FIELD_NUMBER: _ClassVar[int]
     LARGEST_BATCH_FIELD_NUMBER: _ClassVar[int]
+    BACKBONE_FIELD_NUMBER: _ClassVar[int]
+    BACKBONE_SIZE_FIELD_NUMBER: _ClassVar[int]
+    ACCELERATOR_TOLERANCE_FIELD_NUMBER: _ClassVar[int]
     member: str
     name: str
     size: int
@@ -183,7 +190,10 @@ class Shipment(_message.Message):
     expected: Tensor
     tolerance: float
     largest_batch: int
-    def __init__(self, member: _Optional[str] = ..., name: _Optional[str] = ..., size: _Optional[int] = ..., probe: _Optional[_Union[Tensor, _Mapping]] = ..., expected: _Optional[_Union[Tensor, _Mapping]] = ..., tolerance: _Optional[float] = ..., largest_batch: _Optional[int] = ...) -> None: ...
+    backbone: str
+    backbone_size: int
+    accelerator_tolerance: float
+    def __init__(self, member: _Optional[str] = ..., name: _Optional[str] = ..., size: _Optional[int] = ..., probe: _Optional[_Union[Tensor, _Mapping]] = ..., expected: _Optional[_Union[Tensor, _Mapping]] = ..., tolerance: _Optional[float] = ..., largest_batch: _Optional[int] = ..., backbone: _Optional[str] = ..., backbone_size: _Optional[int] = ..., accelerator_tolerance: _Optional[float] = ...) -> None: ...
 
 class Ping(_message.Message):
     __slots__ = ()
@@ -200,13 +210,22 @@ class Batch(_message.Message):
     def __init__(self, id: _Optional[int] = ..., member: _Optional[str] = ..., input: _Optional[_Union[Tensor, _Mapping]] = ...) -> None: ...
 
 class Reply(_message.Message):
-    __slots__ = ("id", "output", "error", "run_ms")
+    __slots__ = ("id", "output", "error", "run_ms", "extras")
+    class ExtrasEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: Tensor
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[_Union[Tensor, _Mapping]] = ...) -> None: ...
     ID_FIELD_NUMBER: _ClassVar[int]
     OUTPUT_FIELD_NUMBER: _ClassVar[int]
     ERROR_FIELD_NUMBER: _ClassVar[int]
     RUN_MS_FIELD_NUMBER: _ClassVar[int]
+    EXTRAS_FIELD_NUMBER: _ClassVar[int]
     id: int
     output: Tensor
     error: str
     run_ms: float
-    def __init__(self, id: _Optional[int] = ..., output: _Optional[_Union[Tensor, _Mapping]] = ..., error: _Optional[str] = ..., run_ms: _Optional[float] = ...) -> None: ...
+    extras: _containers.MessageMap[str, Tensor]
+    def __init__(self, id: _Optional[int] = ..., output: _Optional[_Union[Tensor, _Mapping]] = ..., error: _Optional[str] = ..., run_ms: _Optional[float] = ..., extras: _Optional[_Mapping[str, Tensor]] = ...) -> None: ...

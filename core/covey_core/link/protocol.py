@@ -7,7 +7,13 @@ import numpy as np
 from covey_core.arrays import Array
 from covey_core.link import fleet_pb2 as pb
 
-PROTOCOL = 1
+OLDEST_PROTOCOL, PROTOCOL = 1, 2
+"""2 adds backbones and named outputs. Every earlier one is still spoken."""
+
+LARGEST_MESSAGE = 64 << 20
+ACCELERATOR_TOLERANCE = 0.02
+"""GPUs multiply in reduced precision (TF32), so they get at least this tolerance."""
+
 SERVICE = "covey.Fleet"
 SERVER_NAME = "coordinator.covey.internal"
 """The one name in the server's certificate, so that a new address or lease breaks nothing."""
@@ -34,13 +40,15 @@ SERVER_OPTIONS = (
     *_KEEPALIVE,
     ("grpc.http2.min_ping_interval_without_data_ms", 1000),
     ("grpc.http2.max_ping_strikes", 0),
+    ("grpc.max_receive_message_length", LARGEST_MESSAGE),
+    ("grpc.server_handshake_timeout_ms", 10_000),  # or silent connections would pile up
     ("grpc.so_reuseport", 0),  # otherwise a port in use is shared in silence
 )
 CLIENT_OPTIONS = (
     *_KEEPALIVE,
     ("grpc.ssl_target_name_override", SERVER_NAME),
     ("grpc.use_local_subchannel_pool", 1),  # each channel gets its own connection
-    ("grpc.max_receive_message_length", 64 << 20),  # two probes of the largest input
+    ("grpc.max_receive_message_length", LARGEST_MESSAGE),  # two probes of the largest input
     ("grpc.enable_http_proxy", 0),
     ("grpc.enable_retries", 0),
 )
@@ -49,8 +57,15 @@ _DTYPES: dict[str, np.dtype[Any]] = {"uint8": np.dtype("u1"), "float32": np.dtyp
 _NAMES = {dtype: name for name, dtype in _DTYPES.items()}
 
 
+def fill(tensor: pb.Tensor, array: Array) -> pb.Tensor:
+    """In place, since a constructor would copy the values again."""
+    tensor.dtype, tensor.data = _NAMES[array.dtype], array.tobytes()
+    tensor.shape.extend(array.shape)
+    return tensor
+
+
 def to_tensor(array: Array) -> pb.Tensor:
-    return pb.Tensor(dtype=_NAMES[array.dtype], shape=array.shape, data=array.tobytes())
+    return fill(pb.Tensor(), array)
 
 
 def from_tensor(tensor: pb.Tensor) -> Array:
@@ -65,6 +80,10 @@ def deviation(output: Array, expected: Array) -> float:
     if output.shape != expected.shape or not np.isfinite(output).all():
         return float("inf")
     return float(np.abs(output - expected).max() / max(1.0, np.abs(expected).max()))
+
+
+def is_spoken(version: int) -> bool:
+    return OLDEST_PROTOCOL <= version <= PROTOCOL
 
 
 def protocol_mismatch(agent: int, coordinator: int) -> str:

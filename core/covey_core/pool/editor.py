@@ -1,60 +1,68 @@
-"""Making and changing a pool so that a crash or an error leaves it as it was.
+"""Adding members and samples to a pool. `transactions.py` commits the result."""
 
-New files get new names, since a name is a hash; replacing the manifest is the one commit.
-"""
-
+import dataclasses
 import hashlib
-import secrets
-import shutil
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Collection
 from pathlib import Path
+from typing import Any, Protocol
 
 import msgspec
 import numpy as np
-from filelock import FileLock, Timeout
 from msgspec.structs import replace
 
-from covey_core.arrays import Array, npz_bytes
-from covey_core.errors import BadInput, Conflict
-from covey_core.files import replace_durably, write_atomically
-from covey_core.inputs.picture.decoding import compact
+from covey_core.arrays import FEATURES, MAIN, Array, Outputs, npz_bytes
+from covey_core.errors import BadInput, Conflict, NotFound
+from covey_core.files import write_atomically
+from covey_core.inputs.kinds import INPUT_KINDS, kind_of
+from covey_core.inputs.specs import InputSpec
 from covey_core.names import check_name
-from covey_core.pool import MANIFEST, Pool
 from covey_core.pool.manifest import (
     POOL_FORMAT,
-    Classes,
-    InputSpec,
+    Backbone,
+    Extra,
     Manifest,
     Member,
     SampleSet,
-    TableSpec,
-    Task,
+    Suggestion,
     data_file,
     member_file,
 )
-from covey_core.pool.samples import Samples
-from covey_core.pool.scoring import Progress, batch_for, cost_ms, score
+from covey_core.pool.reading import Pool, stored_name
+from covey_core.pool.samples import Samples, feature_rows, joined
+from covey_core.pool.scoring import Progress, batch_for, cost_ms, score_all
 from covey_core.runner import Runner
 
 FLOAT_TOLERANCE = 1e-3
 _PROBE_SAMPLES = 2
 
 
+class Rules(Protocol):
+    """What an editor needs of a task kind."""
+
+    def record(self) -> dict[str, Any]: ...
+
+    def check_outputs(self, member: str, outputs: Outputs) -> None: ...
+
+
 class PoolEditor:
     """Adds files to a folder and builds the manifest that names them. It commits nothing."""
 
     def __init__(
-        self, folder: Path, manifest: Manifest, read_samples: Callable[[], Samples] | None = None
+        self,
+        folder: Path,
+        manifest: Manifest,
+        task: Rules,
+        read_samples: Callable[[], Samples] | None = None,
     ) -> None:
         self.folder = folder
-        self.manifest = manifest
+        self.manifest = replace(manifest, format=POOL_FORMAT)
+        self._task = task
         self._read_samples = read_samples
         self._samples: Samples | None = None
 
     @classmethod
-    def of(cls, pool: Pool) -> "PoolEditor":
-        return cls(pool.folder, pool.manifest, pool.samples if pool.is_scored else None)
+    def of(cls, pool: Pool, task: Rules) -> "PoolEditor":
+        return cls(pool.folder, pool.manifest, task, pool.samples if pool.is_scored else None)
 
     @property
     def samples(self) -> Samples | None:
@@ -71,8 +79,15 @@ class PoolEditor:
         origin: str = "",
         tolerance: float = FLOAT_TOLERANCE,
         progress: Progress | None = None,
+        backbone: bytes | Path | None = None,
+        scores: Outputs | None = None,
+        training_features: Array | None = None,
     ) -> Member:
-        """Add a self-contained ONNX file, scored on the pool's samples if there are any."""
+        """Add an ONNX file, scored on the pool's samples if there are any.
+
+        A head comes with its `backbone`. If it was fitted on the samples, it brings `scores`:
+        every one of its outputs, out of fold.
+        """
         check_name(name, "member")
         sha256 = hashlib.sha256(model).hexdigest()
         for other in self.manifest.members:
@@ -80,144 +95,140 @@ class PoolEditor:
                 raise Conflict(f"The pool already has a member named {name}. Use another name.")
             if other.sha256 == sha256:
                 raise Conflict(f"{name} is the same file as {other.name}, which is in the pool.")
-        runner = Runner(model, threads=1)
-        probe = self._probe_input(spec)
-        expected = self._checked(name, runner.run(probe), len(probe))
+        runner = Runner(model, threads=1, backbone=backbone)
+        if self.samples is None:
+            probe = kind_of(spec).blank(_PROBE_SAMPLES, spec)
+        else:
+            probe = batch_for(self.samples.inputs[:_PROBE_SAMPLES], spec)
+        expected = self._checked(name, runner.outputs(probe), len(probe))
+        cost, one_at_a_time = cost_ms(runner, probe), runner.one_at_a_time
+        del runner
+        if scores is None and self.samples is not None:
+            inputs = self.samples.inputs
+            scores = score_all(Runner(model, backbone=backbone), spec, inputs, progress)
         member = Member(
             name=name,
-            sha256=sha256,
+            sha256=self._put(member_file, model),
             size=len(model),
             input=spec,
-            probe=self._put({"input": probe, "output": expected}),
+            probe=self._put_arrays({"input": probe, "output": expected[MAIN]}),
             tolerance=tolerance,
-            cost_ms=cost_ms(runner, probe),
-            scores=self._score(name, Runner(model), spec, progress),
+            cost_ms=cost,
+            scores=None if scores is None else self._put_scores(name, scores),
             origin=origin,
+            backbone=None if backbone is None else self._put_backbone(backbone),
+            extras=tuple(Extra(k, v.shape[1:]) for k, v in expected.items() if k != MAIN),
+            one_at_a_time=one_at_a_time,
+            training_features=None
+            if training_features is None
+            else self._put_arrays({FEATURES: _narrowed(training_features)}),
         )
-        self._write(member_file(sha256), model)
         self.manifest = replace(self.manifest, members=(*self.manifest.members, member))
         return member
 
+    def remove_members(self, names: Collection[str]) -> None:
+        held = [member.name for member in self.manifest.members]
+        if unknown := [name for name in names if name not in held]:
+            raise NotFound(f"The pool has no member {unknown[0]!r}. `covey pool show` lists them.")
+        members = tuple(m for m in self.manifest.members if m.name not in names)
+        self.manifest = replace(self.manifest, members=members)
+
     def set_samples(self, samples: Samples, progress: Progress | None = None) -> None:
         """Replace the samples, and score every member on the new ones."""
-        if isinstance(samples.inputs, np.ndarray):
-            stored = {"inputs": samples.inputs}
-        else:
-            encoded = [compact(picture) for picture in samples.inputs]
-            samples = Samples(encoded, samples.labels, samples.calibration)
-            stored = {
-                "inputs": np.frombuffer(b"".join(encoded), np.uint8),
-                "offsets": np.cumsum([0, *map(len, encoded)]),
-            }
-        self._samples = samples
-        pool = Pool(self.folder, self.manifest_json()) if self.manifest.members else None
+        record, self._samples = self._put_samples(samples)
         members = []
-        for member in pool.members if pool else ():
-            assert pool is not None
-            runner = Runner(pool.checked(member_file(member.sha256)))
-            scores = self._score(member.name, runner, member.input, progress)
-            members.append(replace(member, scores=scores))
-        labels = self._put({"labels": samples.labels, "calibration": samples.calibration})
-        record = SampleSet(len(samples.labels), self._put(stored), labels)
+        if self.manifest.members:
+            pool = Pool(self.folder, self.manifest_json())
+            for member in pool.members:
+                scores = score_all(
+                    pool.runner(member), member.input, self._samples.inputs, progress
+                )
+                members.append(replace(member, scores=self._put_scores(member.name, scores)))
+                del scores
         self.manifest = replace(self.manifest, members=tuple(members), samples=record)
+
+    def join_samples(self, more: Samples, progress: Progress | None = None) -> None:
+        """Add to the samples, scoring only the new ones: out-of-fold scores stay as they are."""
+        pool = Pool(self.folder, self.manifest_json())
+        record, self._samples = self._put_samples(joined(pool.samples(), more, pool.input))
+        count = record.count - len(more.labels)
+        members = []
+        for member in pool.members:
+            inputs = self._samples.inputs[count:]
+            new = score_all(pool.runner(member), member.input, inputs, progress)
+            scores = {k: np.concatenate([v, new[k]]) for k, v in pool.scores(member).items()}
+            rows = None
+            if kept := pool.features(member):
+                scores[FEATURES] = np.concatenate([kept.values, new[FEATURES]])
+                rows = np.concatenate([kept.rows, np.arange(count, record.count)])
+            members.append(replace(member, scores=self._put_scores(member.name, scores, rows)))
+        self.manifest = replace(self.manifest, members=tuple(members), samples=record)
+
+    def set_training(self, samples: Samples) -> None:
+        """Keep what the heads were fitted on. Files are shared if these are the samples too."""
+        self.manifest = replace(self.manifest, training=self._put_samples(samples)[0])
+
+    def suggest(self, suggestion: Suggestion | None) -> None:
+        self.manifest = replace(self.manifest, suggested=suggestion)
 
     def manifest_json(self) -> bytes:
         return msgspec.json.format(msgspec.json.encode(self.manifest)) + b"\n"
 
-    def _probe_input(self, spec: InputSpec) -> Array:
-        if self.samples is not None:
-            return batch_for(self.samples.inputs[:_PROBE_SAMPLES], spec)
-        shape = (_PROBE_SAMPLES, *spec.shape)
-        if isinstance(spec, TableSpec):
-            return np.zeros(shape, np.float32)
-        return np.random.default_rng(0).integers(0, 256, shape, dtype=np.uint8)
+    def _put_samples(self, samples: Samples) -> tuple[SampleSet, Samples]:
+        if isinstance(samples.inputs, np.ndarray):
+            stored = {"inputs": samples.inputs}
+        else:
+            encoded = list(map(INPUT_KINDS[samples.kind].compact, samples.inputs))
+            samples = dataclasses.replace(samples, inputs=encoded)
+            stored = {
+                "inputs": np.frombuffer(b"".join(encoded), np.uint8),
+                "offsets": np.cumsum([0, *map(len, encoded)]),
+            }
+        names = ("labels", "calibration", "groups", "folds")
+        labels = {n: getattr(samples, n) for n in names if getattr(samples, n) is not None}
+        record = SampleSet(len(samples.labels), self._put_arrays(stored), self._put_arrays(labels))
+        return record, samples
 
-    def _score(
-        self, name: str, runner: Runner, spec: InputSpec, progress: Progress | None
-    ) -> str | None:
-        if self.samples is None:
-            return None
-        outputs = score(runner, spec, self.samples.inputs, progress)
-        return self._put({"outputs": self._checked(name, outputs, len(self.samples.labels))})
+    def _put_scores(self, name: str, outputs: Outputs, rows: Array | None = None) -> str:
+        """`rows` names the samples that the features are of, if not of all."""
+        assert self.samples is not None
+        whole = {k: v for k, v in outputs.items() if k != FEATURES or rows is None}
+        self._checked(name, whole, len(self.samples.labels))
+        arrays = {stored_name(key): values for key, values in outputs.items()}
+        if FEATURES in outputs:
+            kept = feature_rows(len(outputs[FEATURES])) if rows is None else slice(None)
+            arrays[stored_name(FEATURES)] = _narrowed(outputs[FEATURES][kept])
+            arrays["feature_rows"] = np.asarray(kept if rows is None else rows)
+        return self._put_arrays(arrays)
 
-    def _checked(self, name: str, outputs: Array, count: int) -> Array:
-        task = self.manifest.task
-        if outputs.shape != (count, task.outputs) or outputs.dtype != np.float32:
-            raise BadInput(
-                f"{name} gives {outputs.dtype} of shape {outputs.shape} for {count} inputs; "
-                f"the pool needs float32 of shape {(count, task.outputs)}.",
-                "bad_model",
-            )
-        if not np.isfinite(outputs).all():
-            raise BadInput(f"{name} gives NaN or infinite outputs.", "bad_model")
-        if isinstance(task, Classes) and (
-            outputs.min() < 0 or np.abs(outputs.sum(axis=1) - 1).max() > 1e-2
-        ):
-            raise BadInput(f"The outputs of {name} are not probabilities.", "bad_model")
+    def _checked(self, name: str, outputs: Outputs, count: int) -> Outputs:
+        for values in outputs.values():
+            if values.shape[:1] != (count,) or values.dtype != np.float32:
+                raise BadInput(
+                    f"{name} gives {values.dtype} of shape {values.shape} for {count} inputs; "
+                    "the pool needs float32, with a row for each input.",
+                    "bad_model",
+                )
+            if not np.isfinite([values.min(), values.max()]).all():
+                raise BadInput(f"{name} gives NaN or infinite outputs.", "bad_model")
+        self._task.check_outputs(name, outputs)
         return outputs
 
-    def _put(self, arrays: dict[str, Array]) -> str:
-        data = npz_bytes(arrays)
+    def _put_backbone(self, backbone: bytes | Path) -> Backbone:
+        data = backbone if isinstance(backbone, bytes) else backbone.read_bytes()
+        return Backbone(self._put(member_file, data), len(data))
+
+    def _put_arrays(self, arrays: dict[str, Array]) -> str:
+        return self._put(data_file, npz_bytes(arrays))
+
+    def _put(self, named: Callable[[str], str], data: bytes) -> str:
         sha256 = hashlib.sha256(data).hexdigest()
-        self._write(data_file(sha256), data)
+        path = self.folder / named(sha256)
+        path.parent.mkdir(exist_ok=True)
+        write_atomically(path, data)
         return sha256
 
-    def _write(self, name: str, data: bytes) -> None:
-        (self.folder / name).parent.mkdir(exist_ok=True)
-        write_atomically(self.folder / name, data)
 
-
-def require_free(folder: Path) -> None:
-    """Refuse to make a pool where it would replace anything."""
-    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
-        what = "already holds a pool" if (folder / MANIFEST).exists() else "is not an empty folder"
-        raise Conflict(f"{folder} {what}. Choose another folder, or remove this one first.")
-
-
-@contextmanager
-def new_pool(folder: Path, task: Task) -> Iterator[PoolEditor]:
-    """Build a pool beside `folder`, and move it into place if the block ends without an error."""
-    require_free(folder)
-    folder = folder.resolve()
-    staging = folder.with_name(f".{folder.name}.{secrets.token_hex(4)}.tmp")
-    staging.mkdir(parents=True)
-    try:
-        editor = PoolEditor(staging, Manifest(POOL_FORMAT, task, ()))
-        yield editor
-        _commit(editor)
-        if folder.exists():
-            folder.rmdir()
-        replace_durably(staging, folder)
-    finally:
-        shutil.rmtree(staging, ignore_errors=True)
-
-
-@contextmanager
-def edit_pool(folder: Path) -> Iterator[PoolEditor]:
-    """Change a pool, one editor at a time; the change counts if the block ends without an error."""
-    Pool.open(folder)
-    lock = FileLock(folder.resolve().with_name(f".{folder.resolve().name}.lock"), timeout=0)
-    try:
-        lock.acquire()
-    except Timeout as error:
-        raise Conflict(f"Another command is changing {folder}. Wait for it to end.") from error
-    try:
-        editor = PoolEditor.of(Pool.open(folder))
-        yield editor
-        _commit(editor)
-    finally:
-        remove_unlisted(folder, Pool.open(folder).manifest.files())
-        lock.release()
-
-
-def remove_unlisted(folder: Path, keep: set[str]) -> None:
-    """Delete the hash-named files that no manifest in use names."""
-    for pattern in (member_file("?" * 64), data_file("?" * 64)):
-        for path in folder.glob(pattern):
-            if path.relative_to(folder).as_posix() not in keep:
-                path.unlink()
-
-
-def _commit(editor: PoolEditor) -> None:
-    pool = Pool(editor.folder, editor.manifest_json())
-    write_atomically(editor.folder / MANIFEST, pool.manifest_json)
+def _narrowed(features: Array) -> Array:
+    """Half precision, where the values fit it."""
+    return features.astype(np.float16 if 1e-2 < np.abs(features).max() < 6e4 else np.float32)

@@ -1,82 +1,37 @@
-"""The records in a pool's `pool.json`. Any change here is a change of the stored format."""
+"""The records in a pool's `pool.json`. Any change here is a change of the stored format.
 
-from typing import Annotated, Literal, TypeAlias
+Every field that format 2 added has a default, with which these records read format 1 too.
+"""
+
+from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
 
-POOL_FORMAT = 1
+from covey_core.inputs.specs import InputSpec
+
+POOL_FORMAT = 2
 
 Sha256 = Annotated[str, Meta(pattern=r"^[0-9a-f]{64}\Z")]
-Side = Annotated[int, Meta(ge=1, le=2048)]
 
 
-class PictureSpec(Struct, frozen=True, tag="picture", tag_field="kind"):
-    """How a picture becomes a member's input: uint8, height × width × channels, grey or RGB."""
+class Backbone(Struct, frozen=True):
+    """An ONNX file whose output is a head's input. Members, and pools, may share one."""
 
-    height: Side
-    width: Side
-    channels: Literal[1, 3] = 3
-    resize: Literal["stretch", "crop", "pad"] = "stretch"
-    crop_fraction: Annotated[float, Meta(ge=0.1, le=1)] = 1.0
-    interpolation: Literal["nearest", "bilinear", "bicubic"] = "bilinear"
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return (self.height, self.width, self.channels)
+    sha256: Sha256
+    size: int
 
 
-class Column(Struct, frozen=True):
-    """A numeric column, or with `categories` a text column sent as the category's index."""
+class Extra(Struct, frozen=True):
+    """An output after a member's first, with its shape for one input."""
 
     name: str
-    categories: tuple[str, ...] | None = None
-
-
-class TableSpec(Struct, frozen=True, tag="table", tag_field="kind"):
-    """How a row becomes a member's input: float32, one value a column."""
-
-    columns: tuple[Column, ...]
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return (len(self.columns),)
-
-
-InputSpec: TypeAlias = PictureSpec | TableSpec
-
-
-class Classes(Struct, frozen=True, tag="classes", tag_field="kind"):
-    """Members give one probability a class. `target` is a table's label column."""
-
-    names: tuple[str, ...]
-    target: str | None = None
-
-    @property
-    def outputs(self) -> int:
-        return len(self.names)
-
-
-class Interval(Struct, frozen=True, tag="interval", tag_field="kind"):
-    """Members give a lower and an upper bound, in the units of the target column.
-
-    `scale` is the target's standard deviation, and `coverage` the share aimed for in training.
-    """
-
-    target: str
-    scale: Annotated[float, Meta(gt=0)]
-    coverage: Annotated[float, Meta(gt=0, lt=1)] = 0.95
-
-    @property
-    def outputs(self) -> int:
-        return 2
-
-
-Task: TypeAlias = Classes | Interval
+    shape: tuple[int, ...]
 
 
 class Member(Struct, frozen=True):
-    """One ONNX file. `probe` and `scores` are the hashes of `.npz` files in the pool.
+    """One ONNX file, alone or as the head of a backbone. Its hash is the member's identity.
 
+    `probe`, `scores` and `training_features` are the hashes of `.npz` files in the pool.
     `tolerance` bounds how far a CPU's output on the probe may lie from the stored one, and
     `cost_ms` is the time for one input on one core of the machine that added the member.
     """
@@ -90,28 +45,59 @@ class Member(Struct, frozen=True):
     cost_ms: float
     scores: Sha256 | None = None
     origin: str = ""
+    backbone: Backbone | None = None
+    extras: tuple[Extra, ...] = ()
+    one_at_a_time: bool = False  # its outputs would depend on the rest of a batch
+    training_features: Sha256 | None = None
+
+    @property
+    def models(self) -> dict[str, int]:
+        """The hash and size of each file that a device needs."""
+        backbone = {self.backbone.sha256: self.backbone.size} if self.backbone else {}
+        return {**backbone, self.sha256: self.size}
+
+    @property
+    def whole_size(self) -> int:
+        return sum(self.models.values())
+
+    def files(self) -> set[str]:
+        data = filter(None, (self.probe, self.scores, self.training_features))
+        return {*map(member_file, self.models), *map(data_file, data)}
 
 
 class SampleSet(Struct, frozen=True):
-    """The labelled samples that every member is scored on, as hashes of `.npz` files."""
+    """Labelled samples, as hashes of `.npz` files."""
 
     count: int
     inputs: Sha256
     labels: Sha256
 
 
+class Suggestion(Struct, frozen=True):
+    """How the pool's maker would choose its members, unless the user says otherwise."""
+
+    method: str
+    k: Annotated[int, Meta(ge=1)] | Literal["auto"]
+
+
 class Manifest(Struct, frozen=True):
+    """`task` is a task kind's own record, tagged by its `kind`; the core never reads it.
+
+    Every member is scored on `samples`. `training` is what the heads were fitted on.
+    """
+
     format: int
-    task: Task
+    task: dict[str, Any]
     members: tuple[Member, ...]
     samples: SampleSet | None = None
+    training: SampleSet | None = None
+    suggested: Suggestion | None = None
 
     def files(self) -> set[str]:
         """Every file that the pool needs, relative to its folder."""
-        data = {m.probe for m in self.members} | {m.scores for m in self.members if m.scores}
-        if self.samples:
-            data |= {self.samples.inputs, self.samples.labels}
-        return {member_file(m.sha256) for m in self.members} | {data_file(d) for d in data}
+        sets = filter(None, (self.samples, self.training))
+        data = {data_file(name) for each in sets for name in (each.inputs, each.labels)}
+        return data.union(*(member.files() for member in self.members))
 
 
 def member_file(sha256: str) -> str:

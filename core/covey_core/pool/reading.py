@@ -1,29 +1,67 @@
 """Reading a pool: a manifest, and the files that it names by their hashes."""
 
 import hashlib
-from dataclasses import dataclass
+import statistics
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import pairwise
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from covey_core.arrays import Array, read_npz
+from covey_core.arrays import FEATURES, MAIN, Array, Outputs, read_npz
 from covey_core.errors import BrokenPool
 from covey_core.files import sha256_file
-from covey_core.pool.manifest import POOL_FORMAT, Manifest, Member, Task, data_file, member_file
+from covey_core.inputs.specs import InputSpec
+from covey_core.pool.manifest import (
+    POOL_FORMAT,
+    Manifest,
+    Member,
+    SampleSet,
+    data_file,
+    member_file,
+)
 from covey_core.pool.samples import Samples
 from covey_core.stored import parse_record
+
+if TYPE_CHECKING:
+    from covey_core.runner import Runner
 
 MANIFEST = "pool.json"
 
 
 @dataclass(frozen=True)
 class Scored:
-    """Every member's outputs (M×N×outputs, float32) on N samples, and their labels or targets."""
+    """M members' first outputs (M×N×…, float32) on N samples, and those samples' labels.
+
+    `extras` holds, in the same way, the further outputs that every member gives, but features.
+    """
 
     outputs: Array
     labels: Array
+    extras: Mapping[str, Array] = field(default_factory=dict)
+    costs_ms: Sequence[float] | None = None
+
+    def of(self, members: Sequence[int]) -> "Scored":
+        rows = list(members)
+        if rows == list(range(len(self.outputs))):
+            return self
+        extras = {name: values[rows] for name, values in self.extras.items()}
+        costs = self.costs_ms and [self.costs_ms[row] for row in rows]
+        return Scored(self.outputs[rows], self.labels, extras, costs)
+
+
+@dataclass(frozen=True)
+class Features:
+    """A member's features on the samples `rows`, those samples' groups of near duplicates, and
+    the features of any other inputs that the member was fitted on."""
+
+    values: Array
+    rows: Array
+    groups: Array
+    others: Array
 
 
 class Pool:
@@ -45,8 +83,14 @@ class Pool:
         return cls(folder, (folder / MANIFEST).read_bytes())
 
     @property
-    def task(self) -> Task:
+    def task(self) -> dict[str, Any]:
+        """The record that `covey_tasks.task_of` reads."""
         return self.manifest.task
+
+    @property
+    def input(self) -> InputSpec:
+        """The first member's. The others' are of the same kind."""
+        return self.members[0].input
 
     @property
     def members(self) -> tuple[Member, ...]:
@@ -56,12 +100,39 @@ class Pool:
     def names(self) -> list[str]:
         return [member.name for member in self.members]
 
+    @cached_property
+    def costs_ms(self) -> list[float]:
+        """Members of one size and input are one network, so their times differ by noise."""
+        return [
+            statistics.median(
+                other.cost_ms
+                for other in self.members
+                if other.input == member.input
+                and abs(other.whole_size - member.whole_size) <= member.whole_size / 100
+            )
+            for member in self.members
+        ]
+
     @property
     def is_scored(self) -> bool:
         return self.manifest.samples is not None
 
+    @property
+    def is_out_of_fold(self) -> bool:
+        return self.is_scored and "folds" in self._labels
+
+    @property
+    def selection_count(self) -> int:
+        return len(self._calibrating) - (0 if self.is_out_of_fold else int(self._calibrating.sum()))
+
     def model_path(self, member: Member) -> Path:
         return self.folder / member_file(member.sha256)
+
+    def runner(self, member: Member, threads: int = 0) -> "Runner":
+        from covey_core.runner import Runner  # the client reads records, and has no onnxruntime
+
+        backbone = self.checked(member_file(member.backbone.sha256)) if member.backbone else None
+        return Runner(self.checked(member_file(member.sha256)), threads, backbone=backbone)
 
     def verify(self) -> None:
         """Hash every file."""
@@ -73,7 +144,7 @@ class Pool:
         path = self.folder / name
         if path.is_file() and sha256_file(path) == path.stem:
             return path
-        owners = [m.name for m in self.members if path.stem in (m.sha256, m.scores, m.probe)]
+        owners = [m.name for m in self.members if name in m.files()]
         raise BrokenPool(
             f"{path}, a file of {f'member {owners[0]}' if owners else 'the samples'}, is "
             f"{'damaged: its hash has changed' if path.exists() else 'missing'}. "
@@ -81,55 +152,108 @@ class Pool:
         )
 
     def probe(self, member: Member) -> tuple[Array, Array]:
-        """A known batch for the member, and what it gave on it."""
+        """A known batch for the member, and its first output on it."""
         arrays = self._data(member.probe, ("input", "output"))
         return arrays["input"], arrays["output"]
 
     def samples(self) -> Samples:
-        labels, calibration = self._labels
-        assert self.manifest.samples is not None
-        arrays = self._data(self.manifest.samples.inputs, ("inputs",), ("offsets",))
-        if "offsets" not in arrays:
-            return Samples(arrays["inputs"], labels, calibration)
-        encoded = [arrays["inputs"][a:b].tobytes() for a, b in pairwise(arrays["offsets"])]
-        return Samples(encoded, labels, calibration)
+        return self._samples(self._scored_on)
+
+    def training(self) -> Samples | None:
+        """What the heads were fitted on, if the pool keeps it."""
+        return self._samples(self.manifest.training) if self.manifest.training else None
+
+    def training_features(self, member: Member) -> Array | None:
+        """Float32, a row for each sample of `training`."""
+        if member.training_features is None:
+            return None
+        return self._data(member.training_features, (FEATURES,))[FEATURES].astype(np.float32)
+
+    def features(self, member: Member) -> Features | None:
+        """None for an unscored pool, or a member that gives none."""
+        if member.scores is None or all(extra.name != FEATURES for extra in member.extras):
+            return None
+        trained, training = self.training_features(member), self.manifest.training
+        if trained is not None and training and training.inputs == self._scored_on.inputs:
+            values, rows, others = trained, np.arange(len(trained)), trained[:0]
+        else:
+            arrays = self._data(member.scores, (stored_name(FEATURES), "feature_rows"))
+            values, rows = arrays[stored_name(FEATURES)].astype(np.float32), arrays["feature_rows"]
+            others = values[:0] if trained is None else trained
+        groups = self._labels["groups"][rows] if "groups" in self._labels else rows
+        return Features(values, rows, groups, others)
+
+    def scores(self, member: Member) -> Outputs:
+        """The member's outputs on every sample, but for its features."""
+        assert member.scores is not None
+        names = [MAIN, *(extra.name for extra in member.extras if extra.name != FEATURES)]
+        arrays = self._data(member.scores, tuple(map(stored_name, names)))
+        return {name: arrays[stored_name(name)] for name in names}
 
     @cached_property
     def selection(self) -> Scored:
-        """The split that chooses members and fits thresholds."""
-        return self._split(~self._labels[1])
+        """What chooses members and fits thresholds: every sample if scores are out of fold."""
+        return self.both_splits() if self.is_out_of_fold else self._split(~self._calibrating)
 
     @cached_property
     def calibration(self) -> Scored:
-        """The split kept for conformal quantiles. Nothing that is served may be chosen on it."""
-        return self._split(self._labels[1])
+        """The split for conformal quantiles."""
+        return self._split(self._calibrating)
 
     def both_splits(self) -> Scored:
         """All samples in stored order, for studies that make their own splits."""
-        return self._split(np.ones_like(self._labels[1]))
+        return self._split(np.ones_like(self._calibrating))
 
     def _split(self, mask: Array) -> Scored:
-        outputs = np.empty((len(self.members), int(mask.sum()), self.task.outputs), np.float32)
-        for row, member in zip(outputs, self.members, strict=True):
-            assert member.scores is not None
-            row[:] = self._data(member.scores, ("outputs",))["outputs"][mask]
-        return Scored(outputs, self._labels[0][mask])
+        stacked: Outputs = {}
+        shared = set.intersection(*({MAIN, *(e.name for e in m.extras)} for m in self.members))
+        for index, member in enumerate(self.members):
+            for name, values in self.scores(member).items():
+                if name in shared:
+                    shape = (len(self.members), int(mask.sum()), *values.shape[1:])
+                    if name not in stacked:
+                        stacked[name] = np.empty(shape, np.float32)
+                    np.take(values, np.flatnonzero(mask), 0, stacked[name][index], "clip")
+        return Scored(stacked.pop(MAIN), self._labels["labels"][mask], stacked, self.costs_ms)
 
-    @cached_property
-    def _labels(self) -> tuple[Array, Array]:
+    @property
+    def _scored_on(self) -> SampleSet:
         if self.manifest.samples is None:
             raise BrokenPool(
                 f"The pool {self.folder} has no scores yet. "
                 "Run `covey pool score POOL DATA` on labelled data.",
                 "not_scored",
             )
-        arrays = self._data(self.manifest.samples.labels, ("labels", "calibration"))
-        return arrays["labels"], arrays["calibration"]
+        return self.manifest.samples
+
+    @property
+    def _calibrating(self) -> Array:
+        return self._labels["calibration"]
+
+    @cached_property
+    def _labels(self) -> dict[str, Array]:
+        return self._labels_of(self._scored_on)
+
+    def _labels_of(self, samples: SampleSet) -> dict[str, Array]:
+        return self._data(samples.labels, ("labels", "calibration"), ("groups", "folds"))
+
+    def _samples(self, samples: SampleSet) -> Samples:
+        arrays = self._data(samples.inputs, ("inputs",), ("offsets",))
+        inputs: Any = arrays["inputs"]
+        if "offsets" in arrays:
+            inputs = [inputs[a:b].tobytes() for a, b in pairwise(arrays["offsets"])]
+        kind = str(self.input.__struct_config__.tag)
+        return Samples(inputs, **self._labels_of(samples), kind=kind)
 
     def _data(
         self, sha256: str, required: tuple[str, ...], optional: tuple[str, ...] = ()
     ) -> dict[str, Array]:
         return read_npz(self.checked(data_file(sha256)), required, optional)
+
+
+def stored_name(output: str) -> str:
+    """The array that holds this output in a member's scores."""
+    return "outputs" if output == MAIN else f"extra.{output}"
 
 
 def _parse(text: bytes, path: Path) -> Manifest:
@@ -139,8 +263,10 @@ def _parse(text: bytes, path: Path) -> Manifest:
     if not (
         0 < len(members) == len({m.name for m in members}) == len({m.sha256 for m in members})
         and all((m.scores is None) == (manifest.samples is None) for m in members)
+        and len({type(m.input) for m in members}) == 1
     ):
         raise BrokenPool(
-            f"{path} is damaged: it must list distinct members, either all scored or none."
+            f"{path} is damaged: it must list distinct members for one kind of input, either all "
+            "scored or none."
         )
     return manifest

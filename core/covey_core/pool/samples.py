@@ -2,30 +2,50 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import Any
 
 import numpy as np
 
 from covey_core.arrays import Array
-
-Inputs: TypeAlias = Array | Sequence[bytes]
-"""Pixels (uint8, N×H×W or N×H×W×3), table rows (float32, N×columns) or encoded pictures."""
+from covey_core.datasets.labelled import Inputs
+from covey_core.inputs.kinds import kind_of
+from covey_core.inputs.specs import InputSpec
 
 CALIBRATION_SHARE = 1 / 3
+_ENOUGH_FOR_95 = 19
+_MOST_WITH_FEATURES = 1000
 
 
 @dataclass(frozen=True)
 class Samples:
-    """`labels` holds class indices or numeric targets; `calibration` marks that split."""
+    """`labels` has one entry a sample, of any shape: the task says what it means.
+
+    `calibration` marks that split. Near duplicates share a number in `groups`. With `folds`, the
+    heads were fitted on these very samples, and their scores come from heads that were fitted
+    without the sample's fold. `kind` tags the input kind of encoded inputs.
+    """
 
     inputs: Inputs
     labels: Array
     calibration: Array
+    groups: Array | None = None
+    folds: Array | None = None
+    kind: str = "picture"
 
     @classmethod
-    def split(cls, inputs: Inputs, labels: Array, seed: int = 0) -> "Samples":
-        """Split classification samples into selection and calibration, class by class."""
-        return cls(inputs, labels, stratified_mask(labels, CALIBRATION_SHARE, seed))
+    def split(
+        cls, inputs: Inputs, labels: Array, seed: int = 0, kind: str = "picture"
+    ) -> "Samples":
+        """A plain random third calibrates. A split by class would keep the rare classes out of
+        it, and the guarantee needs samples that are like new inputs."""
+        count = len(labels)
+        size = max(round(count * CALIBRATION_SHARE), min(_ENOUGH_FOR_95, count // 2))
+        return cls(inputs, labels, np.random.default_rng(seed).permutation(count) < size, kind=kind)
+
+
+def feature_rows(count: int) -> Array:
+    """The samples whose features are stored: all of them, or a fixed random thousand."""
+    return np.sort(np.random.default_rng(0).permutation(count)[:_MOST_WITH_FEATURES])
 
 
 def stratified_mask(labels: Array, share: float, seed: int, at_least: int = 0) -> Array:
@@ -42,3 +62,22 @@ def take(inputs: Inputs, rows: Sequence[int] | Array) -> Inputs:
     if isinstance(inputs, np.ndarray):
         return inputs[np.asarray(rows, dtype=np.intp)]
     return [inputs[int(row)] for row in rows]
+
+
+def joined(old: Samples, more: Samples, spec: InputSpec) -> Samples:
+    """The new samples choose members but do not calibrate: nothing says that they are random."""
+    added = len(more.labels)
+    inputs: Any
+    arrays = isinstance(old.inputs, np.ndarray) and isinstance(more.inputs, np.ndarray)
+    if arrays and np.shape(old.inputs)[1:] == np.shape(more.inputs)[1:]:
+        inputs = np.concatenate([np.asarray(old.inputs), np.asarray(more.inputs)])
+    else:
+        inputs = [kind_of(spec).as_sent(item, spec) for item in (*old.inputs, *more.inputs)]
+    groups = folds = None
+    if old.groups is not None:
+        groups = np.concatenate([old.groups, old.groups.max() + 1 + np.arange(added)])
+    if old.folds is not None:
+        folds = np.concatenate([old.folds, np.full(added, -1)])
+    calibration = np.concatenate([old.calibration, np.zeros(added, bool)])
+    labels = np.concatenate([old.labels, more.labels])
+    return Samples(inputs, labels, calibration, groups, folds, old.kind)

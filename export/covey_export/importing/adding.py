@@ -11,17 +11,20 @@ import onnx
 from onnx import TensorProto
 
 from covey_core.errors import BadInput, CoveyError
+from covey_core.inputs.specs import TableSpec
 from covey_core.names import LONGEST_NAME, check_name, printable
 from covey_core.pool import MANIFEST
-from covey_core.pool.editor import FLOAT_TOLERANCE, PoolEditor, edit_pool, new_pool
-from covey_core.pool.manifest import Classes, Member, TableSpec
+from covey_core.pool.editor import FLOAT_TOLERANCE, PoolEditor
+from covey_core.pool.manifest import Member
 from covey_core.pool.scoring import Progress
+from covey_core.pool.transactions import edit_pool, new_pool
 from covey_export.importing.class_lists import classes_in_metadata, output_order
 from covey_export.importing.diagnosis import IMPORTED
 from covey_export.importing.feeds import Feed
 from covey_export.importing.foreign import examine
 from covey_export.importing.wrapping import Contract, wrap
 from covey_export.onnx.graphs import OPSET, load_onnx, metadata_of, opset_of
+from covey_tasks import Classes, task_of
 
 _TORCH_FILE = (b"PK\x03\x04", b"\x80")  # a zip archive, or the older bare pickle
 _STATE_DICT_SIZE = (224, 224)
@@ -50,7 +53,11 @@ def add_models(
     """Wrap and add each model, creating the pool if there is none."""
     added = []
     with ExitStack() as stack:
-        editor = stack.enter_context(edit_pool(folder)) if (folder / MANIFEST).exists() else None
+        editor = (
+            stack.enter_context(edit_pool(folder, task_of))
+            if (folder / MANIFEST).exists()
+            else None
+        )
         for path, name in zip(paths, _member_names(paths, request.name), strict=True):
             with _naming(path):
                 model = _load(path, request.size)
@@ -136,7 +143,7 @@ def _tolerance(model: onnx.ModelProto) -> float:
 def _classes_of(editor: PoolEditor | None) -> Sequence[str] | None:
     if editor is None:
         return None
-    task, members = editor.manifest.task, editor.manifest.members
+    task, members = task_of(editor.manifest.task), editor.manifest.members
     if not isinstance(task, Classes) or any(isinstance(m.input, TableSpec) for m in members):
         raise BadInput("The pool is for tables, and only picture classifiers can be added.")
     return task.names

@@ -8,12 +8,15 @@ import msgspec
 import numpy as np
 
 from covey_core.arrays import Array
+from covey_core.datasets.labelled import Inputs
+from covey_core.inputs.specs import PictureSpec
 from covey_core.pool import Pool
-from covey_core.pool.manifest import Classes, Member, PictureSpec
-from covey_core.pool.samples import Inputs, take
+from covey_core.pool.manifest import Member
+from covey_core.pool.samples import take
 from covey_core.pool.scoring import batch_for
 from covey_core.runner import CPU, onnxruntime  # type: ignore[attr-defined]
 from covey_export.importing.feeds import METADATA_KEY, PRESETS, Feed, Wrapping
+from covey_tasks import Classes, task_of
 
 IMPORTED = "covey pool add"
 _FAR_BETTER = 0.05
@@ -27,7 +30,8 @@ Remedy = tuple[float, str]
 
 def diagnose(pool: Pool, members: Sequence[Member]) -> list[str]:
     """Warnings about those of a scored pool's members that something else scores far better."""
-    if not isinstance(pool.task, Classes):
+    task = task_of(pool.task)
+    if not isinstance(task, Classes):
         return []
     scored = pool.both_splits()
     rows = np.random.default_rng(0).permutation(len(scored.labels))[:_MOST_PICTURES]
@@ -44,7 +48,7 @@ def diagnose(pool: Pool, members: Sequence[Member]) -> list[str]:
         if member in imported:
             path, labels = pool.model_path(member), scored.labels[rows]
             remedies += _better_feeds(path, member, pictures, labels, right[rows])
-        remedies += _better_order(answers, scored.labels, pool.task.names)
+        remedies += _better_order(answers, scored.labels, task.names)
         if remedies:
             accuracy, how = max(remedies, key=lambda remedy: remedy[0])
             warnings.append(f"{member.name} scores {right.mean():.0%}, but {accuracy:.0%} {how}")

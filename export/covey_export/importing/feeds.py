@@ -7,7 +7,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from covey_core.errors import BadInput
-from covey_core.pool.manifest import PictureSpec
+from covey_core.inputs.specs import PictureSpec
 
 Triple = tuple[float, ...]
 METADATA_KEY = "covey.wrapping"

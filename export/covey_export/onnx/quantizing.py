@@ -12,15 +12,17 @@ import onnx
 
 from covey_core.arrays import Array
 from covey_core.errors import BadInput, NotFound
+from covey_core.inputs.specs import PictureSpec
 from covey_core.names import LONGEST_NAME
 from covey_core.pool import Pool
-from covey_core.pool.editor import edit_pool
-from covey_core.pool.manifest import Member, PictureSpec, member_file
+from covey_core.pool.manifest import Member, member_file
 from covey_core.pool.samples import take
 from covey_core.pool.scoring import batch_for, cost_ms
+from covey_core.pool.transactions import edit_pool
 from covey_core.runner import CPU, Runner, onnxruntime  # type: ignore[attr-defined]
 from covey_export.importing.feeds import METADATA_KEY
 from covey_export.onnx.graphs import metadata_of, portable_bytes
+from covey_tasks import task_of
 
 _SUFFIX = "-int8"
 _ORIGIN = "covey pool quantize"
@@ -44,7 +46,7 @@ def quantize_pool(
 ) -> list[Quantized]:
     """Add a copy of each named member, or of every one that has none. All are added, or none."""
     results = []
-    with edit_pool(folder) as editor:
+    with edit_pool(folder, task_of) as editor:
         pool = Pool.open(folder)
         members = _chosen(pool, names)
         samples = pool.samples()

@@ -9,6 +9,7 @@ from covey_core.arrays import Array, read_npz
 from covey_core.datasets.pictures import as_text
 from covey_core.errors import BadInput
 from covey_core.names import printable
+from covey_tasks import Classes, Task
 
 _SUM_TOLERANCE = 0.02  # scores saved as float16, or rounded, sum only nearly to 1
 
@@ -18,6 +19,10 @@ class ScoreFile:
     probabilities: Array
     labels: Array
     names: list[str]
+
+    @property
+    def task(self) -> Task:
+        return Classes(tuple(map(str, range(self.probabilities.shape[2]))))
 
 
 def read_scores(path: Path) -> ScoreFile:

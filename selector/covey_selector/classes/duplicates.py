@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 
-from covey_selector.classes.voting import Array
+from covey_selector.arrays import Array
 
 _SAME = 1e-5
 _LEAST_AGREEMENT = 0.95

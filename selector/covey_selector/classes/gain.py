@@ -1,14 +1,15 @@
 """Is an ensemble worth it? Its cross-validated gain over the best single member."""
 
 import math
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from statistics import NormalDist
 from typing import Literal
 
 import numpy as np
 
-from covey_selector.classes.selection import Size, select
-from covey_selector.classes.voting import Array, soft_vote
+from covey_selector.arrays import Array
+from covey_selector.classes.voting import soft_vote
 
 FOLDS, REPEATS = 5, 3
 NEGLIGIBLE = 0.01
@@ -38,11 +39,8 @@ class Gain:
 def cross_validated_gain(
     probabilities: Array,
     labels: Array,
-    k: Size,
-    method: str,
-    *,
+    choose: Callable[[Array, Array], Sequence[int]],
     seed: int = 0,
-    tolerance: float | None = None,
 ) -> Gain:
     """Choose the ensemble and the best member on four fifths, and judge both on the rest, in turn.
 
@@ -60,7 +58,7 @@ def cross_validated_gain(
             held = by_class[fold::FOLDS]
             seen = np.setdiff1d(by_class, held)
             choosing = probabilities.take(seen, axis=1), labels[seen]
-            members = select(*choosing, k, method, seed=seed, tolerance=tolerance).members
+            members = choose(*choosing)
             vote = soft_vote(probabilities.take(held, axis=1), members)
             ensemble[repeat, held] = vote.argmax(axis=1) == labels[held]
             single[repeat, held] = right[right[:, seen].sum(axis=1).argmax(), held]

@@ -10,7 +10,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from covey_selector.classes.voting import TINY, Array, true_class
+from covey_selector.arrays import TINY, Array
+from covey_selector.classes.voting import true_class
 
 MDM_TARGET = 0.075
 _BLOCK_VALUES = 1 << 17
@@ -129,10 +130,6 @@ def greedy_order(
         values[chosen] = -np.inf
         chosen.append(int((values >= values.max() - _TIE).argmax()))
     return chosen
-
-
-def random_order(members: int, seed: int) -> list[int]:
-    return [int(member) for member in np.random.default_rng(seed).permutation(members)]
 
 
 def _rival(values: Array, labels: Array) -> tuple[Array, Array]:

@@ -1,32 +1,15 @@
 """Choosing k classifiers by a named method."""
 
-from dataclasses import dataclass
-from typing import Literal
-
 import numpy as np
 
-from covey_selector.classes.ordering import CRITERIA, greedy_order, random_order
-from covey_selector.classes.voting import TINY, Array, accuracy_curve, true_class
-from covey_selector.search.pareto import Loss, Point, Subset, prune
+from covey_selector.arrays import TINY, Array
+from covey_selector.classes.ordering import CRITERIA, greedy_order
+from covey_selector.classes.voting import accuracy_curve, true_class
+from covey_selector.search.choice import Selection, Size, check_choice, random_order
+from covey_selector.search.pareto import Loss, Subset, prune
 
 METHODS = (*CRITERIA, "pareto", "random")
 DEFAULT_TOLERANCE = 0.002
-
-Size = int | Literal["auto"]
-
-
-@dataclass(frozen=True)
-class Selection:
-    """`order` ranks every member, and its first `k` are the ensemble. `pareto` adds its front."""
-
-    method: str
-    order: tuple[int, ...]
-    k: int
-    front: tuple[Point, ...] = ()
-
-    @property
-    def members(self) -> list[int]:
-        return list(self.order[: self.k])
 
 
 def select(
@@ -70,17 +53,6 @@ def select(
         enough = max(curve) - (DEFAULT_TOLERANCE if tolerance is None else tolerance) - TINY
         size = next(n for n, value in enumerate(curve, 1) if value >= enough)
     return Selection(method, tuple(order), size)
-
-
-def check_choice(members: int, k: Size, method: str, methods: tuple[str, ...]) -> int | None:
-    """Refuse an unknown method or a k out of range; return k, or None for `auto`."""
-    if method not in methods:
-        raise ValueError(f"There is no method {method!r} here. Use one of {', '.join(methods)}.")
-    if k == "auto":
-        return None
-    if not 1 <= k <= members:
-        raise ValueError(f"k is {k}, but there are {members} members. Use 1 to {members}, or auto.")
-    return k
 
 
 def log_margin_loss(probabilities: Array, labels: Array) -> Loss:

@@ -6,9 +6,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from covey_selector.classes.ordering import greedy_order, random_order
+from covey_selector.arrays import Array
+from covey_selector.classes.ordering import greedy_order
 from covey_selector.classes.selection import METHODS, log_margin_loss
-from covey_selector.classes.voting import Array, accuracy_curve, soft_vote
+from covey_selector.classes.voting import accuracy_curve, soft_vote
+from covey_selector.search.choice import random_order
 from covey_selector.search.pareto import Search
 
 LARGEST_K = 10

@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from covey_selector.classes.voting import TINY, Array
-from covey_selector.conformal import quantile
+from covey_selector.arrays import TINY, Array
 
 
 def entropy(probabilities: Array) -> Array:
@@ -14,20 +13,16 @@ def entropy(probabilities: Array) -> Array:
     return values
 
 
-def disagreement(probabilities: Array) -> Array:
-    """The entropy of the members' mean (first axis), less the mean of their entropies."""
-    vote = probabilities.mean(axis=0, dtype=np.float64)
-    values: Array = entropy(vote) - entropy(probabilities).mean(axis=0)
-    return np.maximum(values, 0)
-
-
-def alarm_threshold(entropies: Array, false_alarms: float) -> float:
-    """The entropy that `false_alarms` of new familiar samples exceed, going by these.
-
-    If they are too few to tell, it is the highest among them.
-    """
-    threshold = quantile(np.sort(entropies), 1 - false_alarms)
-    return float(entropies.max()) if threshold is None else threshold
+def doubts(probabilities: Array) -> tuple[Array, Array, Array]:
+    """The members' mean (first axis), its entropy, and their disagreement: that entropy less the
+    mean of their own."""
+    # The vote goes in as a last row, so one call gives every entropy.
+    count = len(probabilities)
+    table = np.empty((count + 1, *probabilities.shape[1:]))
+    table[:-1] = probabilities
+    vote = table[-1] = table[:-1].sum(axis=0) / count
+    entropies = entropy(table)
+    return vote, entropies[-1], np.maximum(entropies[-1] - entropies[:-1].sum(axis=0) / count, 0)
 
 
 def reliability(confidence: Array, right: Array, bins: int = 15) -> tuple[Array, Array, Array]:

@@ -1,15 +1,10 @@
 """The soft vote and its accuracy."""
 
 from collections.abc import Sequence
-from typing import Any, TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
 
-Array: TypeAlias = NDArray[Any]
-
-TINY = 1e-12
-"""The floor under a probability before its logarithm: stored scores hold exact zeros."""
+from covey_selector.arrays import Array
 
 
 def soft_vote(probabilities: Array, members: Sequence[int] | None = None) -> Array:
@@ -19,6 +14,13 @@ def soft_vote(probabilities: Array, members: Sequence[int] | None = None) -> Arr
     for member in rows:
         total += probabilities[member]
     return total / len(rows)
+
+
+def vote_labels(probabilities: Array) -> Array:
+    """The label of all members' vote, in little memory however many classes there are."""
+    step = max(1, (1 << 20) // probabilities.shape[2])
+    blocks = (probabilities[:, i : i + step] for i in range(0, probabilities.shape[1], step))
+    return np.concatenate([soft_vote(block).argmax(axis=1) for block in blocks])
 
 
 def member_accuracy(probabilities: Array, labels: Array) -> Array:

@@ -7,11 +7,11 @@ from fastapi import APIRouter, Query, Request, Response
 
 from covey_core.errors import Unsupported
 from covey_server.api import schemas
-from covey_server.api.bodies import files_of, is_form
-from covey_server.api.gateway import UPLOAD_PATH, coordinator_of, json_response
-from covey_server.deployments.rescoring import MOST_PICTURES
+from covey_server.api.forms import files_of, is_form
+from covey_server.api.gateway import UPLOAD_PATH, coordinator_of, json_response, served_of
+from covey_server.deployments.policies import Expected
+from covey_server.deployments.rescoring import MOST_UPLOADS
 from covey_server.devices import tokens
-from covey_server.storage.records import Change
 
 router = APIRouter(tags=["admin"], responses=schemas.errors(404, 409))
 
@@ -21,23 +21,23 @@ _FORM = {"type": "object", "additionalProperties": {"type": "string", "format": 
 @router.post("/v1/admin/reselect", response_model=schemas.Ensemble, responses=schemas.errors(504))
 async def reselect(request: Request, body: schemas.Reselection | None = None) -> Response:
     """Choose again, taking up a changed pool folder. Returns the new ensemble once it serves."""
-    policies = coordinator_of(request).active.policies
-    return json_response(
-        await asyncio.shield(policies.reselect(body.change() if body else Change()))
-    )
+    asked = body or schemas.Reselection.model_validate({})
+    work = served_of(request).policies.reselect(asked.change(), asked.expected(), asked.take_up)
+    return json_response(await asyncio.shield(work))
 
 
 @router.post("/v1/admin/preview", response_model=schemas.Preview)
 async def preview(request: Request, body: schemas.Reselection | None = None) -> Response:
     """What a reselection would choose. Nothing changes."""
-    policies = coordinator_of(request).active.policies
-    return json_response(await policies.preview(body.change() if body else Change()))
+    asked = body or schemas.Reselection.model_validate({})
+    return json_response(await served_of(request).policies.preview(asked.change(), asked.take_up))
 
 
 @router.post("/v1/admin/rollback", response_model=schemas.Ensemble, responses=schemas.errors(504))
-async def rollback(request: Request) -> Response:
+async def rollback(request: Request, body: schemas.Expectation | None = None) -> Response:
     """Restore the previous policy. Returns its ensemble once it serves."""
-    return json_response(await asyncio.shield(coordinator_of(request).active.policies.rollback()))
+    expected = body.expected() if body else Expected()
+    return json_response(await asyncio.shield(served_of(request).policies.rollback(expected)))
 
 
 @router.post(
@@ -53,45 +53,43 @@ async def upload_samples(
     request: Request, query: Annotated[schemas.UploadQuery, Query()]
 ) -> Response:
     """Score the pool on labelled pictures, then reselect. A file's field names its class."""
-    rescoring, content_type = (
-        coordinator_of(request).active.rescoring,
-        request.headers.get("content-type", ""),
-    )
+    rescoring, content_type = served_of(request).rescoring, request.headers.get("content-type", "")
     if not is_form(content_type):
         raise Unsupported("Send a multipart form: curl -F cat=@a.jpg -F dog=@b.jpg")
-    parts = await files_of(await request.body(), content_type, MOST_PICTURES)
+    parts = await files_of(await request.body(), content_type, MOST_UPLOADS)
     uploads = [(part.name, part.filename or "", part.data) for part in parts]
-    return json_response(await rescoring.start(uploads, query.change()), 202)
+    return json_response(rescoring.start(uploads, query.change()), 202)
 
 
 @router.get(UPLOAD_PATH, response_model=schemas.Scoring)
 async def scoring_progress(request: Request) -> Response:
     """How far the last upload has come."""
-    return json_response(coordinator_of(request).active.rescoring.status())
+    return json_response(served_of(request).rescoring.status())
 
 
 @router.get("/v1/admin/devices", response_model=list[schemas.Device])
 async def devices(request: Request) -> Response:
     """Every device that has joined."""
-    return json_response(coordinator_of(request).active.fleet.device_views())
+    return json_response(coordinator_of(request).active.registry.views())
 
 
 @router.post("/v1/admin/devices/{device:path}/drain", response_model=schemas.Device)
-async def drain(request: Request, device: str) -> Response:
+async def drain(request: Request, device: str, body: schemas.Expectation | None = None) -> Response:
     """Move a device's work to others. `device` is its id or its name."""
-    return json_response(await coordinator_of(request).active.roster.drain(device, True))
+    served_of(request).policies.require(body.expected() if body else Expected())
+    return json_response(await coordinator_of(request).enrolment.drain(device, True))
 
 
 @router.post("/v1/admin/devices/{device:path}/resume", response_model=schemas.Device)
 async def resume(request: Request, device: str) -> Response:
     """Put a drained device back to work."""
-    return json_response(await coordinator_of(request).active.roster.drain(device, False))
+    return json_response(await coordinator_of(request).enrolment.drain(device, False))
 
 
 @router.delete("/v1/admin/devices/{device:path}", response_model=schemas.Device)
 async def remove(request: Request, device: str) -> Response:
     """Revoke a device's credential, end its stream and forget it."""
-    return json_response(await coordinator_of(request).active.roster.remove(device))
+    return json_response(await coordinator_of(request).enrolment.remove(device))
 
 
 @router.post("/v1/admin/tokens", response_model=schemas.Token)

@@ -22,7 +22,9 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from covey_core.errors import BadInput, CoveyError, Overloaded, TooLarge
 from covey_server import metrics
 from covey_server.api.access import Access
-from covey_server.app.leadership import Coordinator
+from covey_server.api.schemas import options_of
+from covey_server.coordinator.assembly import Served
+from covey_server.coordinator.leadership import Coordinator
 
 log = logging.getLogger("covey.http")
 
@@ -130,7 +132,9 @@ class Gateway:
             raise Overloaded(
                 f"{self._requests} requests are waiting already, which is the limit. Retry shortly."
             )
-        self._coordinator.active.service.admit()
+        service = self._coordinator.active.default.service
+        if scope["path"] == "/v1/predict":  # the items of a batch wait for their turn instead
+            service.admit(options_of(scope["query_string"]))
         self._requests += 1
         body = b""
         try:
@@ -204,6 +208,11 @@ def body_of(request: Request) -> bytes:
 def coordinator_of(request: Request) -> Coordinator:
     coordinator: Coordinator = request.app.state.coordinator
     return coordinator
+
+
+def served_of(request: Request) -> Served:
+    """The deployment that the request means."""
+    return coordinator_of(request).active.default
 
 
 def _prediction_route(path: str) -> str | None:

@@ -10,14 +10,14 @@ from pydantic import BaseModel, ConfigDict
 
 from covey_core import __version__
 from covey_core.errors import BadInput, CoveyError, NotFound, Unavailable, Unsupported
-from covey_core.pool.manifest import Classes, Task
 from covey_server.api import operations, schemas, tensors
-from covey_server.api.gateway import body_of, coordinator_of, json_response
-from covey_server.predict.service import Answer, Options
+from covey_server.api.forms import INLINE_BYTES
+from covey_server.api.gateway import body_of, coordinator_of, json_response, served_of
+from covey_tasks import Task
+from covey_tasks.voting import Answer, Options
 
 MODEL, VERSION = "ensemble", "1"
 _JSON_LENGTH = "inference-header-content-length"
-_INLINE_BYTES = 256 << 10
 
 
 class ServerMetadata(BaseModel):
@@ -64,6 +64,7 @@ _model = APIRouter(dependencies=[Depends(_known_model)], responses=schemas.error
 
 
 @router.get("/v2", response_model=ServerMetadata)
+@router.get("/v2/", include_in_schema=False)
 async def server_metadata() -> Response:
     """The server's name and the extensions that it supports."""
     return json_response(
@@ -78,25 +79,29 @@ async def server_live() -> dict[str, bool]:
 
 
 @router.get("/v2/health/ready")
-@_model.get("/ready")
 async def server_ready(request: Request) -> dict[str, bool]:
     """Enough members can answer."""
     await operations.ready(request)
     return {"ready": True}
 
 
+@_model.get("/ready")
+async def model_ready(request: Request) -> dict[str, str | bool]:
+    """Enough members can answer."""
+    return {"name": MODEL, **await server_ready(request)}
+
+
 @_model.get("", response_model=ModelMetadata)
 async def model_metadata(request: Request) -> Response:
     """The model's input and output."""
-    pool = coordinator_of(request).active.fleet.choice.pool
-    name = tensors.input_name(pool.members[0].input)
+    ranking = served_of(request).deployment.ranking
     return json_response(
         {
             "name": MODEL,
             "versions": [VERSION],
             "platform": "ensemble",
-            "inputs": [{"name": name, "datatype": "BYTES", "shape": [-1]}],
-            "outputs": [_output(pool.task, -1)],
+            "inputs": [{"name": ranking.kind.tensor_name, "datatype": "BYTES", "shape": [-1]}],
+            "outputs": [_output(ranking.task, -1)],
         }
     )
 
@@ -122,29 +127,29 @@ async def infer(request: Request) -> Response:
     if request.headers.get("content-encoding", "identity") != "identity":
         raise Unsupported("covey does not read compressed requests. Send it uncompressed.")
     coordinator, body = coordinator_of(request), body_of(request)
-    active = coordinator.active
-    pool, most = active.fleet.choice.pool, coordinator.settings.limits.batch_items
-    arguments = (body, request.headers.get(_JSON_LENGTH), pool.members[0].input, most)
-    if len(body) <= _INLINE_BYTES:
+    served = served_of(request)
+    ranking, most = served.deployment.ranking, coordinator.settings.limits.batch_items
+    arguments = (body, request.headers.get(_JSON_LENGTH), ranking.pool.input, most)
+    if len(body) <= INLINE_BYTES:
         asked, items = tensors.read_request(*arguments)
     else:
         asked, items = await asyncio.to_thread(tensors.read_request, *arguments)
-    given, output = asked.parameters or tensors.InferParameters(), _output(pool.task, len(items))
+    given, output = asked.parameters or tensors.InferParameters(), _output(ranking.task, len(items))
     binary = _wants_binary(asked, output["name"], given.binary_data_output)
     timeout = given.timeout_ms and given.timeout_ms / 1000
     options = Options(given.mode, timeout, coverage=given.coverage)
     answers = []
-    for index, result in enumerate(await active.service.predict_many(items, options)):
+    for index, result in enumerate(
+        await served.service.predict_many(items, lambda item: item, options)
+    ):
         if isinstance(result, CoveyError):
             raise type(result)(f"Item {index}: {result}", result.code)
         answers.append(result)
-    return _response(asked.id, answers, output, binary)
+    return _response(asked.id, answers, ranking.task, output, binary)
 
 
 def _output(task: Task, count: int) -> dict[str, Any]:
-    if isinstance(task, Classes):
-        return {"name": "probabilities", "datatype": "FP32", "shape": [count, task.outputs]}
-    return {"name": "interval", "datatype": "FP64", "shape": [count, 2]}
+    return {"name": task.tensor[0], "datatype": task.tensor[1], "shape": [count, *task.shape]}
 
 
 def _wants_binary(asked: tensors.InferRequest, name: str, by_default: bool) -> bool:
@@ -160,9 +165,9 @@ def _wants_binary(asked: tensors.InferRequest, name: str, by_default: bool) -> b
 
 
 def _response(
-    request_id: str | None, answers: list[Answer], output: dict[str, Any], binary: bool
+    request_id: str | None, answers: list[Answer], task: Task, output: dict[str, Any], binary: bool
 ) -> Response:
-    rows = [a.get("probabilities") or [a["lower"], a["upper"]] for a in answers]
+    rows = list(map(task.as_tensor, answers))
     if len({len(row) for row in rows}) > 1:
         raise Unavailable("The pool's classes changed during the request. Retry.")
     output["shape"][1] = len(rows[0])

@@ -9,7 +9,7 @@ from prometheus_client.exposition import choose_encoder
 from covey_core.errors import Unavailable
 from covey_server import metrics
 from covey_server.api import schemas
-from covey_server.api.gateway import coordinator_of, json_response
+from covey_server.api.gateway import coordinator_of, json_response, served_of
 from covey_server.devices.device import STATES
 
 router = APIRouter(tags=["operations"])
@@ -25,11 +25,11 @@ async def alive() -> Response:
 async def ready(request: Request) -> Response:
     """Enough members can answer. With `?active`, only that this is the active coordinator."""
     coordinator = coordinator_of(request)
-    fleet = coordinator.active.fleet
+    deployment = served_of(request).deployment
     if coordinator.stopping:
         raise Unavailable("The coordinator is stopping.", "stopping")
-    if "active" not in request.query_params and not fleet.is_ready():
-        raise fleet.not_ready()
+    if "active" not in request.query_params and not deployment.is_ready():
+        raise deployment.not_ready()
     return json_response({"status": "ready"})
 
 
@@ -39,12 +39,12 @@ async def prometheus(request: Request) -> Response:
     states: Counter[str] = Counter()
     metrics.VOTERS.set(0)
     with suppress(Unavailable):
-        fleet = coordinator_of(request).active.fleet
-        states.update(device.state for device in fleet.devices.values())
-        metrics.WANTED_VOTERS.set(fleet.choice.k)
-        if fleet.generation:
-            metrics.GENERATION.set(fleet.generation.record.number)
-            metrics.VOTERS.set(fleet.generation.voters_ready())
+        deployment = served_of(request).deployment
+        states.update(device.state for device in deployment.registry.devices.values())
+        metrics.WANTED_VOTERS.set(deployment.ranking.k)
+        if deployment.generation:
+            metrics.GENERATION.set(deployment.generation.record.number)
+            metrics.VOTERS.set(deployment.generation.voters_ready())
     for state in STATES:
         metrics.DEVICES.labels(state).set(states[state])
     encode, content_type = choose_encoder("text/plain")

@@ -1,22 +1,34 @@
 """`/v1/predict`, `/v1/predict/batch` and `/v1/ensemble`."""
 
-from functools import lru_cache
+import asyncio
+import re
+from collections.abc import Callable
 from typing import Any
-from urllib.parse import parse_qsl
 
 from fastapi import APIRouter, Request, Response
-from pydantic import ValidationError
 
 from covey_core.errors import BadInput, CoveyError, TooLarge, Unsupported
+from covey_core.inputs.base import InputKind, Item
+from covey_core.inputs.json_body import json_of
 from covey_server.api import schemas
-from covey_server.api.bodies import files_of, is_form, json_of
-from covey_server.api.gateway import Handler, body_of, coordinator_of, error_body, json_response
-from covey_server.predict.service import Options
+from covey_server.api.forms import INLINE_BYTES, files_among, files_of, is_form, parts_of
+from covey_server.api.gateway import (
+    Handler,
+    body_of,
+    coordinator_of,
+    error_body,
+    json_response,
+    served_of,
+)
 
 router = APIRouter(tags=["predict"])
 
 _FILE = {"type": "string", "format": "binary"}
-_ROW = {"type": "object", "description": "For a table pool: values keyed by column name."}
+_JSON = {
+    "type": ["object", "string"],
+    "description": "A row's values by column name; or a file as base64 text or a data: URL.",
+}
+_LIST = re.compile(rb"(?:\xef\xbb\xbf)?\s{0,64}\[")
 
 
 def _documented(file: dict[str, Any], **content: dict[str, Any]) -> dict[str, Any]:
@@ -40,71 +52,57 @@ def _documented(file: dict[str, Any], **content: dict[str, Any]) -> dict[str, An
     }
 
 
-@lru_cache(maxsize=256)
-def options_of(query: bytes) -> Options:
-    try:
-        given = schemas.PredictQuery.model_validate(dict(parse_qsl(query.decode("latin-1"))))
-    except ValidationError as error:
-        raise BadInput(schemas.explain_invalid(error.errors()), "bad_query") from error
-    timeout = given.timeout_ms and given.timeout_ms / 1000
-    return Options(given.mode, timeout, given.top, given.explain, given.coverage)
-
-
 @router.post(
     "/v1/predict",
-    response_model=schemas.Classification | schemas.Interval,
+    response_model=schemas.ANSWER,
     responses=schemas.errors(409, 415, 429, 504),
-    openapi_extra=_documented(_FILE, octet_stream=_FILE, json=_ROW),
+    openapi_extra=_documented(_FILE, octet_stream=_FILE, json=_JSON),
 )
 async def predict(request: Request) -> Response:
-    """One picture, as the raw body or a form's only file; or one row, as a JSON object."""
-    service, options = (
-        coordinator_of(request).active.service,
-        options_of(request.scope["query_string"]),
-    )
-    item: Any = _require_body(request)
-    content_type = request.headers.get("content-type", "")
+    """One picture, as the raw body, a form's only picture or base64 in JSON; or one row."""
+    service, options = served_of(request).service, schemas.options_of(request.scope["query_string"])
+    data, content_type = _require_body(request), request.headers.get("content-type", "")
     if is_form(content_type):
-        try:
-            (part,) = await files_of(item, content_type, 1)
-        except (TooLarge, ValueError) as error:
-            raise BadInput(
-                "The form must hold exactly one file. For several, use /v1/predict/batch.",
-                "bad_form",
-            ) from error
-        item = part.data
-    if service.takes_rows:
-        item = json_of(item, "one JSON object keyed by column name")
+        data = await _only_file(data, content_type, service.kind)
+    if len(data) <= INLINE_BYTES:
+        item = service.kind.from_bytes(data)
+    else:
+        item = await asyncio.to_thread(service.kind.from_bytes, data)
     return json_response(await service.predict(item, options))
 
 
 @router.post(
     "/v1/predict/batch",
-    response_model=schemas.Batch,
+    response_model=schemas.BATCH,
     responses=schemas.errors(415, 429),
     openapi_extra=_documented(
-        {"type": "array", "items": _FILE}, json={"type": "array", "items": _ROW}
+        {"type": "array", "items": _FILE}, json={"type": "array", "items": _JSON}
     ),
 )
 async def predict_batch(request: Request) -> Response:
-    """Several files of a form, or a JSON list of rows. Results are in order; each fails alone."""
-    coordinator, options = coordinator_of(request), options_of(request.scope["query_string"])
-    service, body = coordinator.active.service, _require_body(request)
-    content_type = request.headers.get("content-type", "")
-    if service.takes_rows:
-        items = json_of(body, "a JSON list of objects keyed by column name")
-    elif is_form(content_type):
-        items = [
-            p.data
-            for p in await files_of(body, content_type, coordinator.settings.limits.batch_items)
-        ]
+    """Several files of a form, or a JSON list. Results are in order; each fails alone."""
+    served, options = served_of(request), schemas.options_of(request.scope["query_string"])
+    kind, body = served.service.kind, _require_body(request)
+    content_type, most = (
+        request.headers.get("content-type", ""),
+        coordinator_of(request).settings.limits.batch_items,
+    )
+    read: Callable[[Any], Item]
+    if is_form(content_type):
+        values, read = [p.data for p in await files_of(body, content_type, most)], kind.from_bytes
+    elif kind.fields(served.deployment.ranking.pool.input) or _LIST.match(body):
+        values, read = (
+            await asyncio.to_thread(json_of, body, f"a JSON list of {kind.noun}s"),
+            kind.from_json,
+        )
     else:
         raise Unsupported(
-            "Send the pictures as a multipart form: curl -F file=@a.jpg -F file=@b.jpg"
+            f"Send the {kind.noun}s as a multipart form, curl -F file=@a -F file=@b, or as a JSON "
+            "list of base64 texts."
         )
-    if not isinstance(items, list) or not items:
-        raise BadInput("A batch must be a form of files or a JSON list of rows, and not empty.")
-    results = await service.predict_many(items, options)
+    if not isinstance(values, list) or not values:
+        raise BadInput("A batch must be a form of files or a JSON list, and not empty.")
+    results = await served.service.predict_many(values, read, options)
     return json_response(
         {"results": [error_body(r) if isinstance(r, CoveyError) else r for r in results]}
     )
@@ -113,7 +111,26 @@ async def predict_batch(request: Request) -> Response:
 @router.get("/v1/ensemble", response_model=schemas.Ensemble, responses=schemas.errors())
 async def ensemble(request: Request) -> Response:
     """The members that vote now, and the devices that hold them."""
-    return json_response(coordinator_of(request).active.fleet.ensemble())
+    return json_response(served_of(request).deployment.ensemble())
+
+
+async def _only_file(body: bytes, content_type: str, kind: InputKind[Any]) -> bytes:
+    """Cameras send notes beside the picture, as fields or as files."""
+    several = BadInput(
+        f"The form must hold exactly one file, or one {kind.noun} among its files. For several, "
+        "use /v1/predict/batch.",
+        "bad_form",
+    )
+    try:
+        parts = await parts_of(body, content_type, 1)
+    except TooLarge as error:
+        raise several from error
+    if len(parts) > 1:
+        known = await asyncio.to_thread(lambda: [p for p in parts if kind.recognises(p.data)])
+        parts = files_among(known or parts)
+    if len(parts) != 1:
+        raise several
+    return parts[0].data
 
 
 def _require_body(request: Request) -> bytes:

@@ -1,10 +1,25 @@
 """The shapes of requests and answers, as the OpenAPI document gives them."""
 
+from functools import lru_cache, reduce
+from operator import or_
 from typing import Annotated, Any, Literal
+from urllib.parse import parse_qsl
 
-from pydantic import BaseModel, ConfigDict, Field, StrictInt
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    StrictBool,
+    StrictInt,
+    ValidationError,
+    create_model,
+)
 
+from covey_core.errors import BadInput
+from covey_server.deployments.policies import Expected
 from covey_server.storage.records import Change
+from covey_tasks import TASK_KINDS, Task
+from covey_tasks.voting import Options
 
 
 class Error(BaseModel):
@@ -29,6 +44,17 @@ class PredictQuery(BaseModel):
     coverage: float | None = Field(
         None, gt=0, lt=1, description="Add a label set, or set the interval, with this coverage."
     )
+    summary: bool = Field(False, description="Also give the answer in words, to show to people.")
+
+
+@lru_cache(maxsize=256)
+def options_of(query: bytes) -> Options:
+    try:
+        given = PredictQuery.model_validate(dict(parse_qsl(query.decode("latin-1"))))
+    except ValidationError as error:
+        raise BadInput(explain_invalid(error.errors()), "bad_query") from error
+    timeout = given.timeout_ms and given.timeout_ms / 1000
+    return Options(given.mode, timeout, given.top, given.explain, given.coverage, given.summary)
 
 
 class Missing(BaseModel):
@@ -37,42 +63,27 @@ class Missing(BaseModel):
     reason: str
 
 
-class Ranked(BaseModel):
-    label: str
-    index: int
-    probability: float
-
-
 class _Voted(BaseModel):
     generation: int
     voters: list[str]
     missing: list[Missing]
     degraded: bool
     votes: list[dict[str, Any]] | None = None
+    summary: dict[str, Any] | None = None
 
 
-class Classification(_Voted):
-    label: str
-    index: int
-    confidence: float
-    probabilities: list[float] = Field(description="The mean over `voters`, one a class.")
-    entropy: float = Field(description="Of the vote, in nats.")
-    disagreement: float = Field(description="The vote's entropy less its voters' mean entropy.")
-    unfamiliar: bool | None = Field(description="Null if the pool has no scores.")
-    top: list[Ranked] | None = None
-    label_set: list[str] | None = None
-    coverage: float | None = None
+def _answer_model(task: type[Task]) -> type[BaseModel]:
+    fields: dict[str, Any] = {
+        name: (field.type | None, Field(None, description=field.description))
+        if field.optional
+        else (field.type, Field(description=field.description))
+        for name, field in task.answer_fields.items()
+    }
+    return create_model(task.answer_name, __base__=_Voted, **fields)
 
 
-class Interval(_Voted):
-    lower: float
-    upper: float
-    estimate: float
-    coverage: float
-
-
-class Batch(BaseModel):
-    results: list[Classification | Interval | Error]
+ANSWER: Any = reduce(or_, map(_answer_model, TASK_KINDS.values()))
+BATCH: Any = create_model("Batch", results=(list[ANSWER | Error], ...))
 
 
 class Voter(BaseModel):
@@ -82,11 +93,12 @@ class Voter(BaseModel):
 
 
 class _Quality(BaseModel):
+    model_config = ConfigDict(extra="allow")  # each task adds its own figures
+
     method: str
     k: int
     validation_accuracy: float | None
-    validation_coverage: float | None = None
-    validation_width: float | None = None
+    quality: str | None = Field(description="The task's own figure, in words.")
     warnings: list[str]
 
 
@@ -110,7 +122,17 @@ class Preview(_Quality):
     members: list[Proposed]
 
 
-class Reselection(BaseModel):
+class Expectation(BaseModel):
+    """What the admin saw. If that no longer holds, the call is refused, so a repeat is harmless."""
+
+    generation: StrictInt | None = None
+    policy: StrictInt | None = Field(None, description="The id that the dashboard was given.")
+
+    def expected(self) -> Expected:
+        return Expected(self.generation, self.policy)
+
+
+class _Change(BaseModel):
     """What is left out stays as it is."""
 
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
@@ -123,10 +145,16 @@ class Reselection(BaseModel):
     max_latency_ms: Annotated[float, Field(ge=0, le=1e7, description="0 lifts it.")] | None = None
 
     def change(self) -> Change:
-        return Change(**self.model_dump())
+        return Change(**self.model_dump(include=set(Change.__struct_fields__)))
 
 
-class UploadQuery(Reselection):
+class Reselection(_Change, Expectation):
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+
+    take_up: StrictBool = Field(False, description="Serve the pool folder even if rolled back.")
+
+
+class UploadQuery(_Change):
     k: int | Literal["auto"] | None = None
 
 

@@ -1,23 +1,20 @@
 """The tensors of the Open Inference Protocol, as JSON or binary, read into items to predict."""
 
-import base64
 import math
-from codecs import BOM_UTF8
 from typing import Annotated, Any, Literal
 
-import msgspec
 import numpy as np
 from pydantic import BaseModel, Field, StrictBool, ValidationError
 
 from covey_core.arrays import Array
-from covey_core.errors import BadInput, TooLarge
-from covey_core.pool.manifest import InputSpec, TableSpec
-from covey_server.api.bodies import json_of
+from covey_core.errors import BadInput
+from covey_core.inputs.base import Item
+from covey_core.inputs.json_body import json_of
+from covey_core.inputs.kinds import kind_of
+from covey_core.inputs.specs import InputSpec
 from covey_server.api.schemas import explain_invalid
-from covey_server.predict.decoding import Item
 from covey_server.predict.service import too_many_items
 
-_MOST_JSON_VALUES = 2_000_000
 _NUMBERS = {"UINT8": "u1", "FP32": "<f4", "FP64": "<f8"}
 
 Count = Annotated[int, Field(ge=0, lt=2**31, strict=True)]
@@ -28,7 +25,7 @@ class InputParameters(BaseModel):
 
 
 class InputTensor(BaseModel):
-    name: str = Field(description="`image`; for a table pool, `row`.")
+    name: str = Field(description="As the model's metadata names it.")
     shape: list[Count] = Field(min_length=1, max_length=4)
     datatype: Literal["BYTES", "UINT8", "FP32", "FP64"]
     parameters: InputParameters | None = None
@@ -59,10 +56,6 @@ class InferRequest(BaseModel):
     outputs: Annotated[list[WantedOutput], Field(max_length=1)] | None = None
 
 
-def input_name(spec: InputSpec) -> str:
-    return "row" if isinstance(spec, TableSpec) else "image"
-
-
 def read_request(
     body: bytes, json_length: str | None, spec: InputSpec, most: int
 ) -> tuple[InferRequest, list[Item]]:
@@ -74,8 +67,9 @@ def read_request(
         length = int(json_length)
     request = _parse(body[:length])
     tensor, tail = request.inputs[0], memoryview(body)[length:]
-    if tensor.name != input_name(spec):
-        raise BadInput(f"The input is named {input_name(spec)!r}, not {tensor.name[:40]!r}.")
+    kind = kind_of(spec)
+    if tensor.name != kind.tensor_name:
+        raise BadInput(f"The input is named {kind.tensor_name!r}, not {tensor.name[:40]!r}.")
     if tensor.shape[0] > most:
         raise too_many_items(most)
     if 0 in tensor.shape:
@@ -85,50 +79,17 @@ def read_request(
         raise BadInput("The input needs either `data` or the parameter `binary_data_size`.")
     if len(tail) != (size or 0):
         raise BadInput(f"{len(tail)} bytes follow the JSON, but binary_data_size is {size}.")
-    if isinstance(spec, TableSpec):
-        return request, _rows(tensor, tail, spec)
-    return request, _pictures(tensor, tail)
+    if tensor.datatype != "BYTES":
+        return request, kind.from_array(_numbers(tensor, tail), spec)
+    read = kind.from_bytes if tensor.data is None else kind.from_text
+    return request, list(map(read, _strings(tensor, tail)))
 
 
 def _parse(text: bytes) -> InferRequest:
-    # Counted before parsing, since a value takes far more memory as an object than as text.
-    if sum(map(text.count, (b",", b"[", b"{"))) > _MOST_JSON_VALUES:
-        raise TooLarge(f"JSON may hold {_MOST_JSON_VALUES:,} values. Send a binary tensor.")
     try:
-        return InferRequest.model_validate(msgspec.json.decode(text.removeprefix(BOM_UTF8)))
-    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
-        raise BadInput(f"The request is not valid JSON ({error}).", "bad_json") from error
+        return InferRequest.model_validate(json_of(text, "an inference request"))
     except ValidationError as error:
         raise BadInput(explain_invalid(error.errors())) from error
-
-
-def _pictures(tensor: InputTensor, tail: memoryview) -> list[Item]:
-    if tensor.datatype == "BYTES":
-        found = _strings(tensor, tail)
-        if tensor.data is None:
-            return list(found)
-        try:
-            return [base64.b64decode(b"".join(text.split()), validate=True) for text in found]
-        except ValueError as error:
-            raise BadInput("In JSON, each picture must be base64 text.") from error
-    if tensor.datatype != "UINT8" or tensor.shape[3:] not in ([1], [3]):
-        raise BadInput(
-            "`image` takes BYTES of shape [N], or UINT8 of shape [N, H, W, 3] or [N, H, W, 1]; "
-            f"this is {tensor.datatype} of shape {tensor.shape}."
-        )
-    return list(_numbers(tensor, tail))
-
-
-def _rows(tensor: InputTensor, tail: memoryview, spec: TableSpec) -> list[Item]:
-    if tensor.datatype == "BYTES":
-        return [json_of(text, "an object keyed by column name") for text in _strings(tensor, tail)]
-    names = [column.name for column in spec.columns]
-    if tensor.shape[1:] != [len(names)] or any(c.categories for c in spec.columns):
-        raise BadInput(
-            "`row` takes BYTES of shape [N], each a JSON object; or, if every column is numeric, "
-            f"FP32 or FP64 of shape [N, {len(names)}]."
-        )
-    return [dict(zip(names, row, strict=True)) for row in _numbers(tensor, tail).tolist()]
 
 
 def _strings(tensor: InputTensor, tail: memoryview) -> list[bytes]:

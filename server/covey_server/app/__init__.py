@@ -1,1 +1,1 @@
-"""The coordinator's process: starting, leading and stopping."""
+"""The coordinator's process: starting, serving HTTP and stopping."""

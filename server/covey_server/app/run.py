@@ -20,15 +20,15 @@ from covey_core.coordinator_state import (
     Note,
     read_note,
 )
-from covey_core.errors import BadInput, Conflict, Unavailable
+from covey_core.errors import BadInput, Conflict, CoveyError
 from covey_core.files import write_atomically
 from covey_core.link.join_token import with_port
 from covey_core.pool import Pool
 from covey_core.stop_signals import stop_event
 from covey_core.stored import write_record
-from covey_server.api.app import make_app
 from covey_server.api.connection import Connection
-from covey_server.app.leadership import Coordinator
+from covey_server.app.web import make_app
+from covey_server.coordinator.leadership import Coordinator
 from covey_server.devices import addresses, agent_wheel
 from covey_server.devices.certificates import new_certificates
 from covey_server.devices.rpc import make_server
@@ -41,6 +41,7 @@ from covey_server.storage.store import Store
 log = logging.getLogger("covey.coordinator")
 
 _DRAIN_SECONDS = 15
+_MOST_FILES = 8192
 
 
 class _Http(uvicorn.Server):
@@ -52,7 +53,9 @@ class _Http(uvicorn.Server):
 
 def serve(settings: Settings) -> None:
     """Run until Ctrl-C or SIGTERM, then answer the requests in hand and stop."""
-    Pool.open(settings.pool)
+    if not (settings.state / "pools").is_dir():  # or else a copy may stand in for the folder
+        Pool.open(settings.pool)
+    Connection.most = _open_files() * 3 // 4
     settings.state.mkdir(mode=0o700, parents=True, exist_ok=True)
     with ExitStack() as stack:
         try:
@@ -66,6 +69,19 @@ def serve(settings: Settings) -> None:
             import uvloop
 
             uvloop.run(_serve(settings, database))
+
+
+def _open_files() -> int:
+    """How many the process may have, once its limit is raised as far as is useful."""
+    if sys.platform == "win32":
+        return _MOST_FILES
+    import resource
+
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    wanted = _MOST_FILES if hard == resource.RLIM_INFINITY else min(hard, _MOST_FILES)
+    if 0 <= soft < wanted:
+        resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
+    return wanted
 
 
 async def _serve(settings: Settings, database: Database) -> None:
@@ -111,8 +127,9 @@ async def _serve(settings: Settings, database: Database) -> None:
     finally:
         coordinator.stopping = http.should_exit = True
         await answering
-        with suppress(Unavailable):
-            await coordinator.active.keeper.save()
+        with suppress(CoveyError):
+            for served in coordinator.active.served.values():
+                await served.writer.save()
         leading.cancel()
         await asyncio.wait([leading])
         await rpc.stop(0.5)

@@ -13,7 +13,7 @@ from typing import Any
 from fastapi import APIRouter, Request, Response
 
 from covey_core.errors import NotFound
-from covey_server.api.gateway import coordinator_of, json_response
+from covey_server.api.gateway import coordinator_of, json_response, served_of
 from covey_server.dashboard import pool_views, snapshot
 
 router = APIRouter(include_in_schema=False)
@@ -80,11 +80,11 @@ async def admin_state(request: Request) -> Response:
 
 @router.get("/v1/dashboard/curves")
 async def curves(request: Request) -> Response:
-    choice = coordinator_of(request).active.fleet.choice
-    return await _curves.respond(pool_views.curves_key(choice), lambda: pool_views.curves(choice))
+    ranking = served_of(request).deployment.ranking
+    return await _curves.respond(pool_views.curves_key(ranking), lambda: pool_views.curves(ranking))
 
 
 @router.get("/v1/admin/dashboard/samples")
 async def samples(request: Request) -> Response:
-    pool = coordinator_of(request).active.fleet.choice.pool
+    pool = served_of(request).deployment.ranking.pool
     return await _samples.respond(pool.version, lambda: pool_views.samples(pool))

@@ -3,11 +3,9 @@
 import time
 from typing import Any
 
-import msgspec
-
 from covey_core import __version__
 from covey_server import metrics
-from covey_server.app.leadership import Coordinator
+from covey_server.coordinator.leadership import Coordinator
 from covey_server.dashboard.pool_views import curves_key
 
 _GENERATIONS_SHOWN = 50
@@ -16,25 +14,36 @@ _FOR_CALLERS = ("name", "state", "member", "loading", "latency_ms")
 
 
 def take(coordinator: Coordinator, admin: bool) -> dict[str, Any]:
-    fleet = coordinator.active.fleet
-    choice, devices = fleet.choice, fleet.device_views()
+    served, registry = coordinator.active.default, coordinator.active.registry
+    deployment, stack = served.deployment, served.policies.stack
+    ranking, devices, policy = deployment.ranking, registry.views(), stack[-1]
     return {
         "version": __version__,
         "time": time.time(),
         "admin": admin,
         "needs_key": bool(coordinator.settings.api_keys),
-        "ready": fleet.is_ready(),
+        "ready": deployment.can_answer(),
         "pool": {
-            "version": choice.pool.version,
-            "members": len(choice.order),
-            "scored": choice.pool.is_scored,
-            "task": msgspec.to_builtins(choice.pool.task),
-            "input": msgspec.to_builtins(choice.pool.members[0].input),
-            "methods": choice.judge.methods,
-            "curves": curves_key(choice),
+            "version": ranking.pool.version,
+            "members": len(ranking.order),
+            "scored": ranking.pool.is_scored,
+            "measure": ranking.task.measure,
+            "input": {
+                "noun": ranking.kind.noun,
+                "accept": ranking.kind.accept,
+                "fields": ranking.kind.fields(ranking.pool.input),
+            },
+            "methods": ranking.task.methods,
+            "curves": curves_key(ranking),
         },
-        "policy": {"method": choice.policy.method, "k": choice.policy.k, "size": choice.k},
-        "ensemble": fleet.ensemble() if fleet.generation else None,
+        "max_body_bytes": coordinator.settings.limits.body_bytes,
+        "policy": {"id": policy.id, "method": policy.method, "k": policy.k, "size": ranking.k},
+        "rollback": {"method": stack[-2].method, "k": stack[-2].k} if stack[1:] else None,
+        "pending": deployment.serving is not ranking,
+        "failure": deployment.failure() if admin else None,
+        "quorum": deployment.quorum,
+        "events": list(reversed(registry.events))[:_GENERATIONS_SHOWN] if admin else [],
+        "ensemble": deployment.ensemble() if deployment.generation else None,
         "devices": devices if admin else [_for_callers(device) for device in devices],
         "history": [
             {
@@ -44,7 +53,7 @@ def take(coordinator: Coordinator, admin: bool) -> dict[str, Any]:
                 "reason": record.reason,
                 "started": record.started,
             }
-            for record in list(reversed(fleet.history))[:_GENERATIONS_SHOWN]
+            for record in list(reversed(deployment.history))[:_GENERATIONS_SHOWN]
         ],
         "traffic": _traffic(),
     }

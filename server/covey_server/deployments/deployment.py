@@ -1,25 +1,26 @@
-"""The live fleet: devices come and go, the planner decides, and this applies what it decides."""
+"""One pool on the fleet: the planner decides what its devices hold, and this applies that.
+
+Everything here runs on the event loop, and nothing here touches the database.
+"""
 
 import asyncio
 import logging
 import time
 from collections import deque
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, field
 from typing import Any
 
 from covey_core.errors import Unavailable
-from covey_core.link import fleet_pb2 as pb
-from covey_core.names import printable
 from covey_server.deployments.generation import Generation
-from covey_server.deployments.ranking import Choice
-from covey_server.devices.batcher import Lane
-from covey_server.devices.device import Device, Link
-from covey_server.placement.planner import Candidate, Plan, plan
-from covey_server.placement.planner import Serving as Current
-from covey_server.placement.shipments import Entry
-from covey_server.settings import Serving
-from covey_server.storage.records import DeviceRecord, GenerationRecord
+from covey_server.deployments.ranking import Ranking
+from covey_server.devices.device import Device
+from covey_server.devices.registry import Registry
+from covey_server.devices.shipments import Shipment
+from covey_server.placement.candidates import Needs, candidates, too_slow
+from covey_server.placement.planner import Plan, Serving, plan
+from covey_server.placement.reconciler import Reconciler
+from covey_server.storage.records import GenerationRecord
 
 log = logging.getLogger("covey.fleet")
 
@@ -28,61 +29,111 @@ HISTORY = 200
 _WHOLE_FIRST_SECONDS = 5.0
 
 
-class Fleet:
-    """Everything here runs on the event loop, and nothing here touches the database."""
+@dataclass(frozen=True)
+class Past:
+    """What was stored of a deployment. `targets` maps devices to members."""
+
+    history: Collection[GenerationRecord] = ()
+    generation: Generation | None = None
+    targets: Mapping[str, str] = field(default_factory=dict)
+
+
+class Deployment:
+    """`mend` checks the coordinator's copies of some files against the pool folder, on a thread."""
 
     def __init__(
         self,
-        choice: Choice,
-        catalogue: Mapping[str, Entry],
-        serving: Serving,
-        devices: Sequence[DeviceRecord],
-        history: Sequence[GenerationRecord],
-        generation: Generation | None,
+        name: str,
+        registry: Registry,
+        ranking: Ranking,
+        past: Past,
+        mend: Callable[[Collection[str]], object],
     ) -> None:
-        self.serving = serving
-        self.devices = {record.id: Device(record) for record in devices}
-        self.history = deque(history, maxlen=HISTORY)
-        self.generation = generation
+        self.name = name
+        self.registry = registry
+        self.history = deque(past.history, maxlen=HISTORY)
+        self.generation = past.generation
         self.plan: Plan | None = None
-        self.planned_for: Choice | None = None
-        self.catalogue: dict[str, Entry] = {}
-        self.names: dict[str, str] = {}
+        self.planned_for: Ranking | None = None
+        self.catalogue: dict[str, Shipment] = {}
+        self.notice: str | None = None  # about the pool folder
+        self._mend = mend
+        self._mending: asyncio.Future[object] | None = None
+        self._reconciler = Reconciler(registry, self)
         self._retired: list[Generation] = []
         self._reasons: dict[str, None] = {}
         self._stale = asyncio.Event()
-        self._applied = asyncio.Event()
         self._started = time.monotonic()
-        self.adopt(choice, catalogue, "start")
-        self._awaited: set[str] = {record.id for record in devices if record.target}
+        if past.generation:
+            self.catalogue |= past.generation.ranking.shipments
+        registry.tenants[name] = self
+        self.adopt(ranking, "start")
+        self._awaited = past.targets.keys() & registry.devices.keys()
+        for device in self._awaited:
+            registry.devices[device].posts[name].target = past.targets[device]
+        if past.history and not past.generation:
+            self._awaited = set()  # they hold members that can no longer serve
 
-    def adopt(self, choice: Choice, catalogue: Mapping[str, Entry], reason: str) -> None:
+    def adopt(self, ranking: Ranking, reason: str) -> None:
         """Work towards another policy. The ensemble changes once its members are ready."""
-        self.choice = choice
-        in_use = {m for d in self.devices.values() if d.link for m in d.link.assigned}
+        self.ranking, devices = ranking, self.registry.devices.values()
+        in_use = {m for d in devices if d.link for m in d.link.assigned}
         in_use |= set(self.generation.record.members) if self.generation else set()
-        self.catalogue = {m: e for m, e in self.catalogue.items() if m in in_use} | dict(catalogue)
-        self._members = {m: entry.form.member for m, entry in self.catalogue.items()}
-        self.names = {m: member.name for m, member in self._members.items()}
+        kept = {member: s for member, s in self.catalogue.items() if member in in_use}
+        self.catalogue = kept | ranking.shipments
         self._awaited = set()
-        for device in self.devices.values():
+        for device in devices:
             device.load_retry.until = 0.0
-            device.member_retry.clear()
+            for member in ranking.shipments:
+                device.member_retry.pop(member, None)
         self.replan(reason)
+
+    @property
+    def serving(self) -> Ranking:
+        """That of the ensemble that answers, or will."""
+        return self.generation.ranking if self.generation else self.ranking
+
+    @property
+    def quorum(self) -> int:
+        return min(self.registry.serving.quorum, self.ranking.k)
+
+    def needs(self, ranking: Ranking) -> Needs:
+        return Needs(
+            self.name,
+            ranking.costs,
+            {member: shipment.protocol for member, shipment in ranking.shipments.items()},
+            self.catalogue.keys() | ranking.costs.keys(),
+            ranking.policy.max_latency_ms,
+            1000 * self.registry.serving.timeout,
+            min(self.registry.serving.quorum, ranking.k),
+        )
 
     def replan(self, reason: str | None = None) -> None:
         if reason and len(self._reasons) < 20:
             self._reasons[reason] = None
         self._stale.set()
 
-    async def changed(self, seconds: float) -> None:
-        """Wait until a plan has been applied, or for so long."""
-        with suppress(asyncio.TimeoutError):
-            await asyncio.wait_for(self._applied.wait(), seconds)
+    def review(self, device: Device) -> None:
+        if too_slow(device, self.needs(self.ranking)) != device.posts[self.name].too_slow:
+            self.replan(f"{device.name} was measured against the latency budget")
+
+    def repair(self, members: Collection[str]) -> None:
+        files = {
+            f for m in members if m in self.catalogue for f in self.catalogue[m].member.files()
+        }
+        if files and (self._mending is None or self._mending.done()):
+            self._mending = asyncio.ensure_future(asyncio.to_thread(self._mend, files))
 
     def can_answer(self) -> bool:
         generation = self.generation
         return generation is not None and generation.voters_ready() >= generation.quorum
+
+    def is_whole(self) -> bool:
+        """Whether every seat is filled, or is about to be."""
+        generation, planned = self.generation, self.plan
+        if self._stale.is_set() or generation is None or planned is None:
+            return True
+        return len(set(planned.targets.values())) >= generation.record.k
 
     def is_ready(self) -> bool:
         """Just after a restart, wait a little for the whole ensemble rather than start degraded."""
@@ -92,16 +143,26 @@ class Fleet:
         return self.can_answer()
 
     def may_answer_soon(self) -> bool:
-        working = [d for d in self.devices.values() if d.link and not d.record.drained]
-        return bool(self._awaited) or len(working) >= min(self.serving.quorum, self.choice.k)
+        working = [d for d in self.registry.devices.values() if d.link and not d.record.drained]
+        return bool(self._awaited) or len(working) >= self.quorum
+
+    def failure(self) -> str | None:
+        """Why the policy's members are not all serving, if no device could load some."""
+        if not (self.plan and self.planned_for is self.ranking and self.plan.unplaced):
+            return None
+        names = ", ".join(self.ranking.members[member].name for member in self.plan.unplaced)
+        troubled = [d for d in self.registry.devices.values() if d.link and d.problem]
+        causes = " ".join(f"On {d.name}, {d.problem}." for d in troubled[:3])
+        return f"No device could load {names}. {causes}".rstrip()
 
     def ensemble(self) -> dict[str, Any]:
         if self.generation is None:
             raise self.not_ready()
-        return self.generation.view()
+        view = self.generation.view()
+        return {**view, "warnings": [*view["warnings"], self.notice]} if self.notice else view
 
     def not_ready(self) -> Unavailable:
-        connected = sum(device.link is not None for device in self.devices.values())
+        connected = sum(device.link is not None for device in self.registry.devices.values())
         if not connected:
             return Unavailable(
                 "No device is connected. Get a token with `covey token`, and run "
@@ -110,160 +171,72 @@ class Fleet:
             )
         return Unavailable(
             f"Too few of the {connected} connected devices can answer: the quorum is "
-            f"{min(self.serving.quorum, self.choice.k)}. `covey status` shows what each is doing.",
+            f"{self.quorum}. `covey status` shows what each is doing.",
             "no_quorum",
         )
 
-    def view_of(self, device: Device) -> dict[str, Any]:
-        return device.view(self._members)
-
-    def device_views(self) -> list[dict[str, Any]]:
-        return [self.view_of(d) for d in sorted(self.devices.values(), key=lambda d: d.name)]
-
-    def connect(self, device: Device, hello: pb.Hello) -> Link:
-        if device.link:
-            self.disconnect(device, device.link, Unavailable("A newer stream took over."))
-        lane = Lane(self.serving.patience, lambda fault: self.set_aside(device, fault))
-        held = frozenset(h.member for h in hello.status.holdings if h.phase != pb.Holding.FAILED)
-        closed = asyncio.get_running_loop().create_future()
-        link = device.link = Link(lane, hello.instance, printable(hello.version, 40), closed, held)
-        device.slowness, device.probing = None, False
-        device.trips.clear()
-        device.take_status(hello.status, self.names, time.monotonic())
-        lane.send(pb.ToAgent(ping=pb.Ping()))
-        log.info("%s is connected.", device.name)
-        self.replan(f"{device.name} joined")
-        return link
-
-    def disconnect(self, device: Device, link: Link, error: Exception | None = None) -> None:
-        link.close(error)
-        if device.link is not link:
-            return
-        device.link, device.last_seen, device.aside = None, time.time(), None
-        link.lane.fail_all("device lost")
-        what = "left" if link.leaving else "was lost"
-        log.warning("%s %s.", device.name, what)
-        if not link.leaving and device.losses.note(time.monotonic()):
-            device.aside = "flapping"
-            device.retry.strikes = max(device.retry.strikes, 2)
-            device.retry.strike(time.monotonic())
-        self.replan(f"{device.name} {what}")
-
-    def take_status(self, device: Device, status: pb.Status) -> None:
-        error = device.error
-        if device.take_status(status, self.names, time.monotonic()):
-            self.replan(f"{device.name} is leaving" if status.leaving else None)
-        if device.error and device.error != error:
-            log.warning("%s cannot serve %s", device.name, device.error)
-
-    def set_aside(self, device: Device, reason: str) -> None:
-        if device.link is None:
-            return
-        if not device.aside:
-            device.aside, device.probe_at = reason, time.monotonic() + 0.5
-            device.retry.strike(time.monotonic())
-            log.warning("%s is set aside: %s.", device.name, reason)
-            self.replan(f"{device.name} was set aside ({reason})")
-        device.link.lane.fail_all(reason)
-
-    def take_back(self, device: Device) -> None:
-        device.aside = None
-        log.info("%s is back.", device.name)
-        self.replan(f"{device.name} recovered")
-
-    def candidates(self, choice: Choice) -> list[Candidate]:
-        now, budget = time.monotonic(), choice.policy.max_latency_ms
-        found = (device.candidate(choice.costs, budget, now) for device in self.devices.values())
-        return [candidate for candidate in found if candidate]
-
     async def run(self) -> None:
-        asyncio.get_running_loop().call_later(GRACE_SECONDS, self.replan)
+        asyncio.get_running_loop().call_later(GRACE_SECONDS + 0.05, self.replan)
         while True:
             await self._stale.wait()
             self._stale.clear()
             if not self._wait_for_stored_devices():
                 await self._reconcile()
-            self._applied.set()
-            self._applied = asyncio.Event()
+            self.registry.plan_applied()
 
     def _wait_for_stored_devices(self) -> bool:
         """After a restart, keep the stored placement and ensemble while devices find us again."""
-        away = [
-            d
-            for i in self._awaited
-            if (d := self.devices.get(i)) and not d.lane_for(d.target or "")
-        ]
-        if not away or time.monotonic() >= self._started + GRACE_SECONDS:
-            self._awaited.clear()
-            return False
-        for device in away:
-            if (
-                device.link
-                and device.target in self.catalogue
-                and not device.link.assigned
-                and not device.error
-            ):
-                self._assign(device, frozenset([device.target]))
-        ready = [
-            (d, m)
-            for d in self.devices.values()
-            if d.link and not d.record.drained
-            for m in d.link.ready
-        ]
-        members = self.generation.record.members if self.generation else ()
-        self._route({m: tuple(d.id for d, held in ready if held == m) for m in members})
-        return True
+        away = self._reconciler.away(self._awaited)
+        if away and time.monotonic() < self._started + GRACE_SECONDS:
+            members = self.generation.record.members if self.generation else ()
+            self._route(self._reconciler.restore(away, members))
+            return True
+        for device in (device for device in away if device.link is None):
+            self.registry.record(f"{device.name} did not come back after the restart")
+            self._reasons = {f"{device.name} did not come back": None, **self._reasons}
+        self._awaited = set()
+        return False
 
     async def _reconcile(self) -> None:
-        choice, old, candidates = self.choice, self.generation, self.candidates(self.choice)
-        current = Current(old.record.members, old.record.k) if old else None
+        ranking, old, needs = self.ranking, self.generation, self.needs(self.ranking)
+        offered = candidates(self.registry.devices.values(), needs, time.monotonic())
+        current = Serving(old.record.members, old.record.k) if old else None
         reasons = list(self._reasons)
-        decided = await asyncio.to_thread(plan, choice, candidates, current)
-        source = old.choice if old and decided.carried else choice
+        decided = await asyncio.to_thread(plan, ranking, offered, current)
+        source = old.ranking if old and decided.carried else ranking
         members = tuple(decided.routes)
-        if members and (old is None or (members, source) != (old.record.members, old.choice)):
-            if source is not self.choice and not decided.carried:
+        if members and (old is None or (members, source) != (old.record.members, old.ranking)):
+            if source is not self.ranking and not decided.carried:
                 return  # the policy changed meanwhile, and another plan is due
             await self._start_generation(source, members, reasons)
         if decided.settled:
             for reason in reasons:
                 self._reasons.pop(reason, None)
         self._route(decided.routes)
-        self.plan, self.planned_for = decided, choice
+        self.plan, self.planned_for = decided, ranking
         self._retired = [generation for generation in self._retired if generation.ballots]
         needed = {
-            (device.id, seat.form.member.sha256)
+            (device.id, seat.form.sha256)
             for generation in self._retired
             for seat in generation.seats
             for device in seat.devices
         }
-        too_slow = {candidate.id: candidate.too_slow for candidate in candidates}
-        for device in self.devices.values():
-            link, hold = device.link, decided.holds.get(device.id, frozenset())
-            if not device.aside:
-                device.target = decided.targets.get(device.id)
-                device.too_slow = too_slow.get(device.id, frozenset())
-            if link is None or any((device.id, m) in needed for m in link.assigned - hold):
-                continue
-            if link.leaving and not device.role:
-                self._release(link)
-            elif device.id in decided.holds and choice is self.choice:
-                self._assign(device, hold)
+        self._reconciler.apply(decided, needs, needed, assign=ranking is self.ranking)
 
     async def _start_generation(
-        self, choice: Choice, members: tuple[str, ...], reasons: list[str]
+        self, ranking: Ranking, members: tuple[str, ...], reasons: list[str]
     ) -> None:
         shown = reasons if len(reasons) <= 3 else [*reasons[:2], "…", reasons[-1]]
         record = GenerationRecord(
             number=self.history[-1].number + 1 if self.history else 1,
-            policy=choice.policy,
-            k=choice.k,
+            policy=ranking.policy,
+            k=ranking.k,
             members=members,
-            names=tuple(choice.members[member].name for member in members),
+            names=tuple(ranking.members[member].name for member in members),
             reason="; ".join(shown) or "the wanted members are ready",
             started=time.time(),
         )
-        new = await asyncio.to_thread(Generation, record, choice, self.serving)
+        new = await asyncio.to_thread(Generation, record, ranking, self.registry.serving)
         if self.generation:
             self.generation.on_drained = self.replan
             self._retired.append(self.generation)
@@ -274,29 +247,9 @@ class Fleet:
         log.info("Generation %d: %s (%s).", record.number, ", ".join(record.names), record.reason)
 
     def _route(self, routes: Mapping[str, tuple[str, ...]]) -> None:
-        for device in self.devices.values():
-            device.role = None
-        for seat in self.generation.seats if self.generation else ():
-            member = seat.form.member.sha256
-            seat.devices = [self.devices[i] for i in routes.get(member, ()) if i in self.devices]
-            for device in seat.devices:
-                device.role = member
-
-    def _assign(self, device: Device, hold: frozenset[str]) -> None:
-        link = device.link
-        assert link is not None
-        hold &= self.catalogue.keys()
-        if hold == link.assigned:
-            return
-        if link.ready - hold and link.lane.holds_work_for(link.ready - hold):
-            asyncio.get_running_loop().call_later(0.05, self.replan)
-            return
-        link.serial, link.assigned, link.ready = link.serial + 1, frozenset(hold), link.ready & hold
-        shipments = [self.catalogue[member].shipment() for member in sorted(hold)]
-        link.lane.send(pb.ToAgent(assign=pb.Assign(serial=link.serial, members=shipments)))
-
-    def _release(self, link: Link) -> None:
-        if link.lane.idle:
-            link.close()
-        else:
-            asyncio.get_running_loop().call_later(0.05, self.replan)
+        seats = self.generation.seats if self.generation else []
+        found = self._reconciler.route(
+            {s.form.sha256: routes.get(s.form.sha256, ()) for s in seats}
+        )
+        for seat in seats:
+            seat.devices = found[seat.form.sha256]

@@ -1,21 +1,25 @@
 """One numbered ensemble: its members, the devices that answer for them, and its thresholds."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import msgspec
 
+from covey_selector.classes.stopping import cascade_orders
 from covey_server import metrics
-from covey_server.deployments.ranking import Choice
-from covey_server.devices.batcher import Form, Lane
+from covey_server.deployments.ranking import Ranking
+from covey_server.devices.batcher import Batcher
 from covey_server.devices.device import Device
-from covey_server.judges import Calibration
+from covey_server.devices.jobs import Form
 from covey_server.settings import Serving
 from covey_server.storage.records import GenerationRecord
 
 _MOST_CALIBRATIONS = 256
+
+Cascade = tuple[Sequence[int], Sequence[float]]
+"""The slots in the order in which they are asked, and the lead at which each stage stops."""
 
 
 @dataclass
@@ -27,79 +31,90 @@ class Seat:
     votes: tuple[Any, Any]  # the counters of those that disagreed and agreed
     devices: list[Device] = field(default_factory=list)
 
-    def least_busy(self, excluded: list[Device] | None = None) -> tuple[Device, Lane] | None:
-        best, member = None, self.form.member.sha256
+    def soonest(self, excluded: Sequence[Device] = ()) -> tuple[Device, Batcher] | None:
+        """The device that would answer first."""
+        best, member = None, self.form.sha256
         for device in self.devices:
-            lane = device.lane_for(member)
-            if lane is None or (excluded and device in excluded):
+            batcher = device.batcher_for(member)
+            if batcher is None or device in excluded:
                 continue
-            if best is None or lane.outstanding < best[1].outstanding:
-                best = (device, lane)
+            if best is None or _load(batcher, member) < _load(best[1], member):
+                best = (device, batcher)
         return best
 
 
-class Generation:
-    """Making one reads stored scores, so do that on a thread."""
+def _load(batcher: Batcher, member: str) -> float:
+    # With a floor, so that the noise in short runs does not decide.
+    return (batcher.outstanding + 1) * max(batcher.pace(member), 0.005)
 
-    def __init__(self, record: GenerationRecord, choice: Choice, serving: Serving) -> None:
+
+class Generation:
+    """Making one reads stored scores, so do that on a thread. Slots number its seats."""
+
+    def __init__(self, record: GenerationRecord, ranking: Ranking, serving: Serving) -> None:
         self.record = record
-        self.choice = choice
-        self.judge = choice.judge
+        self.ranking = ranking
+        self.task = task = ranking.task
+        pool, indices = ranking.pool, [ranking.index[member] for member in record.members]
         self.seats = [
             Seat(
-                choice.forms[member],
-                choice.index[member],
+                Form(pool.members[index], task, task.reader(pool, index)),
+                index,
                 (metrics.VOTES.labels(name, "false"), metrics.VOTES.labels(name, "true")),
             )
-            for member, name in zip(record.members, record.names, strict=True)
+            for index, name in zip(indices, record.names, strict=True)
         ]
         self.specs = tuple(dict.fromkeys(seat.form.member.input for seat in self.seats))
         self.spec_of = [self.specs.index(seat.form.member.input) for seat in self.seats]
-        absent = [m for m in choice.order if m not in record.members][: record.k - len(self.seats)]
+        absent = [m for m in ranking.order if m not in record.members][: record.k - len(indices)]
         self.vacancies = [
             {
-                "member": choice.members[m].name,
+                "member": ranking.members[m].name,
                 "device": None,
                 "reason": "no device is ready for it",
             }
             for m in absent
         ]
         self.quorum = min(serving.quorum, record.k)
-        self.calibration = self.judge.calibrate([s.index for s in self.seats], serving.false_alarms)
+        self.calibration = task.calibrate(pool, indices, serving.false_alarms)
         self.ballots = 0  # still being voted on
         self.on_drained: Callable[[], None] | None = None
         self.turn = 0
         self._serving = serving
-        self._summary = choice.summary(record.members)
-        self._calibrations: dict[tuple[int, ...], asyncio.Future[Calibration]] = {}
-        self._cascades: asyncio.Future[list[tuple[float, ...]]] | None = None
+        self._summary = ranking.summary(record.members)
+        self._calibrations: dict[tuple[int, ...], asyncio.Future[Any]] = {}
+        self._cascades: asyncio.Future[list[Cascade]] | None = None
 
     def voters_ready(self) -> int:
-        return sum(seat.least_busy() is not None for seat in self.seats)
+        return sum(seat.soonest() is not None for seat in self.seats)
 
-    async def calibration_for(self, slots: tuple[int, ...]) -> Calibration:
+    async def calibration_for(self, slots: tuple[int, ...]) -> Any:
         """For just the seats that answered, so that the guarantee holds in degraded answers."""
         if slots not in self._calibrations:
             if len(self._calibrations) >= _MOST_CALIBRATIONS:
                 self._calibrations.clear()
-            members = [self.seats[slot].index for slot in slots]
-            work = asyncio.to_thread(self.judge.calibrate, members, self._serving.false_alarms)
+            members, share = [self.seats[slot].index for slot in slots], self._serving.false_alarms
+            work = asyncio.to_thread(self.task.calibrate, self.ranking.pool, members, share)
             self._calibrations[slots] = asyncio.ensure_future(work)
         return await asyncio.shield(self._calibrations[slots])
 
-    async def cascades(self) -> list[tuple[float, ...]]:
-        """The thresholds for each rotation of the seats, fitted at first use."""
+    async def cascades(self) -> list[Cascade]:
+        """Those that take turns, fitted at first use."""
         if self._cascades is None:
-            members, allowed = [s.index for s in self.seats], self._serving.cascade_disagreement
-            orders = [members[first:] + members[:first] for first in range(len(members))]
-            work = asyncio.to_thread(lambda: [self.judge.cascade(o, allowed) for o in orders])
-            self._cascades = asyncio.ensure_future(work)
+            self._cascades = asyncio.ensure_future(asyncio.to_thread(self._fit_cascades))
         if self._cascades.done():
             return self._cascades.result()
         return await asyncio.shield(self._cascades)
 
+    def _fit_cascades(self) -> list[Cascade]:
+        stopping, share = self.task.stopping, self._serving.cascade_disagreement
+        scored = self.ranking.pool.selection.of([seat.index for seat in self.seats])
+        assert stopping and scored.costs_ms
+        orders = cascade_orders(scored.costs_ms)
+        return [(order, stopping.thresholds(scored, order, share)) for order in orders]
+
     def view(self) -> dict[str, Any]:
-        record, pool = self.record, self.choice.pool
+        record, pool = self.record, self.ranking.pool
         return {
             "generation": record.number,
             "method": record.policy.method,
@@ -107,10 +122,8 @@ class Generation:
             "members": [
                 {
                     "name": seat.form.member.name,
-                    "sha256": seat.form.member.sha256,
-                    "devices": [
-                        d.name for d in seat.devices if d.lane_for(seat.form.member.sha256)
-                    ],
+                    "sha256": seat.form.sha256,
+                    "devices": [d.name for d in seat.devices if d.batcher_for(seat.form.sha256)],
                 }
                 for seat in self.seats
             ],
@@ -118,7 +131,7 @@ class Generation:
             "degraded": self.voters_ready() < record.k,
             "reason": record.reason,
             "pool": pool.version,
-            "task": msgspec.to_builtins(pool.task),
+            "task": pool.task,
             "input": msgspec.to_builtins(self.specs[0]),
-            **({"front": self.choice.front} if self.choice.front else {}),
+            **({"front": self.ranking.front} if self.ranking.front else {}),
         }

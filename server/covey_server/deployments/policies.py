@@ -1,7 +1,6 @@
-"""Changing the policy: at start, by reselection and by rollback. Stored first, then applied."""
+"""Changing a deployment's policy by reselection and rollback. Stored first, then applied."""
 
 import asyncio
-import logging
 import time
 from contextlib import suppress
 from dataclasses import dataclass
@@ -9,143 +8,137 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from covey_core.errors import BadInput, BrokenPool, Conflict, TimedOut, Unavailable
+from covey_core.errors import BadInput, Conflict, CoveyError, TimedOut
 from covey_core.pool import Pool
-from covey_server.deployments.deployment import Fleet
-from covey_server.deployments.ranking import Choice, first_policy
-from covey_server.deployments.writer import Keeper
-from covey_server.placement.shipments import Entry, entries
+from covey_server.deployments.deployment import Deployment
+from covey_server.deployments.ranking import Ranking, kinds_of
+from covey_server.deployments.startup import moved_to, rolled_back_notice
+from covey_server.deployments.writer import Writer
+from covey_server.placement.candidates import strict_candidates
 from covey_server.storage.database import Database
-from covey_server.storage.pool_copies import Pools
+from covey_server.storage.pool_copies import PoolCopies
 from covey_server.storage.records import Change, Launch, Policy
-from covey_server.storage.schema import POLICIES, SETTINGS
-from covey_server.storage.store import Store
 
-log = logging.getLogger("covey.policy")
-
-ROLLBACK_DEPTH = 20
 _SETTLE_SECONDS = 900.0
 
 
 @dataclass(frozen=True)
-class Prepared:
-    choice: Choice
-    catalogue: dict[str, Entry]
+class Expected:
+    """What the admin saw when asking. A change is refused if that no longer holds."""
 
-
-def prepare(policy: Policy, pool: Pool) -> Prepared:
-    choice = Choice(policy, pool)
-    return Prepared(choice, entries(choice))
-
-
-def policy_at_start(
-    stored: Policy | None, last: Launch | None, flags: Change, folder: Pool, pools: Pools
-) -> Prepared:
-    """The stored policy stands, but for flags, or a pool folder, that differ from the last start's.
-
-    So a service that restarts with its old flags does not undo a reselection.
-    """
-    if stored is None or last is None:
-        return prepare(replace(first_policy(folder), **flags.given()), folder)
-    before = last.flags.given()
-    changes = {name: value for name, value in flags.given().items() if before.get(name) != value}
-    pool = folder
-    if folder.version == last.source and stored.pool != folder.version:
-        try:
-            pool = pools.get(stored.pool)
-        except BrokenPool as error:
-            log.warning("%s Serving %s instead.", error, pools.source)
-    if pool.version != stored.pool:
-        changes |= {"pool": folder.version, "source": folder.version}
-    policy = replace(stored, **changes)
-    return prepare(stored if policy == stored else replace(policy, id=stored.id + 1), pool)
-
-
-def push(store: Store, policy: Policy, launch: Launch) -> None:
-    store.put(POLICIES, policy.id, policy)
-    store.keep_last(POLICIES, ROLLBACK_DEPTH + 1)
-    store.put(SETTINGS, "launch", launch)
+    generation: int | None = None
+    policy: int | None = None
 
 
 class Policies:
-    def __init__(
-        self, fleet: Fleet, database: Database, keeper: Keeper, pools: Pools, flags: Change
-    ) -> None:
-        self.pools = pools
-        self.changing = asyncio.Lock()
-        self._fleet = fleet
-        self._database = database
-        self._keeper = keeper
-        self._flags = flags
+    """`stack` holds the policies that can be rolled back to, and last the one in force."""
 
-    async def preview(self, change: Change) -> dict[str, Any]:
+    def __init__(
+        self,
+        deployment: Deployment,
+        database: Database,
+        writer: Writer,
+        copies: PoolCopies,
+        launch: Launch,
+        stack: list[Policy],
+    ) -> None:
+        self.copies = copies
+        self.changing = asyncio.Lock()
+        self.stack = stack
+        self._deployment = deployment
+        self._database = database
+        self._writer = writer
+        self._launch = launch
+        self._rolled_back_from: int | None = None
+
+    def require(self, expected: Expected) -> None:
+        deployment = self._deployment
+        number = deployment.generation.record.number if deployment.generation else 0
+        if expected.generation not in (None, number) or expected.policy not in (
+            None,
+            deployment.ranking.policy.id,
+        ):
+            raise _stale()
+
+    async def preview(self, change: Change, take_up: bool = False) -> dict[str, Any]:
         """What a reselection would choose, with nothing changed."""
         async with self.changing:
-            choice = (await asyncio.to_thread(self._propose, change, None)).choice
-        wanted = choice.order[: choice.k]
-        ready = {m for candidate in self._fleet.candidates(choice) for m in candidate.ready}
+            ranking, _ = await asyncio.to_thread(self._propose, change, None, take_up)
+        wanted, devices = ranking.order[: ranking.k], self._deployment.registry.devices.values()
+        ready = {m for m in wanted if any(device.batcher_for(m) for device in devices)}
         return {
-            "method": choice.policy.method,
-            "k": choice.k,
-            "members": [{"name": choice.members[m].name, "ready": m in ready} for m in wanted],
-            **await asyncio.to_thread(choice.summary, wanted),
+            "method": ranking.policy.method,
+            "k": ranking.k,
+            "members": [{"name": ranking.members[m].name, "ready": m in ready} for m in wanted],
+            **await asyncio.to_thread(ranking.summary, wanted),
         }
 
-    async def reselect(self, change: Change) -> dict[str, Any]:
+    async def reselect(self, change: Change, expected: Expected, take_up: bool) -> dict[str, Any]:
         """Returns the new ensemble once it serves. A changed pool folder is taken up."""
         async with self.changing:
-            choice = await self.apply(change)
-        return await self.served(choice)
+            self.require(expected)
+            ranking = await self.apply(change, take_up=take_up)
+        return await self.served(ranking)
 
-    async def apply(self, change: Change, rescored: Pool | None = None) -> Choice:
+    async def apply(
+        self, change: Change, rescored: Pool | None = None, take_up: bool = False
+    ) -> Ranking:
         """Call this while holding `changing`."""
-        fleet = self._fleet
-        prepared = await asyncio.to_thread(self._propose, change, rescored)
-        policy = prepared.choice.policy
-        self._require_devices(prepared.choice)
-        if policy == fleet.choice.policy:
-            prepared = Prepared(fleet.choice, prepared.catalogue)
-        await self._database.run(
-            lambda store: push(store, policy, Launch(self._flags, policy.source))
+        deployment = self._deployment
+        ranking, seen = await asyncio.to_thread(self._propose, change, rescored, take_up)
+        policy, launch = ranking.policy, replace(self._launch, source=seen)
+        self._require_devices(ranking, change)
+        await self.copies.share(self._database, ranking.pool, policy.source)
+        self.stack = await self._database.run(
+            lambda store: store.push_policy(deployment.name, policy, launch)
         )
-        what = "uploaded samples" if rescored else f"{policy.method}, k = {prepared.choice.k}"
-        fleet.adopt(prepared.choice, prepared.catalogue, f"reselected on {what}")
-        with suppress(Unavailable):  # the change itself is stored
-            await self._tidy()
-        return prepared.choice
+        self._launch = launch
+        what = "uploaded samples" if rescored else f"{policy.method}, k = {ranking.k}"
+        self._adopt(ranking, f"reselected on {what}")
+        with suppress(CoveyError):  # the change itself is stored
+            in_use = {each.pool for each in (*self.stack, deployment.serving.policy)}
+            await self.copies.keep_only(self._database, in_use)
+        return ranking
 
-    async def rollback(self) -> dict[str, Any]:
+    async def rollback(self, expected: Expected) -> dict[str, Any]:
         """Return to the policy before this one. Each further call goes one further back."""
+        deployment = self._deployment
         async with self.changing:
-            stack = await self._database.run(lambda store: store.all(POLICIES, Policy))
-            if len(stack) < 2:
+            self.require(expected)
+            if expected.policy is None and expected.generation == (self._rolled_back_from or -1):
+                raise _stale()  # a repeat, while the first is still being shipped
+            if len(self.stack) < 2:
                 raise Conflict("There is no earlier policy to roll back to.", "no_rollback")
-            pool = self._fleet.choice.pool
-            if pool.version != stack[-2].pool:
-                pool = await asyncio.to_thread(self.pools.get, stack[-2].pool)
-            prepared = await asyncio.to_thread(prepare, stack[-2], pool)
-            self._require_devices(prepared.choice)
-            await self._database.run(lambda store: store.delete(POLICIES, stack[-1].id))
-            self._fleet.adopt(prepared.choice, prepared.catalogue, "rolled back")
-        return await self.served(prepared.choice)
-
-    async def served(self, choice: Choice) -> dict[str, Any]:
-        fleet, deadline = self._fleet, time.monotonic() + _SETTLE_SECONDS
-        while time.monotonic() < deadline:
-            await fleet.changed(0.2)
-            if fleet.choice is not choice:
-                raise Conflict("A later change of policy replaced this one.", "superseded")
-            plan = fleet.plan if fleet.planned_for is choice else None
-            if plan and plan.settled:
-                view = fleet.ensemble()
-                with suppress(Unavailable):  # the policy is stored, and the rest will follow
-                    await self._keeper.save()
-                return view
-            if plan and plan.unplaced:
-                causes = [f"On {d.name}, {d.error}." for d in fleet.devices.values() if d.error]
+            earlier, last, pool = *self.stack[-2:], deployment.ranking.pool
+            if pool.version != earlier.pool:
+                pool = await self.copies.fetch(self._database, earlier.pool)
+            if kinds_of(pool) != kinds_of(deployment.ranking.pool):
                 raise Conflict(
-                    f"No device could load {', '.join(fleet.names[m] for m in plan.unplaced)}. "
-                    f"{' '.join(causes[:3])} The old members go on serving, and covey will retry; "
+                    "The earlier pool has another kind of input or output, so it cannot take over "
+                    "under traffic. To go back to it, start `covey serve` on it.",
+                    "no_rollback",
+                )
+            ranking = await asyncio.to_thread(Ranking, earlier, pool)
+            self._require_devices(ranking, Change())
+            await self._database.run(lambda store: store.drop_policy(deployment.name, last.id))
+            self.stack, self._rolled_back_from = self.stack[:-1], expected.generation
+            self._adopt(ranking, "rolled back")
+        return await self.served(ranking)
+
+    async def served(self, ranking: Ranking) -> dict[str, Any]:
+        deployment, deadline = self._deployment, time.monotonic() + _SETTLE_SECONDS
+        while time.monotonic() < deadline:
+            await deployment.registry.changed(0.2)
+            if deployment.ranking is not ranking:
+                raise Conflict("A later change of policy replaced this one.", "superseded")
+            if deployment.plan and deployment.planned_for is ranking and deployment.plan.settled:
+                view = deployment.ensemble()
+                with suppress(CoveyError):  # the policy is stored, and the rest will follow
+                    await self._writer.save()
+                return view
+            if failure := deployment.failure():
+                raise Conflict(
+                    f"{failure} The old members go on serving, and covey will retry; "
                     "`covey rollback` withdraws the change.",
                     "shipping_failed",
                 )
@@ -153,38 +146,48 @@ class Policies:
             "The policy is stored, but its members are not ready yet. See `covey status`."
         )
 
-    def _propose(self, change: Change, rescored: Pool | None) -> Prepared:
-        current = self._fleet.choice
-        pool, source = rescored or current.pool, current.policy.source
-        if not rescored and Pool.open(self.pools.source).version != source:
-            pool = self.pools.take_up()
-            source = pool.version
-            if _kinds(pool) != _kinds(current.pool):
-                raise BadInput(
-                    "The pool now has another kind of input or output. Serve it from a new "
-                    "state folder."
-                )
-        policy = replace(current.policy, pool=pool.version, source=source, **change.given())
-        return prepare(
-            policy if policy == current.policy else replace(policy, id=policy.id + 1), pool
-        )
+    def _adopt(self, ranking: Ranking, reason: str) -> None:
+        self._deployment.adopt(ranking, reason)
+        notice = self.copies.absence() or rolled_back_notice(ranking.policy, self._launch)
+        self._deployment.notice = notice
 
-    def _require_devices(self, choice: Choice) -> None:
-        candidates = [c for c in self._fleet.candidates(choice) if not c.draining]
-        if not candidates:
-            raise self._fleet.not_ready()
-        if all(c.too_slow >= choice.costs.keys() for c in candidates):
+    def _propose(self, change: Change, rescored: Pool | None, take_up: bool) -> tuple[Ranking, str]:
+        """Also gives the folder's version. One that was seen before is taken up only if asked:
+        it may have been rolled back."""
+        current, seen = self._deployment.ranking, self._launch.source
+        pool, policy = rescored or current.pool, current.policy
+        if rescored:
+            policy = replace(policy, pool=rescored.version)
+        elif take_up or (not self.copies.absence() and self.copies.folder_version() != seen):
+            folder = self.copies.take_up()
+            if kinds_of(folder) != kinds_of(pool):
+                raise BadInput(
+                    "The pool now has another kind of input or output. Start `covey serve` again "
+                    "to serve it."
+                )
+            seen = folder.version
+            if take_up or seen != policy.source:
+                pool, policy = folder, moved_to(policy, pool, folder)
+        policy = replace(policy, **change.given())
+        if policy == current.policy:
+            return current, seen
+        return Ranking(replace(policy, id=policy.id + 1), pool), seen
+
+    def _require_devices(self, ranking: Ranking, change: Change) -> None:
+        deployment = self._deployment
+        devices, needs = deployment.registry.devices.values(), deployment.needs(ranking)
+        able = [c for c in strict_candidates(devices, needs, time.monotonic()) if not c.draining]
+        if not able:
+            raise deployment.not_ready()
+        if change.max_latency_ms and all(c.too_slow >= ranking.costs.keys() for c in able):
             raise Conflict(
-                f"Every device was measured slower than {choice.policy.max_latency_ms:g} ms, so "
-                "nothing was changed. Raise the budget; `covey status` shows each one's latency.",
+                f"Every device was measured slower than {change.max_latency_ms:g} ms, so nothing "
+                "was changed. Raise the budget; `covey status` shows each one's latency.",
                 "budget_too_low",
             )
 
-    async def _tidy(self) -> None:
-        stack = await self._database.run(lambda store: store.all(POLICIES, Policy))
-        serving = [self._fleet.generation.choice.policy] if self._fleet.generation else []
-        await asyncio.to_thread(self.pools.keep_only, {policy.pool for policy in stack + serving})
 
-
-def _kinds(pool: Pool) -> tuple[type, type]:
-    return type(pool.task), type(pool.members[0].input)
+def _stale() -> Conflict:
+    return Conflict(
+        "The ensemble has changed since you looked, so nothing was done. Look again.", "stale"
+    )

@@ -1,70 +1,92 @@
-"""Reselecting on a site's own pictures: score every member on an upload, in the background."""
+"""Reselecting on a site's own samples: score every member on an upload, in the background."""
 
 import asyncio
 import logging
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import PurePosixPath
 from typing import Any
 
 import numpy as np
-from msgspec.structs import replace
 
+from covey_core.arrays import Array
 from covey_core.class_names import places_in
 from covey_core.errors import BadInput, Conflict, CoveyError, NotFound, Unavailable
-from covey_core.inputs.picture.decoding import decode, open_picture
+from covey_core.inputs.kinds import kind_of
+from covey_core.inputs.row import numerals
 from covey_core.names import is_stray
 from covey_core.pool import Pool
-from covey_core.pool.manifest import Classes, PictureSpec
+from covey_core.pool.editor import PoolEditor
 from covey_core.pool.samples import Samples
-from covey_server.deployments.deployment import Fleet
-from covey_server.deployments.policies import Policies, prepare
+from covey_server.deployments.deployment import Deployment
+from covey_server.deployments.policies import Policies
+from covey_server.deployments.ranking import Ranking
+from covey_server.settings import Limits
 from covey_server.storage.records import Change
+from covey_tasks.base import Choice
 
 log = logging.getLogger("covey.policy")
 
-MOST_PICTURES = 20_000
+MOST_UPLOADS = 20_000
 _FEW = 200
 
 Upload = tuple[str, str, bytes]
-"""A picture's class (its name, or `#` and its index), file name and bytes."""
+"""A file's label, name and bytes."""
+
+
+@dataclass(frozen=True)
+class _FieldNames:
+    """Labels as a form gives them: as text, or as `#` and a number."""
+
+    texts: Sequence[str]
+
+    def among(self, names: Sequence[str]) -> Array:
+        numbered = {f"#{index}": name for index, name in enumerate(names)}
+        return np.array(places_in([numbered.get(text, text) for text in self.texts], names))
+
+    def numbers(self) -> Array:
+        values = [numerals.parse(text.removeprefix("#"), ".") for text in self.texts]
+        if None in values:
+            raise BadInput(f"The label {self.texts[values.index(None)][:60]!r} is not a number.")
+        return np.array(values, np.float64)
 
 
 class Rescoring:
     """One job at a time. The pool folder is left alone: the new scores live in the state folder."""
 
-    def __init__(self, fleet: Fleet, policies: Policies, max_pixels: int) -> None:
-        self._fleet = fleet
+    def __init__(self, deployment: Deployment, policies: Policies, limits: Limits) -> None:
+        self._deployment = deployment
         self._policies = policies
-        self._max_pixels = max_pixels
+        self._limits = limits
         self._job: dict[str, Any] | None = None
         self._task: asyncio.Task[None] | None = None
         self._stopped = False
 
     def status(self) -> dict[str, Any]:
         if self._job is None:
-            raise NotFound("No labelled pictures have been uploaded since the coordinator started.")
+            raise NotFound("No labelled samples have been uploaded since the coordinator started.")
         return self._job
 
-    async def start(self, uploads: Sequence[Upload], change: Change) -> dict[str, Any]:
-        choice = self._fleet.choice
-        pool, task = choice.pool, choice.pool.task
-        if not (isinstance(task, Classes) and isinstance(pool.members[0].input, PictureSpec)):
+    def start(self, uploads: Sequence[Upload], change: Change) -> dict[str, Any]:
+        ranking = self._deployment.ranking
+        pool, policy, noun = ranking.pool, ranking.policy, ranking.kind.noun
+        if ranking.kind.fields(pool.input):
             raise BadInput(
-                "This pool does not take pictures. Use `covey pool score`, then reselect."
+                f"This pool takes {noun}s, not files. Use `covey pool score`, then reselect."
             )
         uploads = [u for u in uploads if not is_stray(PurePosixPath(u[1]).name)]
         if not uploads:
             raise BadInput(
-                "The upload has no pictures. Send each in a field named after its class."
+                f"The upload has no {noun}s. Send each in a field named after its class."
             )
-        numbered = {f"#{index}": name for index, name in enumerate(task.names)}
-        labels = places_in([numbered.get(name, name) for name, _, _ in uploads], task.names)
-        await asyncio.to_thread(prepare, replace(choice.policy, **change.given()), pool)
+        labels = ranking.task.read_labels(_FieldNames([label for label, _, _ in uploads]))
+        k = policy.k if change.k is None else change.k
+        ranking.task.check_choice(len(pool.members), Choice(change.method or policy.method, k))
         if self._task and not self._task.done():
             raise Conflict("An earlier upload is still being scored. Wait for it to end.", "busy")
         total = len(uploads) * len(pool.members)
         self._job = {"state": "scoring", "done": 0, "total": total, "warnings": []}
-        self._task = asyncio.create_task(self._run(self._job, pool, uploads, labels, change))
+        self._task = asyncio.create_task(self._run(self._job, ranking, uploads, labels, change))
         return self._job
 
     def stop(self) -> None:
@@ -73,28 +95,23 @@ class Rescoring:
     async def _run(
         self,
         job: dict[str, Any],
-        pool: Pool,
+        ranking: Ranking,
         uploads: Sequence[Upload],
-        labels: list[int],
+        labels: Array,
         change: Change,
     ) -> None:
-        def progress(count: int) -> None:
-            job["done"] += count
-            if self._stopped:
-                raise Unavailable("The coordinator is stopping.")
-
+        policies, pool = self._policies, ranking.pool
         try:
-            samples = await asyncio.to_thread(self._readable, job, uploads, labels)
-            job["total"] = len(samples.labels) * len(pool.members)
-            async with self._policies.changing:
-                if self._fleet.choice.pool.version != pool.version:
-                    raise Conflict("The pool changed meanwhile. Upload the pictures again.")
+            samples = await asyncio.to_thread(self._readable, job, ranking, uploads, labels)
+            async with policies.changing:
+                if self._deployment.ranking.pool.version != pool.version:
+                    raise Conflict("The pool changed meanwhile. Upload the samples again.")
                 scored = await asyncio.to_thread(
-                    self._policies.pools.rescored, pool, samples, progress
+                    policies.copies.edited, pool, lambda e: self._score(job, ranking, e, samples)
                 )
-                choice = await self._policies.apply(change, scored)
+                chosen = await policies.apply(change, scored)
             job["state"] = "shipping"
-            job.update(ensemble=await self._policies.served(choice), state="done")
+            job.update(ensemble=await policies.served(chosen), state="done")
         except Exception as error:  # the admin is polling, and must not wait for ever
             log.error(
                 "Scoring the upload failed: %s", error, exc_info=not isinstance(error, CoveyError)
@@ -102,20 +119,60 @@ class Rescoring:
             job.update(state="failed", error=str(error))
 
     def _readable(
-        self, job: dict[str, Any], uploads: Sequence[Upload], labels: list[int]
+        self, job: dict[str, Any], ranking: Ranking, uploads: Sequence[Upload], labels: Array
     ) -> Samples:
-        kept = []
+        kind, kept = ranking.kind, []
         for index, (_, name, data) in enumerate(uploads):
             try:
-                decode(open_picture(data, self._max_pixels))
+                opened = kind.open(data, [ranking.pool.input], self._limits.pixels)
+                self._limits.require_memory(opened.memory, kind.noun)
+                opened.prepare()
                 kept.append(index)
             except CoveyError as error:
                 job["warnings"].append(f"Skipped {name[:200]!r}: {error}")
         if not kept:
-            raise BadInput("None of the uploaded files is a readable picture.")
-        if len(kept) < _FEW:
-            job["warnings"].append(
-                f"{len(kept)} pictures are too few to tell similar members apart; {_FEW} or "
-                "more are better."
-            )
-        return Samples.split([uploads[i][2] for i in kept], np.array(labels)[kept])
+            raise BadInput(f"None of the uploaded files is a readable {kind.noun}.")
+        return Samples.split([uploads[i][2] for i in kept], labels[kept], kind=kind.tag)
+
+    def _score(
+        self, job: dict[str, Any], ranking: Ranking, editor: PoolEditor, new: Samples
+    ) -> None:
+        """Too few to choose by join the stored samples; enough of them replace those."""
+
+        def progress(count: int) -> None:
+            job["done"] += count
+            if self._stopped:
+                raise Unavailable("The coordinator is stopping.")
+
+        pool, count = ranking.pool, len(new.labels)
+        job["total"], few = count * len(pool.members), f"{count} {ranking.kind.noun}s are too few"
+        if count >= _FEW or not pool.is_scored:
+            if count < _FEW:
+                job["warnings"].append(
+                    f"{few} to tell similar members apart; {_FEW} or more are better."
+                )
+            editor.set_samples(new, progress)
+            return
+        stored = pool.samples()
+        fresh = _unseen(pool, stored, new)
+        job["total"] = len(fresh.labels) * len(pool.members)
+        again = f" {count - len(fresh.labels)} were among them already." * (
+            len(fresh.labels) < count
+        )
+        job["warnings"].append(
+            f"{few} to choose by, so they join the {len(stored.labels):,} stored samples in place "
+            f"of replacing them; {_FEW} or more would.{again}"
+        )
+        if len(fresh.labels):
+            editor.join_samples(fresh, progress)
+
+
+def _unseen(pool: Pool, stored: Samples, new: Samples) -> Samples:
+    """So that uploading the same files again does not weigh them double."""
+    kind = kind_of(pool.input)
+    pairs = zip(stored.inputs, stored.labels, strict=True)
+    seen = {(item, label.tobytes()) for item, label in pairs if isinstance(item, bytes)}
+    labels = new.labels.astype(stored.labels.dtype)
+    items = [kind.compact(item) for item in new.inputs]
+    rows = [i for i, item in enumerate(items) if (item, labels[i].tobytes()) not in seen]
+    return Samples([items[i] for i in rows], labels[rows], new.calibration[rows], kind=new.kind)

@@ -1,55 +1,49 @@
-"""Writing what the fleet decides by itself to the database, behind it and never in its way."""
+"""Writing what a deployment decides by itself to the database, behind it and never in its way."""
 
 import logging
+from collections.abc import Mapping
 
-from msgspec.structs import replace
-
-from covey_core.errors import Unavailable
-from covey_server.deployments.deployment import HISTORY, Fleet
+from covey_core.errors import CoveyError
+from covey_server.deployments.deployment import HISTORY, Deployment
 from covey_server.storage.database import Database
-from covey_server.storage.records import DeviceRecord
-from covey_server.storage.schema import DEVICES, GENERATIONS
 from covey_server.storage.store import Store
 
 log = logging.getLogger("covey.store")
 
 
-class Keeper:
-    def __init__(self, fleet: Fleet, database: Database) -> None:
-        self._fleet = fleet
+class Writer:
+    def __init__(
+        self, deployment: Deployment, database: Database, targets: Mapping[str, str]
+    ) -> None:
+        self._deployment = deployment
         self._database = database
-        self._saved = fleet.history[-1].number if fleet.history else 0
+        self._saved = deployment.history[-1].number if deployment.history else 0
+        self._targets = dict(targets)
 
     async def run(self) -> None:
         failing = False
         while True:
-            await self._fleet.changed(1.0)
+            await self._deployment.registry.changed(1.0)
             try:
                 await self.save()
                 failing = False
-            except Unavailable as error:
+            except CoveyError as error:
                 if not failing:
                     log.error("Predictions go on, but changes cannot be stored. %s", error)
                 failing = True
 
     async def save(self) -> None:
-        generations = [record for record in self._fleet.history if record.number > self._saved]
-        moved = {
-            d.id: d.target for d in self._fleet.devices.values() if d.target != d.record.target
-        }
-        if not generations and not moved:
+        deployment, name = self._deployment, self._deployment.name
+        generations = [record for record in deployment.history if record.number > self._saved]
+        devices = deployment.registry.devices.values()
+        targets = {d.id: target for d in devices if (target := d.posts[name].target)}
+        if not generations and targets == self._targets:
             return
 
         def write(store: Store) -> None:
-            for record in generations:
-                store.put(GENERATIONS, record.number, record)
-            store.keep_last(GENERATIONS, HISTORY)
-            for device_id, target in moved.items():
-                if stored := store.get(DEVICES, device_id, DeviceRecord):
-                    store.put(DEVICES, device_id, replace(stored, target=target))
+            store.add_generations(name, generations, HISTORY)
+            store.set_placements(name, targets)
 
         await self._database.run(write)
         self._saved = max([self._saved, *(record.number for record in generations)])
-        for device_id, target in moved.items():
-            if device := self._fleet.devices.get(device_id):
-                device.record = replace(device.record, target=target)
+        self._targets = targets

@@ -7,19 +7,19 @@ The first row that fits is the state:
 | `lost`      | it has no stream                                                  |
 | `draining`  | an admin drained it, or it is shutting down, and it still votes   |
 | `drained`   | the same, and it no longer votes                                  |
-| `voting`    | it answers for a member of the ensemble (and may load its next)   |
+| `voting`    | it answers for a member of an ensemble (and may load its next)    |
 | `loading`   | it is downloading or warming up a member                          |
 | `set_aside` | it was silent, slow, flapping or wrong, and waits to be retried   |
-| `too_slow`  | its member would break the latency budget                         |
+| `too_slow`  | its member would break the latency budget or the deadline         |
 | `standby`   | its member is warm but outside the ensemble                       |
-| `failed`    | it holds nothing, since loading failed                            |
+| `failed`    | it holds nothing, since loading failed or its agent is too old    |
 | `idle`      | it holds nothing, and was given nothing                           |
 """
 
 import asyncio
 import time
-from collections import deque
-from collections.abc import Mapping
+from collections import defaultdict, deque
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -27,8 +27,8 @@ from covey_core.link import fleet_pb2 as pb
 from covey_core.names import printable
 from covey_core.pool.manifest import Member
 from covey_server.devices.backoff import Backoff, Recent
-from covey_server.devices.batcher import Lane
-from covey_server.placement.planner import Candidate
+from covey_server.devices.batcher import Batcher
+from covey_server.devices.pace import Pace
 from covey_server.storage.records import DeviceRecord
 
 STATES = (
@@ -37,14 +37,17 @@ STATES = (
 )
 _MOST_HARDWARE_FACTS = 24
 
+Lookup = Callable[[str], Member | None]
+
 
 @dataclass
 class Link:
     """One stream of a device, and what its agent last said on it."""
 
-    lane: Lane
+    batcher: Batcher
     instance: str
     version: str
+    protocol: int
     closed: "asyncio.Future[Exception | None]"
     assigned: frozenset[str]
     serial: int = 0
@@ -52,24 +55,35 @@ class Link:
     ready: frozenset[str] = frozenset()
     cached: frozenset[str] = frozenset()
     leaving: bool = False
+    pinged: float = 0.0
 
     def close(self, error: Exception | None = None) -> None:
         if not self.closed.done():
             self.closed.set_result(error)
 
 
+@dataclass
+class Post:
+    """What one deployment has made of a device."""
+
+    target: str | None = None  # the member that it was given last
+    role: str | None = None  # the member that it votes for now
+    hold: frozenset[str] | None = None  # None until a plan has said
+    too_slow: frozenset[str] = frozenset()
+    problem: str | None = None
+
+
 class Device:
     def __init__(self, record: DeviceRecord) -> None:
         self.record = record
         self.link: Link | None = None
-        self.target = record.target
-        self.role: str | None = None
+        self.posts: defaultdict[str, Post] = defaultdict(Post)  # by deployment
         self.hardware: dict[str, str] = {}
         self.last_seen: float | None = None
-        self.slowness: float | None = None
-        self.too_slow: frozenset[str] = frozenset()
+        self.slowness: float | None = None  # its time for an input, over the reference machine's
         self.aside: str | None = None
         self.error: str | None = None
+        self.lag: str | None = None
         self.retry = Backoff(1.0)
         self.losses = Recent(3, 60.0)
         self.blames = Recent(3, 30.0)
@@ -78,8 +92,8 @@ class Device:
         self.load_retry = Backoff(2.0)
         self.member_retry: dict[str, Backoff] = {}
         self.trips: deque[float] = deque(maxlen=5)  # of probes, less the member's own time
-        self.probing = False
-        self.probe_at = 0.0
+        self.probing: str | None = None  # the member
+        self.probed_at = self.probe_at = 0.0
 
     @property
     def id(self) -> str:
@@ -89,31 +103,52 @@ class Device:
     def name(self) -> str:
         return self.record.name
 
-    def lane_for(self, member: str) -> Lane | None:
+    @property
+    def roles(self) -> set[str]:
+        return {post.role for post in self.posts.values() if post.role}
+
+    @property
+    def problem(self) -> str | None:
+        notes = (post.problem for post in self.posts.values() if self.link)
+        return self.aside or self.error or next(filter(None, notes), None) or self.lag
+
+    def batcher_for(self, member: str) -> Batcher | None:
         link = self.link
-        return link.lane if link and not self.aside and member in link.ready else None
+        return link.batcher if link and not self.aside and member in link.ready else None
 
     def absence(self) -> str:
-        """Why `lane_for` gave nothing."""
+        """Why `batcher_for` gave nothing."""
         return "device lost" if self.link is None else self.aside or "member not loaded"
 
-    def take_status(self, status: pb.Status, names: Mapping[str, str], now: float) -> bool:
+    def probe_delay(self) -> float:
+        """The most that a probe under way can hold up other work."""
+        return self.link.batcher.pace(self.probing) if self.link and self.probing else 0.0
+
+    def suspect(self, member: str) -> None:
+        """Probe it soon, but not so often that bad inputs could keep a slow device at it."""
+        if self.link:
+            self.probe_at = min(self.probe_at, self.probed_at + 5 * self.link.batcher.pace(member))
+
+    def take_status(self, status: pb.Status, members: Lookup, now: float) -> bool:
         """Note what the agent says. Returns whether that could change a plan."""
         link = self.link
         assert link is not None
-        link.lane.heard = now
+        link.batcher.heard = now
         facts = sorted(status.hardware.items())[:_MOST_HARDWARE_FACTS]
         self.hardware = {printable(key, 40): printable(value) for key, value in facts}
         if status.serial != link.serial:
             return False
-        before = (link.ready, link.leaving, link.assigned)
+        before, paces = (link.ready, link.leaving, link.assigned), link.batcher.paces
         link.holdings = {h.member: h for h in status.holdings if h.member in link.assigned}
         link.cached, link.leaving = frozenset(status.cached), status.leaving
         link.ready = frozenset(m for m, h in link.holdings.items() if h.phase == pb.Holding.READY)
-        link.lane.item_seconds = {m: _seconds(link.holdings[m].item_ms) for m in link.ready}
+        link.batcher.paces = {
+            m: paces.get(m) or Pace(_seconds(link.holdings[m].item_ms)) for m in link.ready
+        }
         for member, holding in link.holdings.items():
             if holding.phase == pb.Holding.FAILED:
-                self.error = f"{names.get(member, member[:12])}: {printable(holding.error)}"
+                known = members(member)
+                self.error = f"{known.name if known else member[:12]}: {printable(holding.error)}"
                 self.load_retry.strike(now)
                 self.member_retry.setdefault(member, Backoff(10.0)).strike(now)
                 link.assigned -= {member}
@@ -125,36 +160,6 @@ class Device:
                 self.error = None
         return before != (link.ready, link.leaving, link.assigned)
 
-    def candidate(
-        self, costs: Mapping[str, float], budget_ms: float, now: float
-    ) -> Candidate | None:
-        link = self.link
-        if link is None or link.leaving or self.aside:
-            return None
-        if self.slowness is None and (known := sorted(link.ready & costs.keys())):
-            self.slowness = 1000 * link.lane.item_seconds[known[0]] / max(costs[known[0]], 1e-6)
-        failed = {m for m, retry in self.member_retry.items() if now < retry.until}
-        if now < self.load_retry.until:
-            failed |= costs.keys() - link.assigned
-        return Candidate(
-            id=self.id,
-            ready=link.ready,
-            cached=link.cached,
-            target=self.target,
-            role=self.role,
-            failed=frozenset(failed - link.ready),
-            too_slow=self.over_budget(costs, budget_ms),
-            slowness=self.slowness or 1.0,
-            draining=self.record.drained,
-        )
-
-    def over_budget(self, costs: Mapping[str, float], budget_ms: float) -> frozenset[str]:
-        """The members whose round trip and inference here would take longer than the budget."""
-        if not budget_ms or not self.trips or self.slowness is None:
-            return frozenset()
-        room = budget_ms - 1000 * min(self.trips)
-        return frozenset(member for member, cost in costs.items() if cost * self.slowness > room)
-
     def loading(self) -> pb.Holding | None:
         link = self.link
         if link is None or not link.assigned - link.ready:
@@ -162,52 +167,55 @@ class Device:
         member = min(link.assigned - link.ready)
         return link.holdings.get(member) or pb.Holding(member=member, phase=pb.Holding.LOADING)
 
-    def member(self) -> str | None:
-        """The member that it serves, or else the one it was given."""
+    def members(self) -> list[str]:
+        """Those that it serves, or else those that it was given, or else one that it holds."""
         ready = self.link.ready if self.link else frozenset()
-        if self.role or self.target in ready:
-            return self.role or self.target
-        return min(ready, default=self.target)
+        posts = self.posts.values()
+        at_hand = [p.role or p.target for p in posts if p.role or p.target in ready]
+        return list(filter(None, at_hand or sorted(ready)[:1] or [p.target for p in posts]))
 
     @property
     def state(self) -> str:
-        link = self.link
+        link, voting = self.link, bool(self.roles)
         if link is None:
             return "lost"
         if self.record.drained or link.leaving:
-            return "draining" if self.role else "drained"
-        if self.role and not self.aside:
+            return "draining" if voting else "drained"
+        if voting and not self.aside:
             return "voting"
         if self.loading():
             return "loading"
         if self.aside:
             return "set_aside"
         if link.ready:
-            return "too_slow" if link.ready <= self.too_slow else "standby"
-        return "failed" if self.error else "idle"
+            too_slow = {member for post in self.posts.values() for member in post.too_slow}
+            return "too_slow" if link.ready <= too_slow else "standby"
+        return "failed" if self.problem else "idle"
 
-    def view(self, members: Mapping[str, Member]) -> dict[str, Any]:
-        link, member, loading = self.link, self.member(), self.loading()
-        holding = link.holdings.get(member or "") if link else None
-        latency = link.lane.latency if link else None
+    def view(self, members: Lookup) -> dict[str, Any]:
+        link, member, loading = self.link, next(iter(self.members()), ""), self.loading()
+        holding = link.holdings.get(member) if link else None
+        pace = link.batcher.paces.get(member) if link else None
+        latency = link.batcher.latency if link else None
+        held, coming = members(member), members(loading.member) if loading else None
         return {
             "id": self.id,
             "name": self.name,
             "state": self.state,
-            "member": members[member].name if member and member in members else None,
+            "member": held.name if held else None,
             "loading": None
-            if loading is None or loading.member not in members
+            if loading is None or coming is None
             else {
-                "member": members[loading.member].name,
+                "member": coming.name,
                 "phase": "downloading" if loading.phase == pb.Holding.DOWNLOADING else "warming",
                 "received": loading.received,
-                "size": members[loading.member].size,
+                "size": coming.whole_size,
             },
-            "problem": self.aside or self.error,
+            "problem": self.problem,
             "latency_ms": None if latency is None else round(1000 * latency, 2),
-            "inference_ms": round(1000 * _seconds(holding.item_ms), 3) if holding else None,
+            "inference_ms": round(1000 * pace.settled, 3) if pace else None,
             "provider": printable(holding.provider, 40) or None if holding else None,
-            "last_seen": time.time() - (time.monotonic() - link.lane.heard)
+            "last_seen": time.time() - (time.monotonic() - link.batcher.heard)
             if link
             else self.last_seen,
             "version": link.version if link else None,

@@ -13,9 +13,9 @@ from msgspec.structs import replace
 from covey_core.errors import BadInput, Conflict, NotFound, Unauthorized
 from covey_core.link import fleet_pb2 as pb
 from covey_core.names import LONGEST_NAME, check_name
-from covey_server.deployments.deployment import Fleet
 from covey_server.devices import tokens
 from covey_server.devices.device import Device
+from covey_server.devices.registry import Registry
 from covey_server.storage.database import Database
 from covey_server.storage.records import DeviceRecord
 from covey_server.storage.schema import DEVICES
@@ -26,14 +26,14 @@ _DRAIN_SECONDS = 60.0
 _REMOVED = "This device was removed from the fleet. To come back, join with a new token."
 
 
-class Roster:
-    def __init__(self, fleet: Fleet, database: Database) -> None:
-        self._fleet = fleet
+class Enrolment:
+    def __init__(self, registry: Registry, database: Database) -> None:
+        self.registry = registry
         self._database = database
         self._changing = asyncio.Lock()
 
     def known(self, credential: pb.Credential) -> Device | None:
-        device = self._fleet.devices.get(credential.device)
+        device = self.registry.devices.get(credential.device)
         return (
             device
             if device and tokens.matches(credential.secret, device.record.secret_hash)
@@ -59,7 +59,7 @@ class Roster:
 
             def write(store: Store) -> None:
                 tokens.check(store, request.token_id, request.token_secret)
-                if record.id in self._fleet.devices or len(self._fleet.devices) >= MOST_DEVICES:
+                if record.id in self.registry.devices or len(self.registry.devices) >= MOST_DEVICES:
                     raise Conflict(
                         f"The fleet has this identity already, or its limit of {MOST_DEVICES} "
                         "devices. Remove lost ones with `covey device remove`."
@@ -67,7 +67,7 @@ class Roster:
                 store.put(DEVICES, record.id, record)
 
             await self._database.run(write)
-            self._fleet.devices[record.id] = Device(record)
+            self.registry.devices[record.id] = Device(record)
 
     async def rename(self, device: Device, name: str) -> None:
         if self._free_name(check_name(name, "device"), device) != device.name:
@@ -79,23 +79,25 @@ class Roster:
         async with self._changing:
             device = self._find(key)
             await self._update(device, drained=drained)
-        self._fleet.replan(f"{device.name} was {'drained' if drained else 'resumed'}")
+        if not drained:
+            device.retry.until = device.load_retry.until = 0.0  # try it again at once
+        self.registry.replan(f"{device.name} was {'drained' if drained else 'resumed'}")
         deadline = time.monotonic() + _DRAIN_SECONDS
-        await self._fleet.changed(1.0)
+        await self.registry.changed(1.0)
         while device.state == "draining" and time.monotonic() < deadline:
-            await self._fleet.changed(0.2)
-        return self._fleet.view_of(device)
+            await self.registry.changed(0.2)
+        return self.registry.view_of(device)
 
     async def remove(self, key: str) -> dict[str, Any]:
         """Forget a device and its credential. Its stream ends at once."""
         async with self._changing:
             device = self._find(key)
             await self._database.run(lambda store: store.delete(DEVICES, device.id))
-            del self._fleet.devices[device.id]
-        self._fleet.replan(f"{device.name} was removed")
+            del self.registry.devices[device.id]
+        self.registry.replan(f"{device.name} was removed")
         if device.link:
-            self._fleet.disconnect(device, device.link, Unauthorized(_REMOVED))
-        return self._fleet.view_of(device)
+            self.registry.disconnect(device, device.link, Unauthorized(_REMOVED))
+        return self.registry.view_of(device)
 
     async def _update(self, device: Device, **changes: object) -> None:
         def write(store: Store) -> None:
@@ -106,7 +108,7 @@ class Roster:
         device.record = replace(device.record, **changes)
 
     def _find(self, key: str) -> Device:
-        devices = self._fleet.devices
+        devices = self.registry.devices
         device = devices.get(key) or next((d for d in devices.values() if d.name == key), None)
         if device is None:
             raise NotFound(f"There is no device {key[:80]!r}. `covey status` lists them.")
@@ -121,6 +123,6 @@ class Roster:
             and owner.name.startswith(f"{stem}-")
         ):
             return owner.name
-        taken = {d.name for d in self._fleet.devices.values() if d is not owner}
+        taken = {d.name for d in self.registry.devices.values() if d is not owner}
         numbered = (f"{stem}-{number}" for number in itertools.count(2))
         return next(n for n in itertools.chain([name], numbered) if n not in taken)

@@ -6,7 +6,7 @@ import logging
 import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from typing import Any
+from typing import Any, Protocol
 
 import grpc
 
@@ -15,11 +15,13 @@ from covey_core.errors import Conflict, CoveyError, NotFound, Unavailable
 from covey_core.link import fleet_pb2 as pb
 from covey_core.link import protocol
 from covey_core.link.join_token import with_port
+from covey_core.names import printable
 from covey_server import metrics
-from covey_server.app.leadership import Coordinator
-from covey_server.deployments.deployment import Fleet
 from covey_server.devices.addresses import listen
 from covey_server.devices.device import Device, Link
+from covey_server.devices.enrolment import Enrolment
+from covey_server.devices.registry import Registry
+from covey_server.settings import Settings
 from covey_server.storage.records import Certificates
 
 log = logging.getLogger("covey.fleet")
@@ -38,69 +40,82 @@ _CODES = {
 Handler = Callable[[Any, Any], Awaitable[Any]]
 
 
+class Host(Protocol):
+    """The coordinator, as far as agents reach it."""
+
+    @property
+    def settings(self) -> Settings: ...
+
+    @property
+    def enrolment(self) -> Enrolment:
+        """Raises Unavailable while standing by."""
+
+    @property
+    def term(self) -> str: ...
+
+
 class AgentsRpc:
-    def __init__(self, coordinator: Coordinator) -> None:
-        self._coordinator = coordinator
-        self._downloads = asyncio.Semaphore(coordinator.settings.limits.parallel_downloads)
+    def __init__(self, host: Host) -> None:
+        self._host = host
+        self._downloads = asyncio.Semaphore(host.settings.limits.parallel_downloads)
 
     async def check(self, request: pb.CheckRequest, context: Any) -> pb.CheckReply:
-        known = self._coordinator.active.roster.known(request.credential) is not None
         return pb.CheckReply(
-            protocol=protocol.PROTOCOL,
+            protocol=min(request.protocol or 1, protocol.PROTOCOL),
             version=__version__,
             unix_time=time.time(),
-            credential_known=known,
+            credential_known=self._host.enrolment.known(request.credential) is not None,
+            term=self._host.term,
         )
 
     async def join(self, request: pb.JoinRequest, context: Any) -> pb.JoinReply:
         # Shielded, so that a caller who hangs up cannot leave a device stored but unknown.
-        await asyncio.shield(self._coordinator.active.roster.join(request))
+        await asyncio.shield(self._host.enrolment.join(request))
         return pb.JoinReply()
 
     async def fetch(self, request: pb.FetchRequest, context: Any) -> None:
-        active = self._coordinator.active
-        device = active.roster.authenticate(request.credential)
-        entry = active.fleet.catalogue.get(request.member)
-        if entry is None or device.link is None or request.member not in device.link.assigned:
-            raise Unavailable("The member is not assigned to this device.")
+        enrolment = self._host.enrolment
+        device = enrolment.authenticate(request.credential)
+        path, size = enrolment.registry.file_for(device, request.member)
         async with self._downloads:
             try:
-                file = entry.path.open("rb")
+                file = path.open("rb")
             except OSError as error:
                 raise NotFound(f"the coordinator cannot read its file: {error.strerror}") from error
             with file:
-                file.seek(min(request.offset, entry.form.member.size))
+                file.seek(min(request.offset, size))
                 while data := await asyncio.to_thread(file.read, _CHUNK_BYTES):
-                    active.roster.authenticate(request.credential)
+                    enrolment.authenticate(request.credential)
                     await asyncio.wait_for(context.write(pb.Chunk(data=data)), _CHUNK_SECONDS)
                     metrics.DOWNLOAD_BYTES.inc(len(data))
-                if file.tell() != entry.form.member.size or request.offset >= file.seek(0, 2):
-                    raise NotFound("the coordinator's copy of its file is cut short; restart it")
+                if file.tell() != size or request.offset >= file.seek(0, 2):
+                    raise NotFound("the coordinator's copy of its file is cut short")
 
     async def serve(self, _: Any, context: Any) -> None:
         first = await asyncio.wait_for(context.read(), _HELLO_SECONDS)
         if first is grpc.aio.EOF:
             return
         hello = first.hello
-        if hello.protocol != protocol.PROTOCOL:
+        if not protocol.is_spoken(hello.protocol):
             raise CoveyError(protocol.protocol_mismatch(hello.protocol, protocol.PROTOCOL))
-        active = self._coordinator.active
-        device = active.roster.authenticate(hello.credential)
+        enrolment = self._host.enrolment
+        registry = enrolment.registry
+        device = enrolment.authenticate(hello.credential)
         await _refuse_a_clone(device, hello)
         with suppress(Unavailable):
-            await active.roster.rename(device, hello.name)
-        if self._coordinator.active is not active:
+            await enrolment.rename(device, hello.name)
+        if self._host.enrolment is not enrolment:
             raise Unavailable("The coordinator has just changed.")
-        stream = active.fleet.connect(active.roster.authenticate(hello.credential), hello)
+        stream = registry.connect(enrolment.authenticate(hello.credential), hello)
         tasks = [
-            asyncio.create_task(stream.lane.pump(context.write)),
-            asyncio.create_task(_listen(context, active.fleet, device, stream)),
+            asyncio.create_task(stream.batcher.pump(context.write)),
+            asyncio.create_task(_listen(context, registry, device, stream)),
         ]
         try:
             endings: list[asyncio.Future[Any]] = [*tasks, stream.closed]
             await asyncio.wait(endings, return_when=asyncio.FIRST_COMPLETED)
         finally:
-            active.fleet.disconnect(device, stream)
+            registry.disconnect(device, stream, cause=_cause(tasks, stream))
             for task in tasks:
                 task.cancel()
             for outcome in await asyncio.gather(*tasks, return_exceptions=True):
@@ -110,13 +125,22 @@ class AgentsRpc:
             raise error
 
 
-async def _listen(context: Any, fleet: Fleet, device: Device, stream: Link) -> None:
+def _cause(tasks: "list[asyncio.Task[None]]", stream: Link) -> str:
+    """gRPC tells a server little about why a stream ended. The agent's log may say more."""
+    errors = [task.exception() for task in tasks if task.done() and not task.cancelled()]
+    if error := next((e for e in errors if e and str(e)), None):
+        return printable(str(error), 200)
+    silent = time.monotonic() - stream.batcher.heard
+    return f"its stream ended, {silent:.1f} s after its last message"
+
+
+async def _listen(context: Any, registry: Registry, device: Device, stream: Link) -> None:
     while (message := await context.read()) is not grpc.aio.EOF and device.link is stream:
         kind = message.WhichOneof("kind")
         if kind == "reply":
-            stream.lane.take_reply(message.reply)
+            stream.batcher.take_reply(message.reply)
         elif kind == "status":
-            fleet.take_status(device, message.status)
+            registry.take_status(device, message.status)
 
 
 async def _refuse_a_clone(device: Device, hello: pb.Hello) -> None:
@@ -125,10 +149,10 @@ async def _refuse_a_clone(device: Device, hello: pb.Hello) -> None:
     if old is None or old.instance == hello.instance:
         return
     asked = time.monotonic()
-    old.lane.send(pb.ToAgent(ping=pb.Ping()))
+    old.batcher.send(pb.ToAgent(ping=pb.Ping()))
     while device.link is old and time.monotonic() < asked + _CLONE_SECONDS:
         await asyncio.sleep(0.05)
-        if old.lane.heard > asked and not old.leaving:
+        if old.batcher.heard > asked and not old.leaving:
             log.warning("A second agent with the identity of %s was refused.", device.name)
             raise Conflict(
                 f"Another running agent has this identity ({device.name}), as happens with a "
@@ -149,9 +173,9 @@ def _translated(handler: Handler) -> Handler:
     return call
 
 
-def make_server(coordinator: Coordinator, certificates: Certificates) -> tuple[Any, int]:
+def make_server(host: Host, certificates: Certificates) -> tuple[Any, int]:
     """A server that is bound but not started, and its port."""
-    rpc, network = AgentsRpc(coordinator), coordinator.settings.network
+    rpc, network = AgentsRpc(host), host.settings.network
     handlers = {
         name: getattr(grpc, f"{kind}_rpc_method_handler")(
             _translated(getattr(rpc, name.lower())), request.FromString, reply.SerializeToString
@@ -165,5 +189,5 @@ def make_server(coordinator: Coordinator, certificates: Certificates) -> tuple[A
     # gRPC does not say why it cannot bind; a plain socket does.
     listen(network.host, network.grpc_port, "--grpc-port").close()
     credentials = grpc.ssl_server_credentials([(certificates.key, certificates.certificate)])
-    host = with_port(network.host, 1).rpartition(":")[0]
-    return server, server.add_secure_port(f"{host}:{network.grpc_port}", credentials)
+    name = with_port(network.host, 1).rpartition(":")[0]
+    return server, server.add_secure_port(f"{name}:{network.grpc_port}", credentials)

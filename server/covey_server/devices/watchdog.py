@@ -1,118 +1,207 @@
 """Setting aside devices that are silent, slow or wrong, and letting them back after a probe.
 
-A probe is the member's known sample. Healthy devices get one now and then too: it checks the
-standbys, and measures each round trip.
+| A device that is | is set aside                                                     |
+|------------------|------------------------------------------------------------------|
+| wrong            | always                                                           |
+| silent           | if enough others keep up to make a quorum                        |
+| slow             | if most others keep up too, and a spare or replica takes over    |
+
+A device is slow, not silent, while its agent answers pings. A probe is the member's known sample.
+Healthy devices get one now and then too: it checks the standbys, and measures each round trip.
 """
 
 import asyncio
 import time
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
-from covey_core.arrays import Array
+from covey_core.arrays import MAIN, Outputs
+from covey_core.link import fleet_pb2 as pb
 from covey_core.link import protocol
-from covey_server.devices.batcher import Job
-from covey_server.devices.device import Device
+from covey_server.devices.device import Device, Link
+from covey_server.devices.jobs import Fault, Job
+from covey_server.devices.registry import Registry
+from covey_server.devices.shipments import Shipment
 
-if TYPE_CHECKING:
-    from covey_server.deployments.deployment import Fleet
+SLOW, SILENT = "slow", "not answering"
 
 _TICK = 0.1
 _PROBE_EVERY = 15.0
+_PROBE_IDLERS_EVERY = 2.0
+_PROBE_SHARE = 0.01  # of a voter's time, at most
 _FIRST_PROBES = 3
 _SLOW_BATCHES = 3
-_PROBE_TOLERANCE = 0.02
+_PING_AT = 0.3  # of the allowance
+_LAGGING_FROM = 0.5
+_HUNG_SECONDS = 120.0
+_CHANGE = 1.15
 
 
 class _Probe:
-    def __init__(
-        self, expected: Array, tolerance: float, done: Callable[[str | None], None]
-    ) -> None:
-        self._expected = expected
-        self._tolerance = max(tolerance, _PROBE_TOLERANCE)
+    def __init__(self, shipment: Shipment, done: Callable[[str | None], None]) -> None:
+        self._shipment = shipment
         self._done = done
 
-    def answered(self, job: Job, row: Array) -> None:
-        right = protocol.deviation(row, self._expected) <= self._tolerance
+    def answered(self, job: Job, outputs: Outputs) -> None:
+        deviation = protocol.deviation(outputs[MAIN], self._shipment.expected[0])
+        # The tolerance is in the unit of the whole probe, of which this is one row.
+        rows = abs(self._shipment.expected)
+        deviation *= max(1.0, rows[0].max()) / max(1.0, rows.max())
+        right = deviation <= self._shipment.loose_tolerance
         self._done(None if right else "wrong output on a known sample")
 
-    def failed(self, job: Job, reason: str, invalid: bool = False) -> None:
+    def failed(self, job: Job, reason: str, fault: Fault) -> None:
         self._done(reason)
 
 
 class Watchdog:
-    def __init__(self, fleet: "Fleet") -> None:
-        self._fleet = fleet
+    def __init__(self, registry: Registry) -> None:
+        self._registry = registry
 
     async def run(self) -> None:
         before = time.monotonic()
         while True:
             await asyncio.sleep(_TICK)
-            now = time.monotonic()
-            for device in list(self._fleet.devices.values()):
-                # A pause of the coordinator itself is not held against the devices.
-                self._look_at(device, now, min(now - before, 2 * _TICK))
+            now, devices = time.monotonic(), list(self._registry.devices.values())
+            for device in devices:
+                if device.link:  # a pause of the coordinator itself is not held against them
+                    device.link.batcher.tick(min(now - before, 2 * _TICK))
+            for device in devices:
+                if device.link:
+                    self._follow_pace(device, device.link)
+                    self._look_at(device, device.link, now)
                 retries = (device.load_retry, *device.member_retry.values())
                 if any(before <= retry.until < now for retry in retries):
-                    self._fleet.replan(f"{device.name} may load again")
+                    self._registry.replan(f"{device.name} may load again")
             before = now
 
-    def _look_at(self, device: Device, now: float, elapsed: float) -> None:
-        if device.link is None:
+    def _follow_pace(self, device: Device, link: Link) -> None:
+        registry, member = self._registry, next(iter(device.members()), "")
+        pace, known = link.batcher.paces.get(member), registry.member(member)
+        if pace is None or known is None:
+            device.lag = None
             return
-        fleet, lane = self._fleet, device.link.lane
-        if lane.is_stalled(elapsed):
-            fleet.set_aside(device, "not answering")
-        elif (
-            lane.slow_streak >= _SLOW_BATCHES and not device.aside and self._others_keep_up(device)
+        seconds, deadline = link.batcher.pace(member), registry.serving.timeout
+        device.lag = None
+        if seconds > deadline:
+            device.lag = (
+                f"it takes {seconds:.2g} s an input, and the deadline is {deadline:g} s; raise "
+                "--timeout-ms, or serve a cheaper member"
+            )
+        slowness = 1000 * pace.settled / max(known.cost_ms, 1e-6)
+        before = device.slowness
+        if before is None or not before / _CHANGE <= slowness <= before * _CHANGE:
+            device.slowness = slowness
+            for tenant in registry.tenants.values():
+                tenant.review(device)
+
+    def _look_at(self, device: Device, link: Link, now: float) -> None:
+        registry, batcher = self._registry, link.batcher
+        late = batcher.lateness()
+        if late > _PING_AT and link.pinged < now - batcher.silence - _TICK:
+            link.pinged = now
+            batcher.send(pb.ToAgent(ping=pb.Ping()))
+        if device.aside:
+            self._retry(device, link, now)
+        elif late > 1 and (batcher.heard < link.pinged or batcher.silence > _HUNG_SECONDS):
+            if self._quorum_without(device):
+                registry.set_aside(device, SILENT)
+        elif late > 1 or batcher.slow_streak >= _SLOW_BATCHES:
+            if self._replaceable(device):
+                # If no other voter has kept up, its replies are the soonest that callers can get.
+                others_vote = any(other.roles for other in self._keeping_up(device))
+                registry.set_aside(device, SLOW, let_finish=not others_vote)
+            elif late <= 1 and self._probe_is_due(device, link, now):
+                self._probe(device, link, now)
+        elif self._probe_is_due(device, link, now):
+            self._probe(device, link, now)
+
+    def _retry(self, device: Device, link: Link, now: float) -> None:
+        registry, idle = self._registry, link.batcher.idle
+        needed = not all(tenant.can_answer() for tenant in registry.tenants.values())
+        # While nothing can be answered, backing off would only lengthen the outage.
+        due = now >= device.retry.until or (needed and now >= device.probe_at)
+        # Its last reply may have come late, which shows that it was only slow.
+        only_slow = device.aside == SLOW or (device.aside == SILENT and idle)
+        if (only_slow and link.batcher.slow_streak and not self._replaceable(device)) or (
+            due and idle and not self._probe(device, link, now)
         ):
-            fleet.set_aside(device, "slow")
-        elif device.aside:
-            # While nothing can be answered, backing off would only lengthen the outage.
-            due = now >= device.retry.until or (not fleet.can_answer() and now >= device.probe_at)
-            if due and lane.idle and not self._probe(device, now):
-                fleet.take_back(device)
-        elif now >= device.probe_at:
-            self._probe(device, now)
+            registry.take_back(device)
 
-    def _others_keep_up(self, device: Device) -> bool:
-        """If most are slow, the network or the load is the cause."""
-        others = [d for d in self._fleet.devices.values() if d is not device and not d.aside]
-        streaks = [d.link.lane.slow_streak for d in others if d.link and d.link.ready]
-        return 2 * streaks.count(0) > len(streaks)
+    def _others(self, device: Device) -> list[Device]:
+        return [
+            other
+            for other in self._registry.devices.values()
+            if other is not device and other.state in ("voting", "standby")
+        ]
 
-    def _probe(self, device: Device, now: float) -> bool:
-        """Returns False if the device holds nothing to probe."""
-        fleet, stream, member = self._fleet, device.link, device.member()
-        if stream is None or member not in stream.ready or member not in fleet.catalogue:
+    def _keeping_up(self, device: Device) -> list[Device]:
+        return [
+            other
+            for other in self._others(device)
+            if other.link
+            and not other.link.batcher.slow_streak
+            and other.link.batcher.lateness() < _LAGGING_FROM
+        ]
+
+    def _quorum_without(self, device: Device) -> bool:
+        others = self._keeping_up(device)
+        return all(
+            sum(not other.link.ready.isdisjoint(tenant.catalogue) for other in others if other.link)
+            >= tenant.quorum
+            for tenant in self._registry.tenants.values()
+            if device.posts[tenant.name].role or device.aside
+        )
+
+    def _replaceable(self, device: Device) -> bool:
+        """If most are slow, the network, the load or the weather is the cause."""
+        others = self._keeping_up(device)
+        if 2 * len(others) <= len(self._others(device)) or not self._quorum_without(device):
             return False
-        if device.probing:
+        if device.aside:
+            return all(tenant.is_whole() for tenant in self._registry.tenants.values())
+        roles = device.roles
+        return not roles or any(not other.roles or other.roles & roles for other in others)
+
+    def _probe_is_due(self, device: Device, link: Link, now: float) -> bool:
+        """A device that is passed over for being slow has no other way to show that it sped up."""
+        passed_over = device.lag or device.state == "too_slow"
+        if passed_over and link.batcher.idle and now >= device.probed_at + _PROBE_IDLERS_EVERY:
             return True
-        entry, lane = fleet.catalogue[member], stream.lane
-        expected_seconds = lane.item_seconds[member]
+        return now >= device.probe_at
+
+    def _probe(self, device: Device, link: Link, now: float) -> bool:
+        """Returns False if the device holds nothing to probe."""
+        registry, held = self._registry, [m for m in device.members() if m in link.ready]
+        shipment = registry.shipment(held[int(now) % len(held)]) if held else None
+        if shipment is None or device.probing:
+            return shipment is not None
+        member, batcher = shipment.member.sha256, link.batcher
+        pace = batcher.paces[member]
+        if not device.probe_at and device.roles and pace.recent > _PROBE_EVERY * _PROBE_SHARE:
+            # It has only just checked itself, and a probe would keep its first callers waiting.
+            device.probed_at, device.probe_at = now, now + pace.recent / _PROBE_SHARE
+            return True
 
         def done(fault: str | None) -> None:
-            device.probing = False
-            if device.link is not stream:
+            if device.link is not link:
                 return
-            took = time.monotonic() - now
+            device.probing, device.probed_at = None, time.monotonic()
             if fault and not device.aside:
-                fleet.set_aside(device, fault)
-            elif device.aside and (
-                fault or (took > lane.allowance(expected_seconds, 0.5) and fleet.can_answer())
-            ):
+                registry.set_aside(device, fault)
+            elif device.aside and (fault or (batcher.slow_streak and self._replaceable(device))):
                 if time.monotonic() >= device.retry.until:
                     device.retry.strike(time.monotonic())
             else:
-                device.trips.append(max(0.0, took - expected_seconds))
-                if len(device.trips) >= _FIRST_PROBES and device.probe_at:
-                    device.probe_at = now + _PROBE_EVERY
+                device.trips.append(max(0.0, device.probed_at - now - pace.settled))
+                share = _PROBE_SHARE if device.roles else 0.2
+                enough = len(device.trips) >= _FIRST_PROBES or pace.recent > _PROBE_EVERY * share
+                if enough and device.probe_at:
+                    device.probe_at = now + max(_PROBE_EVERY, pace.recent / share)
                 if device.aside:
-                    fleet.take_back(device)
-                elif fleet.choice.policy.max_latency_ms:
-                    fleet.replan(f"{device.name} was measured against the latency budget")
+                    registry.take_back(device)
+                for tenant in registry.tenants.values():
+                    tenant.review(device)
 
-        device.probing, device.probe_at = True, now + (0.5 if device.aside else _TICK / 2)
-        probe = _Probe(entry.expected[0], entry.form.member.tolerance, done)
-        lane.submit(Job(probe, 0, entry.form, entry.probe[0].tobytes(), lane))
+        device.probing, device.probe_at = member, now + (0.5 if device.aside else _TICK / 2)
+        batcher.submit(Job(_Probe(shipment, done), 0, shipment.form, shipment.probe[0].tobytes()))
         return True

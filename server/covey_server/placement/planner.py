@@ -125,6 +125,13 @@ def _place(
 
     voters = order[: min(chooser.k, len(workers))]
     left = fill(voters)
+    for member in list(left):
+        # A free device that cannot take it may relieve one that can.
+        placed = (d for d in workers if d.id in targets and d.can_take(member))
+        pairs = ((d, f) for d in placed for f in free() if f.can_take(targets[d.id]))
+        if pair := next(pairs, None):
+            targets[pair[1].id], targets[pair[0].id] = targets[pair[0].id], member
+            left.remove(member)
     unplaced = tuple(m for m in left if any(m not in d.too_slow for d in free()))
     if unplaced:
         # A change that cannot be finished moves nothing else.

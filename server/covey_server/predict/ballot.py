@@ -1,38 +1,44 @@
 """Collecting one generation's votes on one input, until there are enough or time is up."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
-import numpy as np
-
-from covey_core.arrays import Array
-from covey_selector.classes.stopping import is_decided, lead
-from covey_server.deployments.generation import Generation
-from covey_server.devices.batcher import Job
+from covey_core.arrays import Outputs
+from covey_core.inputs.base import Prepared
+from covey_server.deployments.generation import Cascade, Generation
 from covey_server.devices.device import Device
+from covey_server.devices.jobs import Fault, Job
+from covey_tasks.voting import Vote
+
+_LATE = "no reply by the deadline"
 
 
 class Ballot:
     """Mode `all`: ask every member and wait for each. Slots number the generation's seats."""
 
-    def __init__(self, generation: Generation, payloads: Sequence[bytes]) -> None:
+    def __init__(self, generation: Generation, prepared: Sequence[Prepared]) -> None:
         self.generation = generation
-        self.votes: dict[int, Array] = {}
+        self.votes: dict[int, Vote] = {}
         self.missing: dict[int, dict[str, Any]] = {}
         self.asked: dict[int, list[Device]] = {}  # each slot's devices, in the order tried
-        self.invalid: list[Device] = []
+        self.faults: list[tuple[Device, str, Fault]] = []  # that the input may have caused
         self.timed_out = False
-        self._payloads = payloads
+        self._prepared = prepared
+        self._payloads = [each.tensor.tobytes() for each in prepared]
         self._jobs: dict[int, Job] = {}
         self._loop = asyncio.get_running_loop()
         self._done: asyncio.Future[None] = self._loop.create_future()
 
-    async def collect(self, seconds: float) -> None:
+    async def collect(self, seconds: float, hopeless: Collection[int] = ()) -> None:
+        """The `hopeless` slots are not asked: they could not reply in time."""
         generation = self.generation
         generation.ballots += 1
         self._timer = self._loop.call_later(seconds / 2, self._half_time, seconds / 2)
         try:
+            for slot in hopeless:
+                self.asked[slot] = []
+                self._miss(slot, generation.seats[slot].devices[0], _LATE)
             self._advance()
             await self._done
         finally:
@@ -42,15 +48,17 @@ class Ballot:
             if generation.on_drained and not generation.ballots:
                 generation.on_drained()
 
-    def answered(self, job: Job, row: Array) -> None:
-        del self._jobs[job.slot]
-        self.votes[job.slot] = row
+    def answered(self, job: Job, outputs: Outputs) -> None:
+        generation, slot = self.generation, job.slot
+        del self._jobs[slot]
+        geometry = self._prepared[generation.spec_of[slot]].geometry
+        self.votes[slot] = Vote(generation.seats[slot].index, outputs, geometry)
         self._advance()
 
-    def failed(self, job: Job, reason: str, invalid: bool = False) -> None:
+    def failed(self, job: Job, reason: str, fault: Fault) -> None:
         del self._jobs[job.slot]
-        if invalid:
-            self.invalid.append(self.asked[job.slot][-1])
+        if fault is not Fault.DEVICE:
+            self.faults.append((self.asked[job.slot][-1], job.form.sha256, fault))
         self._ask(job.slot, reason)
         self._advance()
 
@@ -66,14 +74,14 @@ class Ballot:
                     self._ask(slot)
 
     def _ask(self, slot: int, reason: str | None = None) -> None:
-        """Give the slot to its least busy device that has not failed it, or note it as missing."""
+        """Give the slot to its soonest device that has not failed it, or note it as missing."""
         seat, tried = self.generation.seats[slot], self.asked.setdefault(slot, [])
-        if found := seat.least_busy(tried):
-            device, lane = found
+        if found := seat.soonest(tried):
+            device, batcher = found
             tried.append(device)
             payload = self._payloads[self.generation.spec_of[slot]]
-            self._jobs[slot] = job = Job(self, slot, seat.form, payload, lane)
-            lane.submit(job)
+            self._jobs[slot] = job = Job(self, slot, seat.form, payload)
+            batcher.submit(job)
         elif reason:
             self._miss(slot, tried[-1], reason)
         elif seat.devices:
@@ -93,7 +101,7 @@ class Ballot:
     def _expire(self) -> None:
         self.timed_out = not self._done.done()
         for slot in self._jobs:
-            self._miss(slot, self.asked[slot][-1], "no reply by the deadline")
+            self._miss(slot, self.asked[slot][-1], _LATE)
         self._finish()
 
     def _finish(self) -> None:
@@ -103,19 +111,16 @@ class Ballot:
         if not self._done.done():
             self._done.set_result(None)
 
-    def _total(self) -> Array:
-        total: Array = np.add.reduce(np.array(list(self.votes.values()), np.float64))
-        return total
-
 
 class EarlyBallot(Ballot):
-    """Mode `early`: ask every member, and stop once those outstanding cannot change the label."""
+    """Mode `early`: ask every member, and stop once those outstanding cannot change the answer."""
 
     def _advance(self) -> None:
         self._ask_the_rest()
-        outstanding, votes = len(self._jobs), len(self.votes)
-        enough = votes > outstanding and votes >= self.generation.quorum
-        if not outstanding or (enough and is_decided(self._total(), outstanding)):
+        outstanding, votes = len(self._jobs), list(self.votes.values())
+        enough = len(votes) > outstanding and len(votes) >= self.generation.quorum
+        stopping = self.generation.task.stopping
+        if not outstanding or (enough and stopping and stopping.is_decided(votes, outstanding)):
             self._finish()
 
 
@@ -127,24 +132,25 @@ class CascadeBallot(Ballot):
     """
 
     def __init__(
-        self, generation: Generation, payloads: Sequence[bytes], cascades: Sequence[Sequence[float]]
+        self, generation: Generation, prepared: Sequence[Prepared], cascades: Sequence[Cascade]
     ) -> None:
-        super().__init__(generation, payloads)
-        self._first = generation.turn = (generation.turn + 1) % len(cascades)
-        self._thresholds = cascades[self._first]
+        super().__init__(generation, prepared)
+        generation.turn = (generation.turn + 1) % len(cascades)
+        self._order, self._thresholds = cascades[generation.turn]
 
     def _advance(self) -> None:
-        stage, seats = len(self.asked), len(self.generation.seats)
-        if self.missing or stage == seats:
+        stage, stopping = len(self.asked), self.generation.task.stopping
+        assert stopping is not None
+        if self.missing or stage == len(self._order):
             super()._advance()
         elif self._jobs:
             return
         elif (
             stage >= self.generation.quorum
-            and lead(self._total()) / stage > self._thresholds[stage - 1]
+            and stopping.lead(list(self.votes.values())) > self._thresholds[stage - 1]
         ):
             self._finish()
         else:
-            self._ask((self._first + stage) % seats)
+            self._ask(self._order[stage])
             if self.missing:
                 super()._advance()

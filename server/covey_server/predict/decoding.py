@@ -1,69 +1,105 @@
-"""What depends on a pool's kind of input: turning one item into each member's bytes, once."""
+"""Turning items into members' tensors, within one budget of memory and the request's deadline.
+
+Small items are done on the event loop. Large ones have threads of their own, so that they cannot
+hold up the ordinary ones, and are refused at once if their turn would come too late.
+"""
 
 import asyncio
 import os
-from collections.abc import Mapping, Sequence
+import time
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, Protocol
+from contextlib import suppress
+from typing import Any
 
-import numpy as np
-from PIL import Image
+from covey_core.errors import Overloaded, TimedOut
+from covey_core.inputs.base import InputKind, Item, Opened, Prepared
+from covey_server import metrics
+from covey_server.settings import Limits
 
-from covey_core.arrays import Array
-from covey_core.errors import BadInput, TooLarge, Unsupported
-from covey_core.inputs.picture import decoding
-from covey_core.inputs.row.encoding import encode_row
-from covey_core.pool.manifest import InputSpec, PictureSpec, TableSpec
-
-Item = bytes | Array | Mapping[str, object]
-"""An encoded picture, uint8 pixels, or a table's row."""
-
-# A picture within both is quicker to decode on the event loop than to hand to a thread.
-_INLINE_BYTES, _INLINE_PIXELS = 128 << 10, 100_000
+_INLINE_BYTES = 128 << 10
+_LARGE_SHARE = 1 / 32  # of the budget; the ordinary threads together stay within an eighth
 
 
-class Encoder(Protocol):
-    async def encode(self, item: Item, specs: Sequence[Any]) -> list[bytes]: ...
+class Decoder:
+    def __init__(self, limits: Limits) -> None:
+        self.limits = limits
+        threads = min(4, os.cpu_count() or 1)
+        self._ordinary = ThreadPoolExecutor(threads, "decode")
+        self._most_large = max(1, threads - 1)
+        self._large = ThreadPoolExecutor(self._most_large, "decode-large")
+        self._running: list[int] = []  # the memory of each large item under way
+        self._owed = 0  # the memory of those and of the waiting ones, as a measure of work
+        self._seconds_a_byte = 2e-9
+        self._freed = asyncio.Event()
+
+    async def prepare(
+        self, kind: InputKind[Any], item: Item, specs: Sequence[Any], deadline: float, wait: bool
+    ) -> list[Prepared]:
+        """With `wait`, a large item takes its turn however long that is."""
+        started, loop = time.monotonic(), asyncio.get_running_loop()
+        if isinstance(item, bytes) and len(item) > _INLINE_BYTES:
+            pixels = self.limits.pixels
+            opened = await loop.run_in_executor(self._ordinary, kind.open, item, specs, pixels)
+        else:
+            opened = kind.open(item, specs, self.limits.pixels)
+        if opened.quick and not (isinstance(item, bytes) and len(item) > _INLINE_BYTES):
+            prepared = opened.prepare()
+        elif opened.memory <= _LARGE_SHARE * self.limits.decode_bytes:
+            work = loop.run_in_executor(self._ordinary, opened.prepare)
+            prepared = await (work if wait else _by(work, deadline, kind.noun))
+        else:
+            self.limits.require_memory(opened.memory, kind.noun)
+            prepared = await self._prepare_large(opened, None if wait else deadline, kind.noun)
+        metrics.DECODE_SECONDS.observe(time.monotonic() - started)
+        return prepared
+
+    async def _prepare_large(
+        self, opened: Opened, deadline: float | None, noun: str
+    ) -> list[Prepared]:
+        busy = Overloaded(f"The coordinator is busy decoding other large {noun}s. Retry shortly.")
+        ahead = self._owed * self._seconds_a_byte
+        if deadline and not self._has_room(opened) and time.monotonic() + 2 * ahead > deadline:
+            raise busy
+        self._owed += opened.memory
+        try:
+            while not self._has_room(opened):
+                if deadline and time.monotonic() >= deadline:
+                    raise busy
+                with suppress(asyncio.TimeoutError):
+                    await asyncio.wait_for(self._freed.wait(), 0.05)
+        except BaseException:
+            self._owed -= opened.memory
+            raise
+        self._running.append(opened.memory)
+        started = time.monotonic()
+        work = asyncio.get_running_loop().run_in_executor(self._large, opened.prepare)
+        work.add_done_callback(lambda _: self._done(work, opened.memory, started))
+        # Shielded: its memory is held until the thread ends, whoever stops waiting.
+        return await (
+            _by(asyncio.shield(work), deadline, noun) if deadline else asyncio.shield(work)
+        )
+
+    def _has_room(self, opened: Opened) -> bool:
+        fits = sum(self._running) + opened.memory <= self.limits.decode_bytes
+        return fits and len(self._running) < self._most_large
+
+    def _done(self, work: "asyncio.Future[Any]", memory: int, started: float) -> None:
+        self._running.remove(memory)
+        self._owed -= memory
+        if work.exception() is None:
+            self._seconds_a_byte += 0.3 * (
+                (time.monotonic() - started) / memory - self._seconds_a_byte
+            )
+        self._freed.set()
+        self._freed = asyncio.Event()
 
 
-class PictureEncoder:
-    def __init__(self, max_pixels: int) -> None:
-        self._max_pixels = max_pixels
-        # Few threads, since each may hold a whole decoded picture.
-        self._threads = ThreadPoolExecutor(min(4, os.cpu_count() or 1), "decode")
-
-    async def encode(self, item: Item, specs: Sequence[PictureSpec]) -> list[bytes]:
-        if isinstance(item, bytes):
-            if len(item) <= _INLINE_BYTES:
-                image = decoding.open_picture(item, self._max_pixels)
-                if image.width * image.height <= _INLINE_PIXELS and image.format != "HEIF":
-                    return _fit(image, specs)
-        elif not isinstance(item, np.ndarray):
-            raise Unsupported("This pool takes pictures, not rows. Send the picture's bytes.")
-        loop = asyncio.get_running_loop()
-        return await loop.run_in_executor(self._threads, self._encode, item, specs)
-
-    def _encode(self, item: bytes | Array, specs: Sequence[PictureSpec]) -> list[bytes]:
-        if isinstance(item, bytes):
-            return _fit(decoding.open_picture(item, self._max_pixels), specs)
-        if item.shape[0] * item.shape[1] > self._max_pixels:
-            raise TooLarge(f"The picture has over {self._max_pixels:,} pixels.", "too_many_pixels")
-        if not item.size:
-            raise BadInput("The picture is empty: it has no pixels.", "empty_body")
-        return _fit(decoding.from_pixels(item), specs)
-
-
-class RowEncoder:
-    async def encode(self, item: Item, specs: Sequence[TableSpec]) -> list[bytes]:
-        if not isinstance(item, Mapping):
-            raise BadInput("This pool takes rows: JSON objects keyed by column name.")
-        return [encode_row(item, spec).tobytes() for spec in specs]
-
-
-def encoder_for(spec: InputSpec, max_pixels: int) -> Encoder:
-    return RowEncoder() if isinstance(spec, TableSpec) else PictureEncoder(max_pixels)
-
-
-def _fit(image: Image.Image, specs: Sequence[PictureSpec]) -> list[bytes]:
-    decoded = decoding.decode(image, decoding.side_needed(specs))
-    return [decoding.fit(decoded, spec).tobytes() for spec in specs]
+async def _by(work: "asyncio.Future[list[Prepared]]", deadline: float, noun: str) -> list[Prepared]:
+    try:
+        return await asyncio.wait_for(work, max(0.0, deadline - time.monotonic()))
+    except asyncio.TimeoutError:
+        raise TimedOut(
+            f"The deadline passed while the coordinator was decoding the {noun}, before any member "
+            "was asked. Send a smaller one, or raise timeout_ms."
+        ) from None

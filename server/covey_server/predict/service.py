@@ -1,149 +1,165 @@
-"""Answering predictions. Every transport calls this, and it knows none of them."""
+"""Answering one deployment's predictions. Every transport calls this, and it knows none of them."""
 
 import asyncio
 import time
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
 from typing import Any
 
-import numpy as np
-
-from covey_core.errors import BadInput, CoveyError, Overloaded, TimedOut, TooLarge, Unavailable
-from covey_core.pool.manifest import InputSpec, TableSpec
-from covey_server import metrics
-from covey_server.deployments.deployment import Fleet
+from covey_core.errors import BadInput, CoveyError, TimedOut, TooLarge, Unavailable
+from covey_core.inputs.base import InputKind, Item, Prepared
+from covey_server.deployments.deployment import Deployment
 from covey_server.deployments.generation import Generation
+from covey_server.devices.jobs import Fault
+from covey_server.predict import admission
+from covey_server.predict.answers import answer_of
 from covey_server.predict.ballot import Ballot, CascadeBallot, EarlyBallot
-from covey_server.predict.decoding import Item, encoder_for
-from covey_server.settings import Limits
-
-Answer = dict[str, Any]
+from covey_server.predict.decoding import Decoder
+from covey_tasks.voting import Answer, Options
 
 _WINDOW = 64  # the most items of one batch request that are queued at once
-_INVALID_TRIES = 3
-
-
-@dataclass(frozen=True)
-class Options:
-    mode: str | None = None
-    timeout: float | None = None
-    top: int | None = None
-    explain: bool = False
-    coverage: float | None = None
+_FAULTY_TRIES = 3
+_LONGEST_TURN_SECONDS = 600.0
 
 
 class Service:
-    def __init__(self, fleet: Fleet, limits: Limits) -> None:
-        spec = fleet.choice.pool.members[0].input
-        self.takes_rows = isinstance(spec, TableSpec)
-        self._fleet = fleet
-        self._limits = limits
+    def __init__(self, deployment: Deployment, decoder: Decoder) -> None:
+        self.kind: InputKind[Any] = deployment.ranking.kind
+        self._deployment = deployment
+        self._serving = deployment.registry.serving
+        self._decoder = decoder
         self._batch_workers = 0
-        self._encoder = encoder_for(spec, limits.pixels)
 
-    def admit(self) -> None:
-        """Refuse at once what would spend most of its time in a queue."""
-        generation = self._fleet.generation
-        waits = []
-        for seat in generation.seats if generation else ():
-            if found := seat.least_busy():
-                waits.append(found[1].outstanding * found[1].pace)
-        # One slow member need not turn callers away, since the others can answer without it.
-        if waits and sorted(waits)[len(waits) // 2] > self._fleet.serving.timeout / 2:
-            raise Overloaded(
-                "The devices have more work queued than they can do in time. Retry shortly."
-            )
+    def admit(self, options: Options) -> None:
+        """Refuse, before its body is read, what would spend most of its time in a queue."""
+        generation = self._deployment.generation
+        if generation and not self._has_room(generation, admission.outlooks(generation), options):
+            raise admission.overloaded()
 
-    async def predict(self, item: Item, options: Options) -> Answer:
-        fleet = self._fleet
-        mode, coverage = self._check(options)
-        seconds = options.timeout or fleet.serving.timeout
-        deadline = time.monotonic() + seconds
-        specs: Sequence[InputSpec] = ()
+    async def predict(self, item: Item, options: Options, patient: bool = False) -> Answer:
+        """A `patient` item waits for room, and its deadline starts only then."""
+        deployment, mode = self._deployment, self._mode(options)
+        seconds = options.timeout or self._serving.timeout
+        deadline = (arrived := time.monotonic()) + seconds
+        specs: Sequence[Any] = ()
         ballot: Ballot | None = None
-        invalid_tries = 0
+        faulty_tries = 0
         while True:
-            generation = fleet.generation
-            needed = generation.specs if generation else (fleet.choice.pool.members[0].input,)
+            generation = deployment.generation
+            needed = generation.specs if generation else (deployment.ranking.pool.input,)
             if needed is not specs and needed != specs:
-                started, specs = time.monotonic(), needed
-                payloads = await self._encoder.encode(item, specs)
-                metrics.DECODE_SECONDS.observe(time.monotonic() - started)
+                specs = needed
+                prepared = await self._decoder.prepare(self.kind, item, specs, deadline, patient)
                 continue  # the generation may have changed meanwhile
             if generation and len(generation.seats) >= generation.quorum:
-                cascades = await generation.cascades() if mode == "cascade" else None
-                if generation is not fleet.generation:
+                candidate = await self._ballot(generation, prepared, mode)
+                if generation is not deployment.generation:
                     continue
-                if cascades:
-                    ballot = CascadeBallot(generation, payloads, cascades)
-                else:
-                    ballot = (EarlyBallot if mode == "early" else Ballot)(generation, payloads)
-                await ballot.collect(max(0.0, deadline - time.monotonic()))
+                seen = admission.outlooks(generation)
+                if ballot is None and not self._has_room(generation, seen, options, patient):
+                    if not patient or time.monotonic() > arrived + _LONGEST_TURN_SECONDS:
+                        raise admission.overloaded()
+                    await asyncio.sleep(0.05)
+                    continue
+                if ballot is None and patient:
+                    deadline = time.monotonic() + seconds
+                ballot, left = candidate, max(0.0, deadline - time.monotonic())
+                late = admission.hopeless(seen, generation.quorum, left)
+                if options.timeout is None:  # covey's own self-checks are not on the caller's time
+                    left += max((o.probe for s, o in seen.items() if s not in late), default=0)
+                await ballot.collect(left, late)
                 self._blame(ballot)
                 if len(ballot.votes) >= generation.quorum:
-                    return await self._answer(ballot, coverage, options)
-                invalid_tries += bool(ballot.invalid)
+                    return await answer_of(ballot, options)
+                faulty_tries += bool(ballot.faults)
             # Too few could answer. If the fleet heals in time, ask the next generation.
             left = deadline - time.monotonic()
-            if (ballot and ballot.timed_out) or invalid_tries >= _INVALID_TRIES:
-                assert ballot is not None
+            if ballot and (ballot.timed_out or faulty_tries >= _FAULTY_TRIES):
                 raise _no_quorum(ballot, seconds)
-            if left <= 0 or not fleet.may_answer_soon():
-                raise fleet.not_ready()
-            if generation is fleet.generation:
-                await fleet.changed(min(left, 0.2))
+            if left <= 0 or not deployment.may_answer_soon():
+                raise deployment.not_ready()
+            if generation is deployment.generation:
+                await deployment.registry.changed(min(left, 0.2))
 
     async def predict_many(
-        self, items: Sequence[Item], options: Options
+        self, values: Sequence[Any], read: Callable[[Any], Item], options: Options
     ) -> list[Answer | CoveyError]:
         """In order, each item failing alone. An item's deadline starts when its turn comes."""
-        if len(items) > self._limits.batch_items:
-            raise too_many_items(self._limits.batch_items)
-        self._check(options)
-        if not (self._fleet.can_answer() or self._fleet.may_answer_soon()):
-            raise self._fleet.not_ready()
+        deployment, limits = self._deployment, self._decoder.limits
+        if len(values) > limits.batch_items:
+            raise too_many_items(limits.batch_items)
+        self._mode(options)
+        if not (deployment.can_answer() or deployment.may_answer_soon()):
+            raise deployment.not_ready()
         results: dict[int, Answer | CoveyError] = {}
-        waiting = iter(enumerate(items))
+        waiting = iter(enumerate(values))
 
         async def work() -> None:
-            for index, item in waiting:
+            for index, value in waiting:
                 try:
-                    results[index] = await self.predict(item, options)
+                    results[index] = await self._predict_in_turn(read(value), options)
                 except CoveyError as error:
                     results[index] = error
                     await asyncio.sleep(0)
 
-        # All batches share one allowance, which bounds the decoded pictures held at once.
-        spare = max(1, self._limits.queued_requests - self._batch_workers)
-        workers = min(len(items), self._window(), spare)
+        # All batches share one allowance, which bounds the decoded items held at once.
+        spare = max(1, limits.queued_requests - self._batch_workers)
+        workers = min(len(values), self._window(), spare)
         self._batch_workers += workers
         try:
             await asyncio.gather(*(work() for _ in range(workers)))
         finally:
             self._batch_workers -= workers
-        return [results[index] for index in range(len(items))]
+        return [results[index] for index in range(len(values))]
+
+    async def _predict_in_turn(self, item: Item, options: Options) -> Answer:
+        """If the devices slowed down under it, it was queued too early, and gets another turn."""
+        before = self._slowest()
+        try:
+            return await self.predict(item, options, patient=True)
+        except TimedOut:
+            if not 2 * before < self._slowest() < (options.timeout or self._serving.timeout):
+                raise
+        return await self.predict(item, options, patient=True)
+
+    def _has_room(
+        self,
+        generation: Generation,
+        seen: dict[int, admission.Outlook],
+        options: Options,
+        patient: bool = False,
+    ) -> bool:
+        """A busy member need not turn callers away; but an item that can wait, waits for it."""
+        seconds = max(options.timeout or 0.0, self._serving.timeout)
+        return admission.has_room(seen, len(seen) if patient else generation.quorum, seconds)
+
+    async def _ballot(self, generation: Generation, prepared: list[Prepared], mode: str) -> Ballot:
+        if mode == "cascade":
+            return CascadeBallot(generation, prepared, await generation.cascades())
+        return (EarlyBallot if mode == "early" else Ballot)(generation, prepared)
+
+    def _slowest(self) -> float:
+        generation = self._deployment.generation
+        seen = admission.outlooks(generation) if generation else {}
+        return max((outlook.pace for outlook in seen.values()), default=0.0)
 
     def _window(self) -> int:
-        """About a tenth of the default deadline's worth of work on the slowest voter."""
-        generation, slowest = self._fleet.generation, 1e-6
-        for seat in generation.seats if generation else ():
-            if found := seat.least_busy():
-                lane = found[1]
-                item = max(lane.pace, lane.item_seconds[seat.form.member.sha256])
-                slowest = max(slowest, item / len(seat.devices))
-        return max(2, min(_WINDOW, int(self._fleet.serving.timeout / 10 / slowest)))
+        """About a tenth of the default deadline's worth of work, and enough for every replica."""
+        generation = self._deployment.generation
+        replicas = (
+            max((len(seat.devices) for seat in generation.seats), default=1) if generation else 1
+        )
+        worth = int(replicas * self._serving.timeout / 10 / max(self._slowest(), 1e-6))
+        return min(_WINDOW, max(replicas + 1, worth))
 
-    def _check(self, options: Options) -> tuple[str, float | None]:
-        fleet = self._fleet
-        judge = (fleet.generation or fleet.choice).judge
-        coverage = options.coverage or judge.default_coverage
-        mode = options.mode
+    def _mode(self, options: Options) -> str:
+        ranking, mode = self._deployment.serving, options.mode
+        coverage = options.coverage or ranking.task.usual_coverage
         if mode is None:
-            usable = coverage is None and fleet.serving.mode in judge.modes
-            mode = fleet.serving.mode if usable else "all"
-        if mode not in judge.modes:
+            usable = coverage is None and self._serving.mode in ranking.modes
+            return self._serving.mode if usable else "all"
+        if mode not in ranking.modes:
             raise BadInput(
-                f"This pool answers in mode {' or '.join(judge.modes)}, not {mode}: the others "
+                f"This pool answers in mode {' or '.join(ranking.modes)}, not {mode}: the others "
                 "need classifiers, and cascade needs a scored pool.",
                 "unknown_mode",
             )
@@ -153,47 +169,15 @@ class Service:
                 "Use mode=all.",
                 "coverage_unavailable",
             )
-        return mode, coverage
+        return mode
 
     def _blame(self, ballot: Ballot) -> None:
-        """An odd input can break every member, so a device is blamed only if others coped."""
-        for device in ballot.invalid:
-            device.probe_at = 0.0
-            if ballot.votes and device.blames.note(time.monotonic()):
-                self._fleet.set_aside(device, "invalid output: NaN or out of range")
-
-    async def _answer(self, ballot: Ballot, coverage: float | None, options: Options) -> Answer:
-        generation: Generation = ballot.generation
-        judge, names = generation.judge, generation.record.names
-        slots = tuple(sorted(ballot.votes))
-        rows = np.array([ballot.votes[slot] for slot in slots])
-        calibration = generation.calibration
-        if ballot.missing:
-            if coverage is not None and ballot.invalid and not all(d.aside for d in ballot.invalid):
-                raise Unavailable(
-                    "A member gave invalid output on this very input, so coverage cannot be "
-                    "promised for it. Check the input's values, and `covey status`.",
-                    "coverage_unavailable",
-                )
-            if len(slots) + len(ballot.missing) == len(names):
-                calibration = await generation.calibration_for(slots)
-        answer = judge.answer(rows, calibration, coverage, options.top)
-        missing = [ballot.missing[slot] for slot in sorted(ballot.missing)] + generation.vacancies
-        answer["generation"] = generation.record.number
-        answer["voters"] = [names[slot] for slot in slots]
-        answer["missing"] = missing
-        answer["degraded"] = bool(missing)
-        if options.explain:
-            answer["votes"] = [
-                {"member": names[slot], "device": ballot.asked[slot][-1].name, **judge.explain(row)}
-                for slot, row in zip(slots, rows, strict=True)
-            ]
-        for slot, agreed in zip(slots, judge.agrees(rows, answer), strict=True):
-            generation.seats[slot].votes[agreed].inc()
-        metrics.MEMBER_RUNS.observe(len(ballot.asked))
-        if missing:
-            metrics.DEGRADED.inc()
-        return answer
+        """An odd input can break any member, so a probe decides. Only NaN that keeps coming, where
+        others cope, sets a device aside without one."""
+        for device, member, fault in ballot.faults:
+            device.suspect(member)
+            if fault is Fault.INVALID and ballot.votes and device.blames.note(time.monotonic()):
+                self._deployment.registry.set_aside(device, "invalid output: NaN or out of range")
 
 
 def too_many_items(limit: int) -> TooLarge:
@@ -207,6 +191,8 @@ def _no_quorum(ballot: Ballot, seconds: float) -> CoveyError:
         return TimedOut(
             f"After {1000 * seconds:g} ms, {text} ({causes}). Raise timeout_ms, or retry."
         )
+    if all(fault is Fault.RAISED and not device.aside for device, _, fault in ballot.faults):
+        return BadInput(f"The members cannot run on this input ({causes}).", "bad_value")
     return Unavailable(
         f"{text} ({causes}). Check the input's values, and `covey status`.", "no_quorum"
     )

@@ -1,4 +1,4 @@
-"""The values that the coordinator stores. Changing one needs a migration in `schema.py`."""
+"""The values that the coordinator stores. Changing one needs a migration."""
 
 from typing import Literal
 
@@ -57,7 +57,6 @@ class DeviceRecord(Struct, frozen=True):
     name: str
     secret_hash: str
     drained: bool = False
-    target: str | None = None
 
 
 class TokenRecord(Struct, frozen=True):

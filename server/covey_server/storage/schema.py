@@ -1,48 +1,92 @@
-"""The database's tables and migrations. Each table maps a key to one record of `records.py`."""
+"""The database's tables as they are now, and upgrading to them with Alembic.
 
-from collections.abc import Callable, Sequence
+A `record` column holds one value of `records.py` as JSON. Revision n is database version n.
+"""
 
-from sqlalchemy import Column, Connection, Integer, MetaData, Table, Text, func, insert, select
+from pathlib import Path
+
+from sqlalchemy import (
+    Column,
+    Connection,
+    Integer,
+    LargeBinary,
+    MetaData,
+    Table,
+    Text,
+    func,
+    insert,
+    inspect,
+    select,
+)
 
 from covey_core.errors import BadInput
 
-_metadata = MetaData()
+VERSION = 2
+MIGRATIONS = Path(__file__).with_name("migrations")
+
+metadata = MetaData()
 
 
-def _records(name: str, key: type[Integer] | type[Text]) -> Table:
-    identifier = Column("key", key, primary_key=True, autoincrement=False)
-    return Table(f"covey_{name}", _metadata, identifier, Column("record", Text, nullable=False))
+def _records(name: str) -> Table:
+    key, record = Column("key", Text, primary_key=True), Column("record", Text, nullable=False)
+    return Table(f"covey_{name}", metadata, key, record)
 
 
-VERSIONS = Table("covey_versions", _metadata, Column("version", Integer, primary_key=True))
-SETTINGS = _records("settings", Text)
-ADDRESSES = _records("addresses", Text)
-TOKENS = _records("tokens", Text)
-DEVICES = _records("devices", Text)
-POLICIES = _records("policies", Integer)
-GENERATIONS = _records("generations", Integer)
-
-Migration = Callable[[Connection], None]
-
-
-def _create_tables(connection: Connection) -> None:
-    for table in (SETTINGS, ADDRESSES, TOKENS, DEVICES, POLICIES, GENERATIONS):
-        table.create(connection)
+def _numbered(name: str) -> Table:
+    return Table(
+        f"covey_{name}",
+        metadata,
+        Column("deployment", Text, primary_key=True),
+        Column("number", Integer, primary_key=True, autoincrement=False),
+        Column("record", Text, nullable=False),
+    )
 
 
-MIGRATIONS: tuple[Migration, ...] = (_create_tables,)
-"""Entry n takes the database from version n to n + 1. Only ever append."""
+# Every release reads this, so that an older one refuses a newer database by name.
+VERSIONS = Table("covey_versions", metadata, Column("version", Integer, primary_key=True))
+# These three are the same in every version: a standby, or `covey token`, uses them unmigrated.
+SETTINGS, ADDRESSES, TOKENS = map(_records, ("settings", "addresses", "tokens"))
+DEVICES, DEPLOYMENTS = map(_records, ("devices", "deployments"))
+POLICIES, GENERATIONS = map(_numbered, ("deployment_policies", "deployment_generations"))
+PLACEMENTS = Table(
+    "covey_placements",
+    metadata,
+    Column("deployment", Text, primary_key=True),
+    Column("device", Text, primary_key=True),
+    Column("member", Text, nullable=False),
+)
+FILES = Table(
+    "covey_files",
+    metadata,
+    Column("name", Text, primary_key=True),
+    Column("part", Integer, primary_key=True, autoincrement=False),
+    Column("data", LargeBinary, nullable=False),
+)
 
 
-def migrate(connection: Connection, migrations: Sequence[Migration] = MIGRATIONS) -> None:
-    """Call this inside a transaction, so that a failed upgrade leaves the old version whole."""
-    VERSIONS.create(connection, checkfirst=True)
+def version_of(connection: Connection, newest: int = VERSION) -> int:
+    """0 for an empty database."""
+    if not inspect(connection).has_table(VERSIONS.name):
+        return 0
     version = connection.scalar(select(func.max(VERSIONS.c.version))) or 0
-    if version > len(migrations):
+    if version > newest:
         raise BadInput(
             f"The coordinator's database has version {version}; this covey reads up to version "
-            f"{len(migrations)}. Upgrade covey."
+            f"{newest}. Upgrade covey."
         )
-    for number, migration in enumerate(migrations[version:], version + 1):
-        migration(connection)
-        connection.execute(insert(VERSIONS).values(version=number))
+    return int(version)
+
+
+def migrate(connection: Connection, newest: int = VERSION, scripts: Path = MIGRATIONS) -> None:
+    """Call this inside a transaction, so that a failed upgrade leaves the old version whole."""
+    version = version_of(connection, newest)
+    if version == newest:
+        return
+    from alembic import command, config  # slow to import, and seldom needed
+
+    settings = config.Config(attributes={"connection": connection})
+    settings.set_main_option("script_location", str(scripts).replace("%", "%%"))
+    if version == 1:  # it was made without Alembic
+        command.stamp(settings, "1")
+    command.upgrade(settings, str(newest))
+    connection.execute(insert(VERSIONS), [{"version": n + 1} for n in range(version, newest)])

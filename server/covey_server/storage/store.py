@@ -1,19 +1,25 @@
 """Reading and writing records within one transaction."""
 
+from collections.abc import Collection, Mapping, Sequence
 from typing import TypeVar
 
 import msgspec
 from sqlalchemy import Connection, Table, delete, insert, select, update
 
+from covey_server.storage.records import GenerationRecord, Launch, Policy
+from covey_server.storage.schema import DEPLOYMENTS, FILES, GENERATIONS, PLACEMENTS, POLICIES
+
 Record = TypeVar("Record")
-Key = str | int
+
+ROLLBACK_DEPTH = 20
+_PART_BYTES = 1 << 20
 
 
 class Store:
     def __init__(self, connection: Connection) -> None:
         self.connection = connection
 
-    def get(self, table: Table, key: Key, kind: type[Record]) -> Record | None:
+    def get(self, table: Table, key: str, kind: type[Record]) -> Record | None:
         text = self.connection.scalar(select(table.c.record).where(table.c["key"] == key))
         return None if text is None else msgspec.json.decode(text, type=kind)
 
@@ -22,15 +28,73 @@ class Store:
         texts = self.connection.scalars(select(table.c.record).order_by(table.c["key"]))
         return [msgspec.json.decode(text, type=kind) for text in texts]
 
-    def put(self, table: Table, key: Key, record: msgspec.Struct) -> None:
+    def put(self, table: Table, key: str, record: msgspec.Struct) -> None:
         text = msgspec.json.encode(record).decode()
         change = update(table).where(table.c["key"] == key).values(record=text)
         if not self.connection.execute(change).rowcount:
             self.connection.execute(insert(table).values(key=key, record=text))
 
-    def delete(self, table: Table, key: Key) -> None:
+    def delete(self, table: Table, key: str) -> None:
         self.connection.execute(delete(table).where(table.c["key"] == key))
 
-    def keep_last(self, table: Table, count: int) -> None:
-        newest = select(table.c["key"]).order_by(table.c["key"].desc()).limit(count)
-        self.connection.execute(delete(table).where(table.c["key"].not_in(newest)))
+    def policies(self, deployment: str) -> list[Policy]:
+        """Oldest first."""
+        return self._numbered(POLICIES, deployment, Policy)
+
+    def push_policy(self, deployment: str, policy: Policy, launch: Launch) -> list[Policy]:
+        self._add(POLICIES, deployment, {policy.id: policy}, ROLLBACK_DEPTH + 1)
+        self.put(DEPLOYMENTS, deployment, launch)
+        return self.policies(deployment)
+
+    def drop_policy(self, deployment: str, number: int) -> None:
+        where = POLICIES.c.deployment == deployment, POLICIES.c.number == number
+        self.connection.execute(delete(POLICIES).where(*where))
+
+    def generations(self, deployment: str) -> list[GenerationRecord]:
+        return self._numbered(GENERATIONS, deployment, GenerationRecord)
+
+    def add_generations(self, deployment: str, new: Sequence[GenerationRecord], keep: int) -> None:
+        self._add(GENERATIONS, deployment, {record.number: record for record in new}, keep)
+
+    def placements(self, deployment: str) -> dict[str, str]:
+        columns = select(PLACEMENTS.c.device, PLACEMENTS.c.member)
+        rows = self.connection.execute(columns.where(PLACEMENTS.c.deployment == deployment))
+        return {row.device: row.member for row in rows}
+
+    def set_placements(self, deployment: str, targets: Mapping[str, str]) -> None:
+        self.connection.execute(delete(PLACEMENTS).where(PLACEMENTS.c.deployment == deployment))
+        rows = [{"deployment": deployment, "device": d, "member": m} for d, m in targets.items()]
+        if rows:
+            self.connection.execute(insert(PLACEMENTS), rows)
+
+    def file_names(self) -> set[str]:
+        return set(self.connection.scalars(select(FILES.c.name).where(FILES.c.part == 0)))
+
+    def file(self, name: str) -> bytes | None:
+        query = select(FILES.c.data).where(FILES.c.name == name).order_by(FILES.c.part)
+        return b"".join(self.connection.scalars(query)) or None
+
+    def add_file(self, name: str, data: bytes) -> None:
+        for part, start in enumerate(range(0, len(data), _PART_BYTES)):
+            row = {"name": name, "part": part, "data": data[start : start + _PART_BYTES]}
+            self.connection.execute(insert(FILES), row)
+
+    def keep_files(self, names: Collection[str]) -> None:
+        self.connection.execute(delete(FILES).where(FILES.c.name.not_in(names)))
+
+    def _numbered(self, table: Table, deployment: str, kind: type[Record]) -> list[Record]:
+        query = select(table.c.record).where(table.c.deployment == deployment)
+        texts = self.connection.scalars(query.order_by(table.c.number))
+        return [msgspec.json.decode(text, type=kind) for text in texts]
+
+    def _add(
+        self, table: Table, deployment: str, records: Mapping[int, msgspec.Struct], keep: int
+    ) -> None:
+        """Write these, and keep only the deployment's last so many."""
+        own, execute = table.c.deployment == deployment, self.connection.execute
+        execute(delete(table).where(own, table.c.number.in_(list(records))))
+        for number, record in records.items():
+            text = msgspec.json.encode(record).decode()
+            execute(insert(table).values(deployment=deployment, number=number, record=text))
+        newest = select(table.c.number).where(own).order_by(table.c.number.desc()).limit(keep)
+        execute(delete(table).where(own, table.c.number.not_in(newest)))

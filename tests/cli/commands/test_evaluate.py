@@ -4,12 +4,11 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from covey.client.answers import Missing, Prediction
 from covey.evaluation.report import as_text, summarise
 from covey.evaluation.sending import Outcome
 from covey_core.errors import TimedOut
 from covey_core.pool import Pool
-from covey_core.pool.manifest import Classes
+from covey_tasks import Classes
 from tests.traffic import direct_outputs, held_out
 
 
@@ -32,7 +31,7 @@ def test_evaluate_agrees_with_the_members_run_directly(demo_fleet, tmp_path):
 
 
 def test_a_limit_samples_across_class_folders_matched_by_name(demo_fleet, tmp_path):
-    names = Pool.open(demo_fleet.pool).task.names
+    names = Pool.open(demo_fleet.pool).task["names"]
     for index, (picture, label) in enumerate(zip(*held_out()[1:], strict=True)):
         (tmp_path / names[label].upper()).mkdir(exist_ok=True)
         (tmp_path / names[label].upper() / f"{index}.png").write_bytes(picture)
@@ -62,13 +61,15 @@ def test_what_cannot_be_measured_gets_one_message(demo_fleet, tmp_path, argument
 
 
 def test_failed_and_degraded_requests_are_counted_and_shown():
-    lost = (Missing("m1", "d1", "late"), Missing("m2", None, "no device"))
-    answer = Prediction(
-        index=0, confidence=0.75, generation=1, voters=("m0",), missing=lost, degraded=True
-    )
-    outcomes = [Outcome(0, answer, 0.002), Outcome(1, answer, 0.004), Outcome(0, TimedOut(""), 5)]
-    record = summarise(outcomes, Classes(("a", "b", "c")), None)
+    lost = [{"member": "m1", "device": "d1"}, {"member": "m2", "device": None}]
+    answer = {"label": "a", "index": 0, "confidence": 0.75, "unfamiliar": None}
+    answer |= {"voters": ["m0"], "missing": lost, "degraded": True}
+    outcomes = [Outcome(0, answer, 0.002), Outcome(1, answer, 0.004), Outcome(2, TimedOut(""), 5)]
+    report = summarise(outcomes, Classes(("a", "b", "c")), np.array([0, 1, 0]), "xyz")
+    record = report.value
     assert (record["accuracy"], record["calibration_error"]) == (0.5, 0.25)
     assert (record["member_runs"], record["latency_ms"]["p50"]) == (2, 3)
     assert [c["recall"] for c in record["classes"]] == [1, 0, None]
-    assert "3: 2 degraded, 1 failed (1 deadline_exceeded)" in as_text(record)
+    assert record["confusion"] == [[1, 0, 0], [1, 0, 0], [0, 0, 0]]
+    assert [(w["file"], w["label"], w["answer"]) for w in record["wrong"]] == [("y", "b", "a")]
+    assert "3: 2 degraded, 1 failed (1 deadline_exceeded)" in as_text(report)

@@ -7,11 +7,12 @@ import pytest
 from PIL import Image
 from tests.export.test_pool_score import DEMO_POOL
 
+from covey_core.inputs.specs import Column, TableSpec
 from covey_core.pool import Pool
-from covey_core.pool.editor import new_pool
-from covey_core.pool.manifest import Column, Interval, TableSpec
+from covey_core.pool.transactions import new_pool
 from covey_selector import METHODS, select, soft_vote
 from covey_selector.intervals import select_intervals
+from covey_tasks import Interval
 from tests.export.toys import covey, covey_json, covey_without, linear_model, refusal
 from tests.selector.test_methods import noisy_scores
 

@@ -9,7 +9,7 @@ from covey_core.datasets import csv_file
 from covey_core.datasets.csv_file import read_table, spreadsheet_safe
 from covey_core.errors import BadInput, CoveyError, TooLarge
 from covey_core.inputs.row import numerals
-from covey_core.pool.manifest import Column
+from covey_core.inputs.specs import Column
 
 COLUMNS = [Column("floor area"), Column("town", ("Süd", "north, old")), Column("price")]
 VALUES = [[1.5, 0, 1200.25], [-20, 1, 3]]

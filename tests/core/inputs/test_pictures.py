@@ -3,6 +3,7 @@
 import io
 
 import numpy as np
+import pillow_heif
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -10,7 +11,10 @@ from PIL import Image
 
 from covey_core.errors import CoveyError, TooLarge, Unsupported
 from covey_core.inputs.picture import decoding
-from covey_core.pool.manifest import PictureSpec
+from covey_core.inputs.picture.fitting import preprocess
+from covey_core.inputs.specs import PictureSpec
+
+pillow_heif.register_heif_opener()
 
 SPEC = PictureSpec(24, 32)
 Y, X = np.mgrid[:96, :128]
@@ -36,7 +40,7 @@ def saved(image, form, **options):
 
 def distance(data, image, spec=SPEC):
     expected = np.asarray(image.convert("RGB").resize((spec.width, spec.height), Image.BILINEAR))
-    return np.abs(decoding.preprocess(data, spec).astype(int) - expected).mean()
+    return np.abs(preprocess(data, spec).astype(int) - expected).mean()
 
 
 @pytest.mark.parametrize(
@@ -82,7 +86,7 @@ def test_a_rotated_photo_is_turned_upright(form, orientation):
 
 def test_real_rotated_photos_agree(shared_data):
     files = sorted((shared_data / "pictures" / "exif").glob("*.jpg"))
-    seen = np.array([decoding.preprocess(file.read_bytes(), SPEC) for file in files], int)
+    seen = np.array([preprocess(file.read_bytes(), SPEC) for file in files], int)
     assert len(files) == 8 and np.abs(seen - seen[0]).mean(axis=(1, 2, 3)).max() < 3
 
 
@@ -124,7 +128,7 @@ def test_formats_that_would_start_a_program_are_not_opened():
 )
 def test_any_shape_fits_any_spec(width, height, resize, fraction):
     spec = PictureSpec(20, 30, 1, resize, fraction)
-    pixels = decoding.preprocess(np.full((height, width), 114, np.uint8), spec)
+    pixels = preprocess(np.full((height, width), 114, np.uint8), spec)
     assert pixels.shape == (20, 30, 1) and (pixels == 114).all()
 
 
@@ -137,6 +141,6 @@ FILES = [
 def test_damage_gives_pixels_or_a_clear_error(file, offset, noise, cut):
     damaged = file[:offset] + noise + (b"" if cut else file[offset + len(noise) :])
     try:
-        assert decoding.preprocess(damaged, SPEC).shape == SPEC.shape
+        assert preprocess(damaged, SPEC).shape == SPEC.shape
     except CoveyError as error:
         assert error.status in (400, 413, 415)

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from covey_core.errors import BadInput
 from covey_core.inputs.row.encoding import encode_row
-from covey_core.pool.manifest import Column, TableSpec
+from covey_core.inputs.specs import Column, TableSpec
 
 SPEC = TableSpec((Column("floor area"), Column("grade", ("3", "A", "B+", "true"))))
 JSON = st.recursive(

@@ -5,7 +5,8 @@ import pytest
 
 from covey_core.errors import BrokenPool, Conflict
 from covey_core.pool import Pool
-from covey_core.pool.editor import edit_pool, new_pool
+from covey_core.pool.transactions import edit_pool, new_pool
+from covey_tasks import task_of
 from tests.fleet import DEMO
 
 
@@ -37,7 +38,7 @@ def test_a_changed_byte_is_found_and_its_member_named(pool):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda m: m.update(format=2), "format version 2.*Upgrade"),
+        (lambda m: m.update(format=3), "format version 3.*Upgrade"),
         (lambda m: m.update(members=[]), "damaged"),
         (lambda m: m["members"][0].update(sha256="../../secret"), "damaged.*sha256"),
         (lambda m: m["members"][0].update(name="m01"), "distinct"),
@@ -53,14 +54,18 @@ def test_a_bad_manifest_is_refused_with_the_cause(pool, change, message):
 def test_a_failed_edit_leaves_the_pool_as_it_was(pool):
     before, member = files(pool.folder), pool.members[0]
     model = pool.model_path(member).read_bytes() + b"\x32\x01x"  # another doc string
-    with pytest.raises(KeyboardInterrupt), edit_pool(pool.folder) as editor:
+    with pytest.raises(KeyboardInterrupt), edit_pool(pool.folder, task_of) as editor:
         editor.add_member("new", model, member.input)
         raise KeyboardInterrupt
     assert files(pool.folder) == before
 
 
 def test_one_editor_at_a_time_and_no_pool_over_another(pool):
-    with edit_pool(pool.folder), pytest.raises(Conflict, match="Another"), edit_pool(pool.folder):
+    with (
+        edit_pool(pool.folder, task_of),
+        pytest.raises(Conflict, match="Another"),
+        edit_pool(pool.folder, task_of),
+    ):
         pass
-    with pytest.raises(Conflict, match="already"), new_pool(pool.folder, pool.task):
+    with pytest.raises(Conflict, match="already"), new_pool(pool.folder, task_of(pool.task)):
         pass

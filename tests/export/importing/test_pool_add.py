@@ -11,8 +11,8 @@ from onnx import TensorProto, helper
 from torchvision.models import MobileNetV2
 
 from covey_core.class_names import places_in
+from covey_core.inputs.specs import PictureSpec
 from covey_core.pool import Pool
-from covey_core.pool.manifest import PictureSpec
 from covey_export.importing.class_lists import classes_in_metadata, read_class_file
 from tests.export.toys import (
     COLOURS,

@@ -23,8 +23,8 @@ from torchvision.models import MobileNetV2
 
 from covey_core.datasets.pictures import Dataset, load_dataset
 from covey_core.errors import BadInput, Conflict, CoveyError
+from covey_core.inputs.specs import PictureSpec
 from covey_core.pool import Pool
-from covey_core.pool.manifest import PictureSpec
 from covey_core.runner import Runner
 from covey_export.onnx.from_torch import export
 from covey_export.training.pictures import pretrained, trainer

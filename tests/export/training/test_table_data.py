@@ -2,8 +2,11 @@ import numpy as np
 import pytest
 
 from covey_core.errors import BadInput
-from covey_core.pool.manifest import Classes, Column, Interval
-from covey_export.training.tables.data import load_table, split_rows, table_samples
+from covey_core.inputs.kinds import kind_of
+from covey_core.inputs.specs import Column
+from covey_core.pool.samples import Samples
+from covey_export.training.tables.data import load_table, split_rows
+from covey_tasks import Classes, Interval
 
 
 def write(folder, **columns):
@@ -85,7 +88,10 @@ def test_too_few_rows_to_calibrate_are_refused():
 
 def test_new_samples_are_matched_to_a_pool_by_names(tmp_path):
     data = load_table(write(tmp_path, x=range(60), town="ab", y=["cat", "dog"]), "y")
-    samples = table_samples(write(tmp_path, Y=["DOG"], Town="b", X=[4]), data.spec, data.task)
+    found = kind_of(data.spec).read_labelled(
+        write(tmp_path, Y=["DOG"], Town="b", X=[4]), data.spec, "y"
+    )
+    samples = Samples.split(found.inputs, data.task.read_labels(found.labels))
     assert (samples.inputs == [4, 1]).all()
     assert (samples.labels == 1).all()
     assert samples.calibration.sum() == 20

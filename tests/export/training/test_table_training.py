@@ -4,12 +4,13 @@ import numpy as np
 import pytest
 import torch
 
-from covey_core.pool.manifest import Classes, Column, Interval, TableSpec
+from covey_core.inputs.specs import Column, TableSpec
 from covey_core.runner import Runner
 from covey_export.training.tables.data import TableData
 from covey_export.training.tables.fitting import TABLE_RECIPES, CapturedWidth, bootstrap
 from covey_export.training.tables.trainer import train_table_pool
 from covey_selector.intervals import coverage_and_width, median_vote
+from covey_tasks import Classes, Interval
 
 SPEC = TableSpec((Column("area"), Column("town", ("a", "b", "c")), Column("constant")))
 NOISE = 10_000

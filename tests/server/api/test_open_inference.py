@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from covey_core.errors import CoveyError
-from covey_core.pool.manifest import PictureSpec
+from covey_core.inputs.specs import PictureSpec
 from covey_server.api.tensors import read_request
 from tests.parts import KEY, MARKUP
 from tests.traffic import held_out

@@ -145,11 +145,11 @@ def test_a_coordinator_does_not_take_its_own_lost_session_for_a_rival(postgres, 
         database.set_up(lambda store: None)
         assert asyncio.run(database.claim())
         # As after a cut link: the server still has the session, and its lock.
-        lost, database._connection, database._locked = database._connection, None, False
-        lost.exec_driver_sql("SET idle_in_transaction_session_timeout = 0")
+        lost, database.lock._holder = database.lock._holder, None
+        lost.exec_driver_sql("SET LOCAL idle_in_transaction_session_timeout = 0")
         with pytest.raises(Unavailable, match="last session"):
             asyncio.run(database.claim())
-        lost.exec_driver_sql("SELECT pg_advisory_unlock_all()")
+        lost.rollback()
         assert asyncio.run(database.claim())
         lost.close()
 

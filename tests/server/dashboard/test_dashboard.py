@@ -6,8 +6,9 @@ import numpy as np
 import pytest
 
 from covey_core.pool import Pool
-from covey_core.pool.editor import new_pool
+from covey_core.pool.transactions import new_pool
 from covey_selector import select, soft_vote
+from covey_tasks import task_of
 from tests.fleet import ADMIN, ADMIN_TOKEN, DEMO, Fleet, until
 from tests.parts import API_KEY, KEY, MARKUP, program
 from tests.traffic import held_out
@@ -194,7 +195,7 @@ def test_an_interval_pool_gets_a_form_and_widths(visit, interval_fleet):
 
 def test_an_unscored_fleet_is_followed_from_empty_to_gone(visit, tmp_path):
     demo = Pool.open(DEMO / "pool")
-    with new_pool(tmp_path / "pool", demo.task) as pool:
+    with new_pool(tmp_path / "pool", task_of(demo.task)) as pool:
         for member in demo.members[:2]:
             pool.add_member(member.name, demo.model_path(member).read_bytes(), member.input)
     with Fleet(tmp_path, tmp_path / "pool") as fleet:

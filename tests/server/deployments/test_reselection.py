@@ -8,12 +8,13 @@ import onnx
 import pytest
 from PIL import Image
 
-from covey_core.inputs.picture.decoding import preprocess
+from covey_core.inputs.picture.fitting import preprocess
+from covey_core.inputs.specs import PictureSpec
 from covey_core.pool import Pool
-from covey_core.pool.editor import new_pool
-from covey_core.pool.manifest import PictureSpec
+from covey_core.pool.transactions import new_pool
 from covey_core.runner import Runner
 from covey_selector import METHODS, select
+from covey_tasks import task_of
 from tests.fleet import ADMIN, DEMO, Fleet, until
 from tests.traffic import Traffic, direct_outputs, held_out
 
@@ -90,7 +91,7 @@ def test_a_device_that_fails_its_self_check_keeps_its_old_member_and_the_admin_s
 def test_a_changed_pool_is_taken_up_and_rolled_back_though_its_files_are_gone(fleet):
     old, before = Pool.open(DEMO / "pool"), fleet.members()
     shutil.rmtree(fleet.pool)
-    with new_pool(fleet.pool, old.task) as editor:
+    with new_pool(fleet.pool, task_of(old.task)) as editor:
         editor.set_samples(old.samples())
         for member in old.members[:3]:
             model = old.model_path(member).read_bytes() + b"\x32\x01x"  # another doc string
@@ -107,7 +108,7 @@ def test_a_changed_pool_is_taken_up_and_rolled_back_though_its_files_are_gone(fl
 
 def test_the_ensemble_follows_uploaded_pictures(fleet, tmp_path):
     """Labelled as one outsider sees them, the pictures make that member the best."""
-    images, direct, classes = held_out()[0], direct_outputs(), Pool.open(fleet.pool).task.names
+    images, direct, classes = held_out()[0], direct_outputs(), Pool.open(fleet.pool).task["names"]
     favourite = next(name for name in direct if name not in fleet.members())
     for row, label in enumerate(direct[favourite].argmax(axis=1)):
         (tmp_path / classes[label].upper()).mkdir(exist_ok=True)
@@ -141,7 +142,7 @@ def test_a_latency_budget_leaves_out_a_slow_device(fleet):
 
 def test_an_unscored_pool_of_mixed_sizes_serves_in_the_order_added(tmp_path):
     demo, expected = Pool.open(DEMO / "pool"), []
-    with new_pool(tmp_path / "pool", demo.task) as editor:
+    with new_pool(tmp_path / "pool", task_of(demo.task)) as editor:
         for member, side in zip(demo.members, (28, 40), strict=False):
             model, spec = onnx.load(demo.model_path(member)), PictureSpec(side, side, 1)
             for dimension in model.graph.input[0].type.tensor_type.shape.dim[1:3]:

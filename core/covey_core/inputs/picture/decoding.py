@@ -1,34 +1,27 @@
-"""From a picture's bytes to a member's input. Training, scoring and serving all use this."""
+"""From a picture's bytes to upright pixels. Training, scoring and serving all use this."""
 
 import io
-import math
 import warnings
-from collections.abc import Iterable
+from functools import cache
 
 import numpy as np
-import pillow_heif
 from PIL import Image, ImageOps
 
 from covey_core.arrays import Array
 from covey_core.errors import BadInput, TooLarge, Unsupported
-from covey_core.pool.manifest import PictureSpec
 
-pillow_heif.register_heif_opener()
 # covey applies its own pixel limit, and damaged metadata is no reason to print anything.
 warnings.filterwarnings("ignore", module=r"PIL\.")
 
 MAX_PIXELS = 64_000_000
+LONGEST_SIDE = 65_535  # as in JPEG. Each row costs time and memory, however narrow it is
 # Only these decoders see users' bytes: some of Pillow's others start programs. JPEG covers MPO.
 _FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "TIFF", "GIF", "HEIF")
 # A JPEG is decoded at reduced size, but never below this, so that every member up to this size
 # sees the same pixels whichever members vote beside it.
 _SMALLEST_DRAFT = 320
-_FILTERS = {
-    "nearest": Image.Resampling.NEAREST,
-    "bilinear": Image.Resampling.BILINEAR,
-    "bicubic": Image.Resampling.BICUBIC,
-}
-_PAD_GREY = 114
+# The bytes for each pixel that a decoder holds beside the picture that it gives.
+_DECODER_BYTES = {"WEBP": 12, "HEIF": 6, "TIFF": 8}
 _STORED_BYTES = 200_000
 _STORED_SIDE = 512
 
@@ -37,6 +30,7 @@ def open_picture(data: bytes, max_pixels: int = MAX_PIXELS) -> Image.Image:
     """Read only the header, and refuse what is no picture or too large."""
     if not data:
         raise BadInput("The picture is empty: it has 0 bytes.", "empty_body")
+    _register_heif()
     try:
         image = Image.open(io.BytesIO(data), formats=_FORMATS)
     except Image.DecompressionBombError as error:
@@ -48,7 +42,27 @@ def open_picture(data: bytes, max_pixels: int = MAX_PIXELS) -> Image.Image:
         ) from error
     if image.width * image.height > max_pixels:
         raise _too_many_pixels(f"{image.width}×{image.height}", max_pixels)
+    if max(image.size) > LONGEST_SIDE:
+        raise TooLarge(
+            f"The picture is {image.width}×{image.height}; a side may have {LONGEST_SIDE:,} pixels "
+            "at most. Scale it down first.",
+            "too_many_pixels",
+        )
     return image
+
+
+def memory_needed(image: Image.Image, side: int = 0) -> int:
+    """From the header alone: the most bytes that `decode` and fitting will hold at once."""
+    pixels = image.width * image.height
+    held = _DECODER_BYTES.get(image.format or "", 0) * pixels
+    if image.format in ("JPEG", "MPO"):
+        if image.info.get("progressive"):  # all its coefficients are held, at full size
+            held += 2 * len(image.getbands()) * pixels
+        reduction = min(image.size) // max(side, _SMALLEST_DRAFT)
+        pixels //= next(scale for scale in (8, 4, 2, 1) if scale <= max(reduction, 1)) ** 2
+    # Pillow keeps four bytes a pixel, and turning or converting a picture makes a copy.
+    copies = 4 if _is_deep(image) else 3 if image.has_transparency_data else 2
+    return held + 4 * copies * pixels
 
 
 def decode(image: Image.Image, side: int = 0) -> Image.Image:
@@ -65,37 +79,6 @@ def decode(image: Image.Image, side: int = 0) -> Image.Image:
         return _flatten(image)
     except Exception as error:  # as above
         raise BadInput(f"The picture is damaged or cut short ({error}).", "bad_picture") from error
-
-
-def fit(image: Image.Image, spec: PictureSpec) -> Array:
-    """Decoded pixels as the member's input: uint8, height × width × channels."""
-    mode = "L" if spec.channels == 1 else "RGB"
-    size, resample = (spec.width, spec.height), _FILTERS[spec.interpolation]
-    if image.mode != mode:
-        image = image.convert(mode)
-    if spec.resize == "crop":
-        image = _centre_crop(image, spec)
-    elif spec.resize == "pad":
-        scale = min(spec.width / image.width, spec.height / image.height)
-        inner = (max(1, round(image.width * scale)), max(1, round(image.height * scale)))
-        canvas = Image.new(mode, size, (_PAD_GREY,) * spec.channels)
-        corner = ((spec.width - inner[0]) // 2, (spec.height - inner[1]) // 2)
-        canvas.paste(image.resize(inner, resample), corner)
-        image = canvas
-    elif image.size != size:
-        image = image.resize(size, resample)
-    return np.frombuffer(image.tobytes(), np.uint8).reshape(spec.shape)
-
-
-def side_needed(specs: Iterable[PictureSpec]) -> int:
-    return max(math.ceil(max(s.height, s.width) / s.crop_fraction) for s in specs)
-
-
-def preprocess(picture: bytes | Array, spec: PictureSpec) -> Array:
-    """An encoded picture, or uint8 pixels, as the member's input."""
-    if isinstance(picture, bytes):
-        return fit(decode(open_picture(picture), side_needed([spec])), spec)
-    return fit(from_pixels(picture), spec)
 
 
 def from_pixels(pixels: Array) -> Image.Image:
@@ -121,8 +104,20 @@ def compact(data: bytes) -> bytes:
     return buffer.getvalue()
 
 
+@cache
+def _register_heif() -> None:
+    """At first use, since the client needs no decoder."""
+    import pillow_heif
+
+    pillow_heif.register_heif_opener()
+
+
+def _is_deep(image: Image.Image) -> bool:
+    return image.mode.startswith("I") or image.mode == "F"
+
+
 def _flatten(image: Image.Image) -> Image.Image:
-    if image.mode.startswith("I") or image.mode == "F":
+    if _is_deep(image):
         # `convert` would clip these to white, not scale them.
         values = np.asarray(image, dtype=np.float32)
         peak = float(values.max())
@@ -135,29 +130,11 @@ def _flatten(image: Image.Image) -> Image.Image:
             grey[values == image.info["transparency"]] = 255
         return Image.fromarray(grey)
     if image.has_transparency_data:
-        white = Image.new("RGBA", image.size, "white")
-        return Image.alpha_composite(white, image.convert("RGBA")).convert("RGB")
+        clear = image if image.mode == "RGBA" else image.convert("RGBA")
+        white = Image.new("RGB", image.size, "white")
+        white.paste(clear, mask=clear)
+        return white
     return image if image.mode in ("L", "RGB") else image.convert("RGB")
-
-
-def _centre_crop(image: Image.Image, spec: PictureSpec) -> Image.Image:
-    """Resize the shorter side and cut out the middle, with torchvision's rounding.
-
-    Only the part that is kept gets resized, so a very long, thin picture costs no memory.
-    """
-    cover = (int(spec.width / spec.crop_fraction), int(spec.height / spec.crop_fraction))
-    if cover[0] * image.height >= cover[1] * image.width:
-        width, height = cover[0], max(cover[1], cover[0] * image.height // image.width)
-    else:
-        width, height = max(cover[0], cover[1] * image.width // image.height), cover[1]
-    left, top = round((width - spec.width) / 2), round((height - spec.height) / 2)
-    box = (
-        left * image.width / width,
-        top * image.height / height,
-        (left + spec.width) * image.width / width,
-        (top + spec.height) * image.height / height,
-    )
-    return image.resize((spec.width, spec.height), _FILTERS[spec.interpolation], box)
 
 
 def _too_many_pixels(found: str, limit: int) -> TooLarge:

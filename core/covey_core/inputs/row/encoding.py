@@ -11,7 +11,7 @@ from covey_core.arrays import Array
 from covey_core.class_names import loose
 from covey_core.errors import BadInput
 from covey_core.inputs.row import numerals
-from covey_core.pool.manifest import Column, TableSpec
+from covey_core.inputs.specs import Column, TableSpec
 
 LARGEST = 1e30
 _LONGEST_TEXT = 1000

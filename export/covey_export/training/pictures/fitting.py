@@ -12,7 +12,7 @@ from torch import nn
 
 from covey_core.arrays import Array
 from covey_core.files import write_atomically
-from covey_core.pool.manifest import PictureSpec
+from covey_core.inputs.specs import PictureSpec
 from covey_export.onnx.from_torch import export
 from covey_export.training.pictures.network import Classifier, build_network
 from covey_export.training.pictures.pretrained import load_start, tail_of, trunk_of

@@ -7,7 +7,7 @@ from torch import nn
 from torchvision.models import MobileNetV2
 from torchvision.ops import Conv2dNormActivation
 
-from covey_core.pool.manifest import PictureSpec
+from covey_core.inputs.specs import PictureSpec
 from covey_export.training.pictures.recipes import Recipe
 
 

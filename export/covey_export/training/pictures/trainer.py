@@ -10,15 +10,16 @@ import numpy as np
 import onnx
 
 from covey_core.arrays import Array
+from covey_core.datasets.labelled import Inputs
 from covey_core.datasets.pictures import Dataset
 from covey_core.errors import BadInput
 from covey_core.files import sha256_file
 from covey_core.inputs.picture.decoding import decode, open_picture
+from covey_core.inputs.specs import PictureSpec
 from covey_core.pool import Pool
-from covey_core.pool.editor import new_pool, require_free
-from covey_core.pool.manifest import Classes, PictureSpec
-from covey_core.pool.samples import Inputs, Samples, stratified_mask, take
+from covey_core.pool.samples import Samples, stratified_mask, take
 from covey_core.pool.scoring import batch_for
+from covey_core.pool.transactions import new_pool, require_free
 from covey_export.onnx.graphs import portable_bytes
 from covey_export.training.pictures import pretrained
 from covey_export.training.pictures.estimate import estimate_seconds, one_thread, spoken
@@ -32,6 +33,7 @@ from covey_export.training.pictures.workers import (
     run_jobs,
     workers_for,
 )
+from covey_tasks import Classes
 
 _VALIDATION_SHARE = 0.2
 _MOST_VALIDATION = 4500

@@ -8,16 +8,17 @@ from pathlib import Path
 import numpy as np
 
 from covey_core.arrays import Array
-from covey_core.datasets.csv_file import Table, read_table
+from covey_core.datasets.csv_file import Table, TargetColumn, read_table
 from covey_core.errors import BadInput, TooLarge
 from covey_core.inputs.row import numerals
 from covey_core.inputs.row.encoding import folded, number_name
-from covey_core.pool.manifest import Classes, Column, Interval, TableSpec, Task
-from covey_core.pool.samples import CALIBRATION_SHARE, Samples, stratified_mask
+from covey_core.inputs.specs import Column, TableSpec
+from covey_core.pool.samples import stratified_mask
+from covey_tasks import Classes, Interval, Task
 
 MOST_CATEGORIES = 256
 MOST_FEATURES = 10_000
-FEWEST_ROWS = {Classes: 20, Interval: 40}
+FEWEST_ROWS = 20
 _MOST_CODES = 30
 _HELD_SHARE = 0.125
 _MOST_HELD = 2000
@@ -68,7 +69,8 @@ def load_table(
             f"the limit is {MOST_FEATURES:,}."
         )
     try:
-        rows, labels = table.labelled(columns, task)
+        rows = table.encode(columns).astype(np.float32)
+        labels = task.read_labels(TargetColumn(table, target))
     except BadInput as error:
         advice = "Correct or remove such rows, or leave a column out with --ignore."
         raise BadInput(f"{error} {advice}", error.code) from error
@@ -81,30 +83,19 @@ def split_rows(labels: Array, task: Task, seed: int) -> Split:
     Calibration rows are a plain random sample, as the guarantee needs. They number 19, 39, 59, …:
     at those sizes the conformal rank for 0.95 needs no rounding up, so no width is wasted.
     """
-    count, fewest = len(labels), FEWEST_ROWS[type(task)]
+    count, fewest = len(labels), max(FEWEST_ROWS, task.fewest_samples)
     if count < fewest:
         raise BadInput(
             f"The table has {count} rows; training, selection and calibration need {fewest}."
         )
     held = min(round(count * _HELD_SHARE), _MOST_HELD)
-    size = 20 * max(1, round(held / 20)) - 1 if count >= FEWEST_ROWS[Interval] else held
+    size = 20 * max(1, round(held / 20)) - 1 if count >= 2 * FEWEST_ROWS else held
     calibration, rest = np.split(np.random.default_rng(seed).permutation(count), [size])
     chosen = np.arange(len(rest)) < held
     if isinstance(task, Classes):
         by_class = stratified_mask(labels[rest], held / len(rest), seed, at_least=1)
         chosen = by_class if by_class.any() else chosen
     return Split(rest[~chosen], rest[chosen], calibration)
-
-
-def table_samples(path: Path, spec: TableSpec, task: Task, seed: int = 0) -> Samples:
-    """Labelled rows as the samples of a pool that exists."""
-    assert task.target is not None
-    table = read_table(path, [*(column.name for column in spec.columns), task.target])
-    rows, labels = table.labelled(spec.columns, task)
-    if len(rows) < (fewest := FEWEST_ROWS[type(task)]):
-        raise BadInput(f"{path} has {len(rows)} rows; selection and calibration need {fewest}.")
-    size = max(round(len(rows) * CALIBRATION_SHARE), min(19, len(rows) // 2))
-    return Samples(rows, labels, np.random.default_rng(seed).permutation(len(rows)) < size)
 
 
 def _task(table: Table, target: str, kind: str | None, notes: list[str]) -> Task:

@@ -10,8 +10,9 @@ import torch
 from torch import Tensor, nn
 
 from covey_core.arrays import Array
-from covey_core.pool.manifest import Classes, TableSpec, Task
+from covey_core.inputs.specs import TableSpec
 from covey_export.training.tables.network import Bounds, Features, Stack, middle_and_reach
+from covey_tasks import Classes, Interval, Task
 
 PENALTY = 15.0
 """The weight of missing coverage against width."""
@@ -132,7 +133,7 @@ def fit_members(
 ) -> Iterator[nn.Module]:
     """Members that take rows (float32, N×columns) and give probabilities or bounds."""
     features = Features(spec, rows, recipe.unit_range)
-    sizes = (len(features.source), *recipe.hidden, task.outputs)
+    sizes = (len(features.source), *recipe.hidden, *task.shape)
     schedule = Schedule.of(len(rows), task, epochs)
     generator = np.random.default_rng(seed)
     inputs = torch.from_numpy(rows)
@@ -149,6 +150,7 @@ def fit_members(
                 fit(network, LogLoss(), draws, schedule, recipe)
                 heads = [nn.Softmax(dim=-1)] * count
             else:
+                assert isinstance(task, Interval)
                 mean, objective = float(labels.mean()), CapturedWidth(recipe, task.coverage)
                 targets = torch.from_numpy((labels - mean) / task.scale).float()
                 start_wide(stack)

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from covey_core.arrays import Array
 from covey_core.class_names import loose
-from covey_core.pool.manifest import TableSpec
+from covey_core.inputs.specs import TableSpec
 
 # These keep the outputs finite for any finite row, however far from the training rows.
 _FARTHEST_FEATURE = 100.0

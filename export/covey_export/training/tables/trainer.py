@@ -7,9 +7,8 @@ import numpy as np
 import torch
 
 from covey_core.pool import Pool
-from covey_core.pool.editor import FLOAT_TOLERANCE, new_pool
-from covey_core.pool.manifest import Interval
 from covey_core.pool.samples import Samples
+from covey_core.pool.transactions import new_pool
 from covey_export.onnx.from_torch import export
 from covey_export.training.tables.data import TableData, split_rows
 from covey_export.training.tables.fitting import Schedule, TableRecipe, fit_members
@@ -34,10 +33,6 @@ def train_table_pool(
         f"which is enough for a coverage up to {1000 * calibrating // (calibrating + 1) / 1000}."
     )
     say(f"Recipe {recipe.name}: {members} members, {steps} steps.")
-    output, tolerance = "probabilities", FLOAT_TOLERANCE
-    if isinstance(task, Interval):
-        # Rounding errors are in the target's units too.
-        output, tolerance = "bounds", tolerance * (task.scale + float(np.abs(labels).max()) / 100)
 
     # The matrices are too small to gain from threads, which stall on a busy machine.
     torch.set_num_threads(1)
@@ -48,6 +43,6 @@ def train_table_pool(
     with new_pool(out, task) as editor:
         editor.set_samples(samples)
         for index, member in enumerate(trained):
-            model = export(member, rows[:64], output)
-            editor.add_member(f"m{index:02}", model, data.spec, origin=origin, tolerance=tolerance)
+            model = export(member, rows[:64], task.tensor[0])
+            editor.add_member(f"m{index:02}", model, data.spec, origin=origin)
     return Pool.open(out)

@@ -1,7 +1,7 @@
 // Asking about one picture or row, and showing each member's vote beside the ensemble's.
 
 import { call } from "./api.js";
-import { $, empty, h, number, percent, prose, show } from "./dom.js";
+import { $, empty, h, percent, prose, show } from "./dom.js";
 
 let shownFor = null;
 let columns = null;
@@ -14,7 +14,8 @@ export function drawAsk({ pool, admin }) {
   shownFor = key;
   asked += 1;
   $("answer").removeAttribute("aria-busy");
-  columns = pool.input.columns;
+  columns = pool.input.fields.length ? pool.input.fields : null;
+  $("file").accept = pool.input.accept;
   $("drop").hidden = Boolean(columns);
   $("row").hidden = !columns;
   $("cells").replaceChildren(...(columns ?? []).map(({ name, categories }) => h("label", name, categories
@@ -32,17 +33,16 @@ async function loadSamples(key) {
   if (key === shownFor) show($("samples"), view);
 }
 
-function sampleButton({ truth, row, picture, thumbnail }, index) {
-  const known = typeof truth === "number" ? number(truth, 4) : truth;
+function sampleButton({ truth, fields: row, file, thumbnail }, index) {
   if (row) {
     const onclick = () => {
-      fields().forEach((field, i) => (field.value = row[i]));
-      askRow(known);
+      fields().forEach((field, i) => (field.value = row[columns[i].name]));
+      askRow(truth);
     };
     return h("button.small", { onclick }, `Sample ${index + 1}`);
   }
   const src = `data:image/png;base64,${thumbnail}`;
-  const onclick = () => ask({ method: "POST", body: Uint8Array.from(atob(picture), (c) => c.charCodeAt(0)) }, src, known);
+  const onclick = () => ask({ method: "POST", body: Uint8Array.from(atob(file), (c) => c.charCodeAt(0)) }, src, truth);
   return h("button.sample", { onclick, title: truth }, h("img", { src, alt: `Sample: ${truth}` }));
 }
 
@@ -64,7 +64,7 @@ async function askFile(file) {
 async function ask(request, picture, truth) {
   const mine = (asked += 1);
   $("answer").setAttribute("aria-busy", true);
-  const view = await call("v1/predict?explain=true&top=3&mode=all", request).then(
+  const view = await call("v1/predict?explain=true&top=3&mode=all&summary=true", request).then(
     (answer) => answerView(answer, picture, truth),
     (error) => h("p.notice.bad", h("span", prose(error.message))));
   if (mine !== asked) return;
@@ -73,30 +73,29 @@ async function ask(request, picture, truth) {
 }
 
 function answerView(answer, picture, truth) {
-  const classes = "label" in answer;
-  const span = ({ lower, upper }) => `${number(lower, 4)} to ${number(upper, 4)}`;
-  const all = [...answer.votes, answer];
-  const [low, high] = [Math.min(...all.map((v) => v.lower)), Math.max(...all.map((v) => v.upper))];
-  const row = (vote, who, style) => {
-    const [from, to] = classes ? [0, vote.confidence] : [vote.lower, vote.upper].map((v) => (v - low) / (high - low || 1));
-    return h(`tr.${style}`, h("th", { scope: "row" }, who), h("td", classes ? vote.label : span(vote)),
-      h("td.bar", h("svg", { "aria-hidden": true }, h("rect.track", { width: "100%", height: 8, rx: 4 }),
+  const whole = answer.summary;
+  const ends = whole.axis ?? [...answer.votes, answer].flatMap(({ summary }) => summary.bar ?? []);
+  const [low, high] = [Math.min(...ends), Math.max(...ends)];
+  const row = ({ title, bar, figure }, who, style) => {
+    const [from, to] = (bar ?? []).map((v) => (v - low) / (high - low || 1));
+    return h(`tr.${style}`, h("th", { scope: "row" }, who), h("td", title),
+      bar && h("td.bar", h("svg", { "aria-hidden": true }, h("rect.track", { width: "100%", height: 8, rx: 4 }),
         h("rect", { x: percent(from), width: percent(to - from), height: 8, rx: 4 }))),
-      classes && h("td.share", percent(vote.confidence)));
+      figure && h("td.share", figure));
   };
-  const others = answer.top?.slice(1).map(({ label, probability }) => `${label} ${percent(probability)}`);
+  const tone = whole.claim == null ? "info" : truth === whole.claim ? "good" : "bad";
   return [
-    h("div.verdict", picture && h("img", { src: picture, alt: "The picture that was sent" }),
+    h("div.verdict", picture && h("img", { src: picture, alt: "What was sent" }),
       h("div",
-        h("p.value", classes ? answer.label : number(answer.estimate, 4)),
-        h("p.quiet.small", classes ? `then ${others.join(", ")}` : `${span(answer)}, at coverage ${percent(answer.coverage, 0)}`),
+        h("p.value", whole.title),
+        h("p.quiet.small", whole.note),
         h("p.chips",
-          truth != null && h(`span.pill.${!classes ? "info" : truth === answer.label ? "good" : "bad"}`, `labelled ${truth}`),
-          ["unfamiliar", "degraded"].map((flag) => answer[flag] && h("span.pill.warn", flag))))),
+          truth != null && h(`span.pill.${tone}`, `labelled ${truth}`),
+          whole.flags.map((flag) => h("span.pill.warn", flag))))),
     h("table.votes", { "aria-label": "Votes" },
-      answer.votes.map((vote) => row(vote, [vote.member, h("span.quiet", ` on ${vote.device}`)], vote.index === answer.index ? "agrees" : "differs")),
+      answer.votes.map((vote) => row(vote.summary, [vote.member, h("span.quiet", ` on ${vote.device}`)], vote.agrees ? "agrees" : "differs")),
       answer.missing.map(({ member, reason }) => h("tr", h("th", { scope: "row" }, member), h("td.bad", { colspan: 3 }, reason))),
-      row(answer, "Ensemble", "whole")),
+      row(whole, "Ensemble", "whole")),
   ];
 }
 

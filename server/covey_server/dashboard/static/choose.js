@@ -4,17 +4,21 @@ import { act, call, isRunning, refresh } from "./api.js";
 import { chart, ticks } from "./chart.js";
 import { $, count, empty, h, number, percent, prose, show } from "./dom.js";
 
-const ACCURACY = { title: "Accuracy", field: "validation_accuracy", exact: (v) => percent(v, 2), axis: (v) => `${+(100 * v).toFixed(2)}%` };
-const WIDTH = { title: "Mean width", field: "validation_width", exact: (v) => number(v, 4), axis: number };
+/** The task's measure, with the ways to write it. */
+export const written = (measure) => ({
+  ...measure,
+  exact: measure.share ? (v) => percent(v, 2) : (v) => number(v, 4),
+  axis: measure.share ? (v) => `${+(100 * v).toFixed(2)}%` : number,
+});
 
 let loaded = { key: null };
 let preview = null;
 let highlighted = null;
 let formShows = null;
 
-export const bestAlone = () => {
+export const bestAlone = ({ higher_is_better }) => {
   const firsts = Object.values(loaded.curves ?? {}).map((curve) => curve[0]);
-  return firsts.length ? Math.max(...firsts) : null;
+  return firsts.length ? Math[higher_is_better ? "max" : "min"](...firsts) : null;
 };
 
 async function load(key) {
@@ -30,11 +34,11 @@ async function load(key) {
 
 export function drawChoice(state) {
   const { pool, ensemble } = state;
-  const measure = pool.task.kind === "interval" ? WIDTH : ACCURACY;
+  const measure = written(pool.measure);
   if (loaded.key !== pool.curves) load(pool.curves);
   if (!state.admin) preview = null;
   show($("choose-title"), `${measure.title} against k`);
-  show($("choose-note"), pool.scored && `on validation data${measure === WIDTH ? ", before correction" : ""}`);
+  show($("choose-note"), pool.scored && `on validation data${measure.caveat && `, ${measure.caveat}`}`);
   fillForm(state);
   show($("preview"), preview && previewBox(measure, ensemble));
   if (!pool.scored) show($("curves"), empty(prose("The pool has no scores. Run `covey pool score POOL DATA`, then reselect.")));

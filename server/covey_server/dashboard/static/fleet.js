@@ -1,6 +1,7 @@
 // The summary, the devices and the history of generations.
 
 import { act, call, isRunning } from "./api.js";
+import { written } from "./choose.js";
 import { $, ago, count, empty, h, number, percent, show } from "./dom.js";
 
 // Device states in the order of the count, each with its tone.
@@ -15,16 +16,13 @@ export const able = (ensemble) => ensemble?.members.filter((member) => member.de
 export function drawFigures({ ensemble, policy, pool }, traffic, bestAlone) {
   const figure = (name, value, unit, note) =>
     h("div.card.figure", h("h2", name), h("p.value", value ?? "–", value != null && h("small", unit)), h("p.quiet", note));
-  const accuracy = ensemble?.validation_accuracy;
-  const width = ensemble?.validation_width;
-  const alone = (format) => (bestAlone == null ? "" : `best member: ${format(bestAlone)}`);
+  const { field, heading, share, caveat, exact } = written(pool.measure);
+  const value = ensemble?.[field];
+  const notes = pool.scored ? [caveat, bestAlone != null && `best member: ${exact(bestAlone)}`] : ["the pool has no scores"];
   show($("figures"),
     figure("Members voting", able(ensemble), ` of ${ensemble?.k ?? policy.size}`,
       ensemble ? `chosen by ${ensemble.method}` : "no ensemble yet"),
-    pool.task.kind === "interval"
-      ? figure("Mean width", width == null ? null : number(width), "", `of ${pool.task.target}, before correction`)
-      : figure("Validation accuracy", accuracy == null ? null : (100 * accuracy).toFixed(2), "%",
-        pool.scored ? alone((share) => percent(share, 2)) : "the pool has no scores"),
+    figure(heading, value == null ? null : share ? (100 * value).toFixed(2) : number(value), share ? "%" : "", notes.filter(Boolean).join("; ")),
     figure("Requests", traffic && number(+traffic.rate.toFixed(1)), " a second",
       traffic?.failed ? h("span.bad", `${number(traffic.failed, 2)} a second fail`) : "none failing"),
     figure("Median latency", traffic?.median == null ? null : number(traffic.median, 2), " ms",

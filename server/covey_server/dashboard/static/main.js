@@ -76,7 +76,7 @@ function draw() {
   for (const node of document.querySelectorAll("[data-admin]")) node.hidden = !state.admin;
   $("rollback").setAttribute("aria-busy", isRunning("rollback"));
   drawChoice(state);
-  drawFigures(state, traffic, bestAlone());
+  drawFigures(state, traffic, bestAlone(state.pool.measure));
   drawDevices(state);
   drawAsk(state);
   drawTraffic(state);

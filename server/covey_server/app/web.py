@@ -14,7 +14,7 @@ from covey_server.api import admin, install, open_inference, operations, predict
 from covey_server.api.access import Access
 from covey_server.api.gateway import Gateway, error_response, json_response
 from covey_server.api.tensors import InferRequest
-from covey_server.app.leadership import Coordinator
+from covey_server.coordinator.leadership import Coordinator
 from covey_server.dashboard import routes as dashboard
 
 _CODES = {404: "not_found", 405: "method_not_allowed"}

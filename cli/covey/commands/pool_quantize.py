@@ -1,0 +1,50 @@
+"""`covey pool quantize`."""
+
+from pathlib import Path
+
+import click
+
+from covey.options import PATH, json_option, report, say
+from covey_core.text import percent, table
+
+
+@click.command()
+@click.argument("folder", metavar="POOL", type=PATH)
+@click.argument("members", metavar="[MEMBER]...", nargs=-1)
+@json_option
+def quantize(folder: Path, members: tuple[str, ...], as_json: bool) -> None:
+    """Add an int8 copy of the named members, or of all, and compare each with its original."""
+    from covey_core.pool import Pool
+    from covey_export.onnx.quantizing import quantize_pool
+    from covey_selector.classes.voting import member_accuracy
+
+    results = quantize_pool(folder, members, say)
+    opened = Pool.open(folder)
+    scored = opened.both_splits()
+    accuracy = member_accuracy(scored.outputs, scored.labels).tolist()
+    values, rows = [], []
+    for result in results:
+        original, copy = result.original, result.copy
+        before, after = (accuracy[opened.names.index(m.name)] for m in (original, copy))
+        values.append(
+            {
+                "name": copy.name,
+                "original": original.name,
+                "size": {"before": original.size, "after": copy.size},
+                "cost_ms": {"before": result.original_ms, "after": result.copy_ms},
+                "accuracy": {"before": before, "after": after},
+            }
+        )
+        rows.append(
+            (
+                copy.name,
+                f"{original.size / 1000:,.0f} → {copy.size / 1000:,.0f}",
+                f"{result.original_ms:.3g} → {result.copy_ms:.3g}",
+                f"{result.original_ms / result.copy_ms:.2f}×",
+                f"{percent(before)} → {percent(after)}",
+                f"{100 * (after - before):+.2f}",
+            )
+        )
+    text = table(["member", "kB", "ms", "speed", "accuracy", "points"], rows)
+    note = "Times are for one picture on one core here. On a device, int8 may be slower than float."
+    report(as_json, {"pool": str(folder), "members": values}, f"{text}\n{note}")

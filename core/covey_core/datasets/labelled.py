@@ -1,0 +1,45 @@
+"""Labelled data as a reader finds it, before a task has said what its labels mean."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Protocol, TypeAlias
+
+from covey_core.arrays import Array
+from covey_core.names import printable
+
+Inputs: TypeAlias = Array | Sequence[bytes]
+"""Pixels (uint8, N×H×W or N×H×W×3), table rows (float32, N×columns) or encoded files."""
+
+
+class Labels(Protocol):
+    """The ways to read a data set's labels. Each names the first label that does not fit."""
+
+    def among(self, names: Sequence[str]) -> Array:
+        """The index of each label among these names."""
+
+    def numbers(self) -> Array: ...
+
+
+@dataclass(frozen=True)
+class Skipped:
+    path: Path
+    class_name: str
+    reason: str
+
+    def __str__(self) -> str:
+        return printable(f"Skipped {self.path}: {self.reason}", 1000)
+
+    def as_value(self) -> dict[str, str]:
+        return {"path": printable(str(self.path), 4096), "reason": self.reason}
+
+
+@dataclass(frozen=True)
+class Labelled:
+    """`places` says where each input came from, and `notes` what the reader took the data to be."""
+
+    inputs: Inputs
+    labels: Labels
+    places: Sequence[str]
+    skipped: Sequence[Skipped] = ()
+    notes: Sequence[str] = ()

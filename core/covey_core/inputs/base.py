@@ -1,0 +1,119 @@
+"""The interface of a kind of input. Nothing outside a kind asks which one it has."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, Generic, Literal, NamedTuple, TypeAlias, TypeVar
+
+from covey_core.arrays import Array
+from covey_core.datasets.labelled import Inputs, Labelled, Skipped
+from covey_core.inputs.specs import Column
+
+Spec = TypeVar("Spec")
+
+Item: TypeAlias = bytes | Array | Mapping[str, object]
+"""One input as a caller gives it: a file's bytes, raw values, or fields by name."""
+
+
+class Geometry(NamedTuple):
+    """The part of the upright input, as it was sent, that a tensor shows. Padding lies outside."""
+
+    left: float
+    top: float
+    right: float
+    bottom: float
+    width: int
+    height: int
+
+    def in_source(self, x: float, y: float) -> tuple[float, float]:
+        """A point of the tensor, given as shares of its sides, in pixels of the input."""
+        return self.left + x * (self.right - self.left), self.top + y * (self.bottom - self.top)
+
+
+class Prepared(NamedTuple):
+    tensor: Array
+    geometry: Geometry | None = None
+
+
+class Opened(NamedTuple):
+    """An item that has been looked at but not decoded.
+
+    `memory` is the most bytes that `prepare` will hold, and `quick` says that it takes less time
+    than handing it to a thread would.
+    """
+
+    prepare: Callable[[], list[Prepared]]
+    memory: int = 0
+    quick: bool = True
+
+
+class InputKind(ABC, Generic[Spec]):
+    """`Spec` is the record in `specs.py` with this kind's tag."""
+
+    tag: str
+    noun: str
+    tensor_name: str  # in the Open Inference Protocol
+    dtype: Literal["uint8", "float32"]
+    accept = ""  # the files that a browser should offer
+    # How members are chosen unless the pool or the user says otherwise.
+    usual_method = "soft-margin"
+    usual_k: int | Literal["auto"] = 3
+
+    @abstractmethod
+    def open(self, item: Item, specs: Sequence[Spec], max_pixels: int) -> Opened:
+        """Refuse what can be refused cheaply. Its `prepare` gives one tensor for each spec."""
+
+    @abstractmethod
+    def batch(self, inputs: Inputs, spec: Spec) -> Array:
+        """Stored samples as one batch for a member."""
+
+    @abstractmethod
+    def blank(self, count: int, spec: Spec) -> Array:
+        """A batch to try a member on, where there are no samples."""
+
+    def compact(self, data: bytes) -> bytes:
+        """An encoded input as a pool keeps it."""
+        return data
+
+    def recognises(self, data: bytes) -> bool:
+        """Whether a form's part looks like an item, and not like a note that came with one."""
+        return True
+
+    @abstractmethod
+    def from_bytes(self, data: bytes) -> Item:
+        """The item in a request's body, or in one file of a form."""
+
+    @abstractmethod
+    def from_json(self, value: Any) -> Item:
+        """The item that one JSON value stands for."""
+
+    @abstractmethod
+    def from_text(self, text: bytes) -> Item:
+        """The item in one string of a JSON tensor."""
+
+    @abstractmethod
+    def from_array(self, values: Array, spec: Spec) -> list[Item]:
+        """The items along the first axis of a numeric tensor."""
+
+    @abstractmethod
+    def as_sent(self, sample: bytes | Array, spec: Spec) -> bytes | dict[str, object]:
+        """A stored sample as a caller would send it: a file, or fields by name."""
+
+    def thumbnail(self, data: bytes, side: int) -> bytes | None:
+        """A PNG that shows a file of this kind."""
+        return None
+
+    def fields(self, spec: Spec) -> tuple[Column, ...]:
+        """What a person types to make an item; nothing if an item is a file."""
+        return ()
+
+    @abstractmethod
+    def describe(self, spec: Spec) -> str: ...
+
+    @abstractmethod
+    def read_labelled(self, path: Path, spec: Spec, target: str | None) -> Labelled:
+        """A user's data to score or measure members on. `target` names a table's label column."""
+
+    @abstractmethod
+    def read_unlabelled(self, path: Path, spec: Spec) -> tuple[Inputs, Sequence[Skipped]]:
+        """Every input of a user's data, whatever its labels."""

@@ -1,0 +1,151 @@
+"""The input kind `picture`."""
+
+import base64
+import io
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from covey_core.arrays import Array
+from covey_core.datasets.csv_file import is_table
+from covey_core.datasets.labelled import Inputs, Labelled, Skipped
+from covey_core.datasets.pictures import load_dataset, load_unlabelled
+from covey_core.errors import BadInput, CoveyError, TooLarge, Unsupported
+from covey_core.inputs.base import InputKind, Item, Opened, Prepared
+from covey_core.inputs.json_body import json_of
+from covey_core.inputs.picture import decoding
+from covey_core.inputs.picture.fitting import fit, preprocess, side_needed
+from covey_core.inputs.specs import PictureSpec
+
+_QUICK_PIXELS = 100_000
+_QUICK_FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "GIF")
+_JSON_START = re.compile(rb'(?:\xef\xbb\xbf)?\s{0,64}["{]')
+_DATA_URL = re.compile(rb"\s{0,64}data:[^,]{0,200};base64,", re.IGNORECASE)
+_JSON_KEYS = ("image", "picture", "file", "data", "b64", "base64", "image_base64", "url")
+_AS_JSON = 'a picture as base64 text or a data: URL, such as {"image": "/9j/4AAQ…"}'
+
+
+class Pictures(InputKind[PictureSpec]):
+    tag = noun = "picture"
+    tensor_name = "image"
+    dtype = "uint8"
+    accept = "image/*,.heic,.heif"
+
+    def open(self, item: Item, specs: Sequence[PictureSpec], max_pixels: int) -> Opened:
+        side = side_needed(specs)
+        if isinstance(item, bytes):
+            image = decoding.open_picture(item, max_pixels)
+        elif not isinstance(item, np.ndarray):
+            raise _not_rows()
+        elif item.shape[0] * item.shape[1] > max_pixels:
+            raise TooLarge(f"The picture has over {max_pixels:,} pixels.", "too_many_pixels")
+        elif not item.size:
+            raise BadInput("The picture is empty: it has no pixels.", "empty_body")
+        else:
+            return Opened(
+                lambda: _fitted(decoding.from_pixels(item), specs, side), 3 * item.size, False
+            )
+        if image.width * image.height <= _QUICK_PIXELS and image.format in _QUICK_FORMATS:
+            return Opened(lambda: _fitted(image, specs, side))
+        memory = decoding.memory_needed(image, side)
+        return Opened(lambda: _fitted(image, specs, side), memory, False)
+
+    def batch(self, inputs: Inputs, spec: PictureSpec) -> Array:
+        batch = np.empty((len(inputs), *spec.shape), np.uint8)
+        for row, picture in zip(batch, inputs, strict=True):
+            row[:] = preprocess(picture, spec)
+        return batch
+
+    def blank(self, count: int, spec: PictureSpec) -> Array:
+        return np.random.default_rng(0).integers(0, 256, (count, *spec.shape), dtype=np.uint8)
+
+    def compact(self, data: bytes) -> bytes:
+        return decoding.compact(data)
+
+    def recognises(self, data: bytes) -> bool:
+        try:
+            decoding.open_picture(data)
+        except CoveyError as error:
+            return isinstance(error, TooLarge) or bool(_DATA_URL.match(data))
+        return True
+
+    def from_bytes(self, data: bytes) -> Item:
+        """No picture starts as JSON or a data: URL does, so the content type need not be right."""
+        if _JSON_START.match(data):
+            try:
+                return self.from_json(json_of(data, _AS_JSON))
+            except BadInput as error:
+                if error.code != "bad_json":
+                    raise
+                raise Unsupported(str(error), "not_a_picture") from error
+        return self.from_text(data) if _DATA_URL.match(data) else data
+
+    def from_json(self, value: Any) -> Item:
+        if isinstance(value, dict):
+            texts = {key.lower(): text for key, text in value.items() if isinstance(text, str)}
+            found = [texts[key] for key in _JSON_KEYS if key in texts]
+            found = found or [text for text in texts.values() if len(text) >= 32]
+            value = found[0] if len(found) == 1 else None
+        if not isinstance(value, str):
+            raise _not_rows()
+        return self.from_text(value.encode())
+
+    def from_text(self, text: bytes) -> Item:
+        if text[:8].lower().startswith((b"http://", b"https://")):
+            raise BadInput("covey fetches no URL. Send the picture itself, as base64 text.")
+        start = _DATA_URL.match(text)
+        packed = b"".join(text[start.end() if start else 0 :].split()).rstrip(b"=")
+        try:
+            return base64.b64decode(packed + b"=" * (-len(packed) % 4), b"-_", validate=True)
+        except ValueError as error:
+            raise BadInput("In JSON, each picture must be base64 text or a data: URL.") from error
+
+    def from_array(self, values: Array, spec: PictureSpec) -> list[Item]:
+        if values.dtype != np.uint8 or values.shape[3:] not in ((1,), (3,)):
+            raise BadInput(
+                "`image` takes BYTES of shape [N], or UINT8 of shape [N, H, W, 3] or "
+                f"[N, H, W, 1]; this is {values.dtype} of shape {list(values.shape)}."
+            )
+        return list(values)
+
+    def as_sent(self, sample: bytes | Array, spec: PictureSpec) -> bytes:
+        return sample if isinstance(sample, bytes) else decoding.to_png(sample)
+
+    def thumbnail(self, data: bytes, side: int) -> bytes:
+        image, buffer = decoding.decode(decoding.open_picture(data)), io.BytesIO()
+        image.thumbnail((side, side))
+        image.save(buffer, "PNG")
+        return buffer.getvalue()
+
+    def describe(self, spec: PictureSpec) -> str:
+        colour = "grey" if spec.channels == 1 else "RGB"
+        return f"{spec.height}×{spec.width} {colour}, {spec.resize}"
+
+    def read_labelled(self, path: Path, spec: PictureSpec, target: str | None) -> Labelled:
+        if is_table(path):
+            raise BadInput(f"{path} is a table, but the pool takes pictures.")
+        return load_dataset(path, test=True).labelled()
+
+    def read_unlabelled(self, path: Path, spec: PictureSpec) -> tuple[Inputs, Sequence[Skipped]]:
+        return load_unlabelled(path)
+
+
+def _fitted(image: Image.Image, specs: Sequence[PictureSpec], side: int) -> list[Prepared]:
+    width, height = image.size
+    try:
+        decoded = decoding.decode(image, side)
+        turned = (decoded.width - decoded.height) * (width - height) < 0
+        return [fit(decoded, s, (height, width) if turned else (width, height)) for s in specs]
+    finally:
+        image.close()  # its pixels count against a budget only until now
+
+
+def _not_rows() -> Unsupported:
+    return Unsupported(
+        f"This pool takes pictures, not rows. Send the picture's bytes, or in JSON {_AS_JSON}.",
+        "not_a_picture",
+    )

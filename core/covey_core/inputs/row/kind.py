@@ -1,0 +1,82 @@
+"""The input kind `table`: one row at a time, keyed by column name."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from covey_core.arrays import Array
+from covey_core.datasets.csv_file import TargetColumn, is_table, read_table
+from covey_core.datasets.labelled import Inputs, Labelled, Skipped
+from covey_core.errors import BadInput, TooLarge
+from covey_core.inputs.base import InputKind, Item, Opened, Prepared
+from covey_core.inputs.json_body import json_of
+from covey_core.inputs.row.encoding import encode_row
+from covey_core.inputs.specs import Column, TableSpec
+
+_MOST_BYTES = 4 << 20
+
+
+class Rows(InputKind[TableSpec]):
+    tag = "table"
+    noun = tensor_name = "row"
+    dtype = "float32"
+    usual_method = "pareto"
+    usual_k = "auto"
+
+    def open(self, item: Item, specs: Sequence[TableSpec], max_pixels: int) -> Opened:
+        if not isinstance(item, Mapping):
+            raise BadInput("This pool takes rows: JSON objects keyed by column name.")
+        return Opened(lambda: [Prepared(encode_row(item, spec)) for spec in specs])
+
+    def batch(self, inputs: Inputs, spec: TableSpec) -> Array:
+        return np.asarray(inputs, dtype=np.float32)
+
+    def blank(self, count: int, spec: TableSpec) -> Array:
+        return np.zeros((count, *spec.shape), np.float32)
+
+    def from_bytes(self, data: bytes) -> Item:
+        if len(data) > _MOST_BYTES:
+            raise TooLarge(f"A row may take {_MOST_BYTES:,} bytes of JSON at most.")
+        return self.from_json(json_of(data, "one JSON object keyed by column name"))
+
+    from_text = from_bytes  # type: ignore[assignment]
+
+    def from_json(self, value: Any) -> Item:
+        item: Item = value  # `open` refuses all but an object
+        return item
+
+    def from_array(self, values: Array, spec: TableSpec) -> list[Item]:
+        names = [column.name for column in spec.columns]
+        if values.shape[1:] != (len(names),) or any(c.categories for c in spec.columns):
+            raise BadInput(
+                "`row` takes BYTES of shape [N], each a JSON object; or, if every column is "
+                f"numeric, FP32 or FP64 of shape [N, {len(names)}]."
+            )
+        return [dict(zip(names, row, strict=True)) for row in values.tolist()]
+
+    def as_sent(self, sample: bytes | Array, spec: TableSpec) -> dict[str, object]:
+        # By way of text, so that a float32 keeps its short spelling.
+        return {
+            c.name: float(str(value)) if c.categories is None else c.categories[int(value)]
+            for c, value in zip(spec.columns, sample, strict=True)
+        }
+
+    def fields(self, spec: TableSpec) -> tuple[Column, ...]:
+        return spec.columns
+
+    def describe(self, spec: TableSpec) -> str:
+        return f"{len(spec.columns)} columns"
+
+    def read_labelled(self, path: Path, spec: TableSpec, target: str | None) -> Labelled:
+        if path.exists() and not is_table(path):
+            raise BadInput(f"{path} is not a CSV file, but the pool takes rows.")
+        assert target is not None
+        table = read_table(path, [*(column.name for column in spec.columns), target])
+        rows = table.encode(spec.columns).astype(np.float32)
+        return Labelled(rows, TargetColumn(table, target), [f"row {n}" for n in table.numbers])
+
+    def read_unlabelled(self, path: Path, spec: TableSpec) -> tuple[Inputs, Sequence[Skipped]]:
+        table = read_table(path, [column.name for column in spec.columns])
+        return table.encode(spec.columns).astype(np.float32), ()

@@ -1,0 +1,39 @@
+"""What every method of selection is asked, and what it gives."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from covey_selector.search.pareto import Point
+
+Size = int | Literal["auto"]
+
+
+@dataclass(frozen=True)
+class Selection:
+    """`order` ranks every member, and its first `k` are the ensemble. `pareto` adds its front."""
+
+    method: str
+    order: tuple[int, ...]
+    k: int
+    front: tuple[Point, ...] = ()
+
+    @property
+    def members(self) -> list[int]:
+        return list(self.order[: self.k])
+
+
+def check_choice(members: int, k: Size, method: str, methods: tuple[str, ...]) -> int | None:
+    """Refuse an unknown method or a k out of range; return k, or None for `auto`."""
+    if method not in methods:
+        raise ValueError(f"There is no method {method!r} here. Use one of {', '.join(methods)}.")
+    if k == "auto":
+        return None
+    if not 1 <= k <= members:
+        raise ValueError(f"k is {k}, but there are {members} members. Use 1 to {members}, or auto.")
+    return k
+
+
+def random_order(members: int, seed: int) -> list[int]:
+    return [int(member) for member in np.random.default_rng(seed).permutation(members)]

@@ -1,0 +1,191 @@
+"""The fleet's devices and their streams. It knows no pool: deployments tell it what to hold.
+
+Everything here runs on the event loop, and nothing here touches the database.
+"""
+
+import asyncio
+import logging
+import time
+from collections import deque
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, Protocol
+
+from covey_core.errors import Unavailable
+from covey_core.link import fleet_pb2 as pb
+from covey_core.names import printable
+from covey_core.pool.manifest import Member
+from covey_server.devices.batcher import Batcher
+from covey_server.devices.device import Device, Link
+from covey_server.devices.shipments import Shipment
+from covey_server.settings import Serving
+from covey_server.storage.records import DeviceRecord
+
+log = logging.getLogger("covey.fleet")
+
+_EVENTS = 200
+
+
+class Tenant(Protocol):
+    """A deployment, as far as devices need to know it."""
+
+    name: str
+
+    @property
+    def catalogue(self) -> Mapping[str, Shipment]: ...
+
+    @property
+    def quorum(self) -> int: ...
+
+    def can_answer(self) -> bool: ...
+
+    def is_whole(self) -> bool: ...
+
+    def replan(self, reason: str | None = None) -> None: ...
+
+    def review(self, device: Device) -> None:
+        """The device's pace or round trip has changed."""
+
+    def repair(self, members: Collection[str]) -> None:
+        """These failed to load somewhere, which the coordinator's own files may have caused."""
+
+
+class Registry:
+    def __init__(self, serving: Serving, devices: Sequence[DeviceRecord]) -> None:
+        self.serving = serving
+        self.devices = {record.id: Device(record) for record in devices}
+        self.tenants: dict[str, Tenant] = {}
+        self.events: deque[dict[str, Any]] = deque(maxlen=_EVENTS)
+        self._applied = asyncio.Event()
+
+    def replan(self, reason: str | None = None) -> None:
+        for tenant in self.tenants.values():
+            tenant.replan(reason)
+
+    def plan_applied(self) -> None:
+        self._applied.set()
+        self._applied = asyncio.Event()
+
+    async def changed(self, seconds: float) -> None:
+        """Wait until a plan has been applied, or for so long."""
+        with suppress(asyncio.TimeoutError):
+            await asyncio.wait_for(self._applied.wait(), seconds)
+
+    def record(self, text: str, bad: bool = True) -> None:
+        """Log something that befell the fleet, and keep it for the dashboard."""
+        log.log(logging.WARNING if bad else logging.INFO, "%s.", text)
+        self.events.append({"time": time.time(), "text": text, "bad": bad})
+
+    def shipment(self, member: str) -> Shipment | None:
+        found = (tenant.catalogue.get(member) for tenant in self.tenants.values())
+        return next(filter(None, found), None)
+
+    def member(self, member: str) -> Member | None:
+        shipment = self.shipment(member)
+        return shipment.member if shipment else None
+
+    def file_for(self, device: Device, file: str) -> tuple[Path, int]:
+        """The path and size of a file, if a member that the device was assigned needs it."""
+        for member in device.link.assigned if device.link else ():
+            if (shipment := self.shipment(member)) and file in shipment.member.models:
+                return shipment.path(file), shipment.member.models[file]
+        raise Unavailable("The member is not assigned to this device.")
+
+    def view_of(self, device: Device) -> dict[str, Any]:
+        return device.view(self.member)
+
+    def views(self) -> list[dict[str, Any]]:
+        return [self.view_of(d) for d in sorted(self.devices.values(), key=lambda d: d.name)]
+
+    def connect(self, device: Device, hello: pb.Hello) -> Link:
+        if device.link:
+            self.disconnect(device, device.link, Unavailable("A newer stream took over."))
+        batcher = Batcher(self.serving.patience, lambda fault: self.set_aside(device, fault))
+        held = frozenset(h.member for h in hello.status.holdings if h.phase != pb.Holding.FAILED)
+        closed, version = asyncio.get_running_loop().create_future(), printable(hello.version, 40)
+        link = device.link = Link(batcher, hello.instance, version, hello.protocol, closed, held)
+        device.slowness = device.probing = None
+        device.trips.clear()
+        for post in device.posts.values():
+            post.hold = None
+        device.take_status(hello.status, self.member, time.monotonic())
+        batcher.send(pb.ToAgent(ping=pb.Ping()))
+        self.record(f"{device.name} is connected", bad=False)
+        self.replan(f"{device.name} joined")
+        return link
+
+    def disconnect(
+        self, device: Device, link: Link, error: Exception | None = None, cause: str = ""
+    ) -> None:
+        link.close(error)
+        if device.link is not link:
+            return
+        device.link, device.last_seen, device.aside, device.lag = None, time.time(), None, None
+        link.batcher.fail_all("device lost")
+        what = "left" if link.leaving else "was lost"
+        cause = "" if link.leaving else cause or str(error or "").rstrip(".")
+        self.record(f"{device.name} {what}{f' ({cause})' if cause else ''}")
+        if not link.leaving and device.losses.note(time.monotonic()):
+            device.aside = "flapping"
+            device.retry.strikes = max(device.retry.strikes, 2)
+            device.retry.strike(time.monotonic())
+        self.replan(f"{device.name} {what}")
+
+    def take_status(self, device: Device, status: pb.Status) -> None:
+        assert device.link is not None
+        error, assigned = device.error, device.link.assigned
+        if device.take_status(status, self.member, time.monotonic()):
+            self.replan(f"{device.name} is leaving" if status.leaving else None)
+        if device.error and device.error != error:
+            self.record(f"{device.name} cannot serve {device.error}")
+        if failed := assigned - device.link.assigned:
+            for tenant in self.tenants.values():
+                tenant.repair(failed)
+
+    def set_aside(self, device: Device, reason: str, let_finish: bool = False) -> None:
+        if device.link is None:
+            return
+        if not device.aside:
+            device.probe_at = time.monotonic() + 0.5
+            device.retry.strike(time.monotonic())
+            self.record(f"{device.name} is set aside: {reason}")
+            self.replan(f"{device.name} was set aside ({reason})")
+        device.aside = reason
+        if not let_finish:
+            device.link.batcher.fail_all(reason)
+
+    def take_back(self, device: Device) -> None:
+        device.aside = None
+        self.record(f"{device.name} is back", bad=False)
+        self.replan(f"{device.name} recovered")
+
+    def assign(self, device: Device, tenant: Tenant, hold: frozenset[str]) -> None:
+        """Have the device hold these members for the tenant, beside those of the others."""
+        link = device.link
+        assert link is not None
+        whole = own = hold.intersection(tenant.catalogue)
+        for other in self.tenants.values():
+            if other is not tenant:
+                kept = device.posts[other.name].hold
+                whole |= link.assigned.intersection(other.catalogue if kept is None else kept)
+        if link.ready - whole and link.batcher.holds_work_for(link.ready - whole):
+            asyncio.get_running_loop().call_later(0.05, tenant.replan)
+            return
+        device.posts[tenant.name].hold = own
+        shipments = [
+            s for s in map(self.shipment, sorted(whole)) if s and s.protocol <= link.protocol
+        ]
+        whole = frozenset(shipment.member.sha256 for shipment in shipments)
+        if whole != link.assigned:
+            link.serial, link.assigned, link.ready = link.serial + 1, whole, link.ready & whole
+            assign = pb.Assign(serial=link.serial, members=[s.message() for s in shipments])
+            link.batcher.send(pb.ToAgent(assign=assign))
+
+    def release(self, device: Device) -> None:
+        """Let an agent that is shutting down go, once nothing waits for it."""
+        assert device.link is not None
+        if device.link.batcher.idle and not device.roles:
+            device.link.close()
+        else:
+            asyncio.get_running_loop().call_later(0.05, self.replan)

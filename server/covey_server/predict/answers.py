@@ -1,0 +1,44 @@
+"""From a finished ballot to the answer that the caller gets."""
+
+from covey_core.errors import Unavailable
+from covey_server import metrics
+from covey_server.predict.ballot import Ballot
+from covey_tasks.voting import Answer, Options
+
+
+async def answer_of(ballot: Ballot, options: Options) -> Answer:
+    generation = ballot.generation
+    task, names, slots = generation.task, generation.record.names, tuple(sorted(ballot.votes))
+    votes, calibration = [ballot.votes[slot] for slot in slots], generation.calibration
+    if ballot.missing:
+        promised = options.coverage or task.usual_coverage
+        if promised and not all(device.aside for device, _, _ in ballot.faults):
+            raise Unavailable(
+                "A member gave invalid output on this very input, so coverage cannot be "
+                "promised for it. Check the input's values, and `covey status`.",
+                "coverage_unavailable",
+            )
+        if len(slots) + len(ballot.missing) == len(names):
+            calibration = await generation.calibration_for(slots)
+    answer = task.combine(votes, calibration, options)
+    missing = [ballot.missing[slot] for slot in sorted(ballot.missing)] + generation.vacancies
+    answer["generation"] = generation.record.number
+    answer["voters"] = [names[slot] for slot in slots]
+    answer["missing"] = missing
+    answer["degraded"] = bool(missing)
+    agreed = task.agrees(votes, answer)
+    if options.explain:
+        answer["votes"] = [
+            {"member": names[slot], "device": ballot.asked[slot][-1].name, **task.explain(vote)}
+            for slot, vote in zip(slots, votes, strict=True)
+        ]
+    if options.summary:
+        answer["summary"] = task.summarise(answer)
+        for vote, agrees in zip(answer.get("votes", ()), agreed, strict=False):
+            vote.update(summary=task.summarise(vote), agrees=agrees)
+    for slot, agrees in zip(slots, agreed, strict=True):
+        generation.seats[slot].votes[agrees].inc()
+    metrics.MEMBER_RUNS.observe(sum(map(bool, ballot.asked.values())))
+    if missing:
+        metrics.DEGRADED.inc()
+    return answer

@@ -1,0 +1,68 @@
+"""Reaching SQLite or PostgreSQL, and telling an outage from a statement that failed."""
+
+from pathlib import Path
+from typing import Any
+
+from sqlalchemy import URL, Engine, create_engine, event, make_url
+from sqlalchemy.exc import ArgumentError, DBAPIError, OperationalError
+
+from covey_core.errors import BadInput, CoveyError, StorageFailed, Unavailable
+
+_POSTGRES = {
+    "connect_timeout": 3,
+    "tcp_user_timeout": 4000,
+    "keepalives_idle": 2,
+    "keepalives_interval": 1,
+    "prepare_threshold": None,  # behind pgbouncer, the next transaction has another session
+}
+# SQLSTATE: no connection, a shutdown, too many connections, an ended session, a read-only replica
+_OUTAGES = ("08", "57P", "53300", "25P03", "25006")
+
+
+def sqlite(path: Path) -> Engine:
+    path.touch(mode=0o600)  # it holds the CA's key
+    engine = create_engine(
+        URL.create("sqlite", database=str(path)),
+        connect_args={"isolation_level": None, "check_same_thread": False, "timeout": 10},
+    )
+    # Python's driver would leave changes of schema outside the transaction.
+    event.listen(engine, "begin", lambda connection: connection.exec_driver_sql("BEGIN IMMEDIATE"))
+    return engine
+
+
+def postgres(url: str) -> Engine:
+    scheme, _, rest = url.partition("://")
+    wrong = BadInput("--database takes a URL such as postgresql://user:password@host/covey.")
+    if scheme.partition("+")[0] not in ("postgresql", "postgres"):
+        raise wrong
+    import psycopg
+
+    arguments: dict[str, Any] = {}
+    try:
+        if "," in rest.partition("?")[0].rpartition("@")[2].partition("/")[0]:
+            # Several hosts, in libpq's spelling. Only the primary will do.
+            given = psycopg.conninfo.conninfo_to_dict(f"postgresql://{rest}")
+            arguments, rest = {"target_session_attrs": "read-write", **given}, ""
+        parsed = make_url(f"postgresql+psycopg://{rest}")
+    except (ArgumentError, ValueError, psycopg.ProgrammingError):
+        raise wrong from None  # their messages may repeat the password
+    return create_engine(parsed, pool_pre_ping=True, connect_args=_POSTGRES | arguments)
+
+
+def explained(error: DBAPIError) -> CoveyError:
+    cause, state = " ".join(str(error.orig).split())[:300], getattr(error.orig, "sqlstate", "")
+    if state == "":  # SQLite has no outage but another process that holds it
+        lost = "database is locked" in cause
+    else:
+        lost = isinstance(error, OperationalError) if state is None else state.startswith(_OUTAGES)
+    if lost or error.connection_invalidated:
+        return outage(cause)
+    return StorageFailed(f"The database refused the change ({cause}), so nothing was changed.")
+
+
+def outage(cause: str) -> Unavailable:
+    return Unavailable(
+        f"The database is unavailable ({cause}), so nothing was changed. Try again when it is "
+        "back.",
+        "database_unavailable",
+    )

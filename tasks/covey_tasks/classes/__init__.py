@@ -1,0 +1,1 @@
+"""The task kind `classes`: one label for each input."""

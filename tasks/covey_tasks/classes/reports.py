@@ -1,0 +1,146 @@
+"""What the commands say of a pool of classifiers, and of a choice among them."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+
+from covey_core.names import printable
+from covey_core.pool import Scored
+from covey_core.text import percent, some, table
+from covey_selector.classes.costs import CHEAPEST, WITHIN, cheapest_of, cost_front
+from covey_selector.classes.duplicates import duplicate_warnings
+from covey_selector.classes.gain import Gain, cross_validated_gain
+from covey_selector.classes.selection import DEFAULT_TOLERANCE
+from covey_selector.classes.voting import accuracy_curve, member_accuracy, vote_labels
+from covey_selector.search.choice import Selection
+from covey_tasks.base import Choice
+from covey_tasks.shown import Report
+
+_FEW_SAMPLES = 200
+_FEW_IN_A_CLASS = 10
+_MOST_CLASS_ROWS = 30
+_AUTO = {
+    "pareto": (0.0, "the smallest", "the lowest loss"),
+    CHEAPEST: (WITHIN, "the cheapest", "the best accuracy"),
+}
+
+
+def describe(classes: Sequence[str]) -> Report:
+    return Report({"classes": list(classes)}, [f"{len(classes)} classes: {some(classes)}"])
+
+
+def recalls(scored: Scored, classes: Sequence[str], warnings: Sequence[str]) -> Report:
+    """How much of each class the vote of all members finds."""
+    found = scored.labels[vote_labels(scored.outputs) == scored.labels]
+    counts, hits = (np.bincount(x, minlength=len(classes)).tolist() for x in (scored.labels, found))
+    per_class: list[dict[str, Any]] = [
+        {"class": name, "samples": count, "recall": hit / count if count else None}
+        for name, count, hit in zip(classes, counts, hits, strict=True)
+    ]
+    rows, heading = [r for r in per_class if r["samples"]], "Recall of the vote of all members"
+    if len(rows) > _MOST_CLASS_ROWS:
+        rows = sorted(rows, key=lambda row: row["recall"])[:_MOST_CLASS_ROWS]
+        heading += f" (the lowest {_MOST_CLASS_ROWS}; --json has all)"
+    cells = [(printable(row["class"]), row["samples"], percent(row["recall"])) for row in rows]
+    lines = ["", f"{heading}:", table(["class", "samples", "recall"], cells)]
+    return Report({"per_class": per_class}, lines, [*_too_small(per_class), *warnings])
+
+
+def account(
+    select: Callable[[Scored, Choice], Selection],
+    scored: Scored,
+    names: Sequence[str],
+    choice: Choice,
+    chosen: Selection,
+) -> Report:
+    data = scored.outputs, scored.labels
+    curve, alone = accuracy_curve(*data, chosen.members), member_accuracy(*data)
+    rows = [
+        (step, names[i], percent(alone[i]), percent(curve[step - 1]))
+        for step, i in enumerate(chosen.members, 1)
+    ]
+    lines = [table(["step", "member", "alone", "vote"], rows)]
+    value: dict[str, Any] = {"accuracy": curve, "gain": None}
+    if choice.k == "auto":
+        usual = (DEFAULT_TOLERANCE, "the smallest", "the best accuracy along the order")
+        default, which, of = _AUTO.get(choice.method, usual)
+        value["tolerance"] = within = default if choice.tolerance is None else choice.tolerance
+        lines.append(f"This is {which} ensemble within {within:g} of {of}.")
+
+    best = int(alone.argmax())
+    value["best_single"] = {"member": names[best], "accuracy": float(alone[best])}
+    costs = scored.costs_ms or [1.0] * len(names)
+    spent = sum(costs[i] for i in chosen.members)
+    value["cost"] = {"times_best_single": spent / costs[best], "ms": scored.costs_ms and spent}
+    if choice.k == 1 or len(names) == 1:
+        lines.append("One member alone is no ensemble, so there is no gain to estimate.")
+    elif len(scored.labels) < 2:
+        lines.append("One sample is too few to tell whether an ensemble helps.")
+    else:
+        gain = cross_validated_gain(
+            *data, lambda p, y: select(Scored(p, y, costs_ms=costs), choice).members, choice.seed
+        )
+        value["gain"] = {"value": gain.value, **asdict(gain), "verdict": gain.verdict}
+        basis = f"{spent:.3g} ms a sample on one core" if scored.costs_ms else None
+        lines += [
+            "",
+            f"Cross-validated, the ensemble scores {gain.ensemble:.2%} and the best single member "
+            f"{gain.single:.2%}.",
+            f"Gain: {100 * gain.value:+.2f} points (95% interval {100 * gain.low:+.2f} to "
+            f"{100 * gain.high:+.2f}), for {spent / costs[best]:.1f}× the compute "
+            f"({basis or 'if all members cost alike'}).",
+            _verdict(gain, names[best], len(scored.labels)),
+        ]
+    front = _against_cost(scored, names) if scored.costs_ms else Report({})
+    warnings = duplicate_warnings(scored.outputs, names)
+    return Report(value | front.value, [*lines, *front.lines], warnings)
+
+
+def _against_cost(scored: Scored, names: Sequence[str]) -> Report:
+    assert scored.costs_ms
+    front = cost_front(scored.outputs, scored.labels, scored.costs_ms)
+    options: list[dict[str, Any]] = [
+        {"members": [names[m] for m in o.members], "ms": o.cost, "accuracy": o.accuracy}
+        for o in front
+    ]
+    cheapest = options[front.index(cheapest_of(front))]
+    rows = [(f"{o['ms']:.3g}", percent(o["accuracy"]), " ".join(o["members"])) for o in options]
+    lines = [
+        "",
+        "Accuracy against cost, on the samples that chose, so a little flattering:",
+        table(["ms", "accuracy", "members"], rows),
+        f"The cheapest within a point of the best is {' + '.join(cheapest['members'])}: "
+        f"{percent(cheapest['accuracy'])} for {cheapest['ms']:.3g} ms. "
+        f"Serve it with --method {CHEAPEST} --k auto.",
+    ]
+    return Report({"cost_front": options, CHEAPEST: cheapest}, lines)
+
+
+def _verdict(gain: Gain, best: str, samples: int) -> str:
+    return {
+        "ensemble_helps": "The ensemble is more accurate than one model.",
+        "one_is_enough": f"One model is enough: {best} alone does about as well, or better.",
+        "too_few_samples": f"{samples:,} samples are too few to tell whether the ensemble helps. "
+        "Score the pool on more.",
+    }[gain.verdict]
+
+
+def _too_small(per_class: list[dict[str, Any]]) -> list[str]:
+    total = sum(row["samples"] for row in per_class)
+    warnings = []
+    if total < _FEW_SAMPLES:
+        warnings.append(
+            f"{total} validation samples are too few to trust: an accuracy may be off by "
+            f"{100 / math.sqrt(total):.0f} points, which can hide the differences between members."
+        )
+    if absent := [row["class"] for row in per_class if not row["samples"]]:
+        warnings.append(f"There are no validation samples of {some(absent)}.")
+    if few := [row["class"] for row in per_class if 0 < row["samples"] < _FEW_IN_A_CLASS]:
+        warnings.append(
+            f"There are under {_FEW_IN_A_CLASS} validation samples of {some(few)}: "
+            "too few to trust the recall."
+        )
+    return warnings

@@ -1,0 +1,1 @@
+"""The task kind `interval`: bounds on a number."""
