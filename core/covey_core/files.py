@@ -1,9 +1,28 @@
-"""Hashing files, and writing them so that a crash leaves the old content or the new."""
+"""Listing and hashing files, and writing them so that a crash leaves the old content or the new."""
 
 import hashlib
 import os
 import secrets
 from pathlib import Path
+
+from covey_core.names import is_stray
+
+
+def files_under(folder: Path, above: tuple[Path, ...] = ()) -> list[Path]:
+    """Linked folders count too, unless they lead back to one that holds them.
+
+    A folder that cannot be listed stands for its files, so that opening it names the cause.
+    """
+    if folder.resolve() in above:
+        return []
+    try:
+        paths = sorted(path for path in folder.iterdir() if not is_stray(path.name))
+    except OSError:
+        return [folder]
+    files = []
+    for path in paths:
+        files += files_under(path, (*above, folder.resolve())) if path.is_dir() else [path]
+    return files
 
 
 def sha256_file(path: Path) -> str:

@@ -60,7 +60,7 @@ def _reselect_on(client: "Client", data: str, change: dict[str, Any]) -> Any:
             f"--data uploads files, and this pool takes {kind.noun}s. Use `covey pool score`, "
             "then reselect."
         )
-    found = kind.read_labelled(locate(data, test=True), spec, task.target)
+    found = kind.read_labelled(locate(data, test=True), spec, task.target, choosing=True)
     labels = task.read_labels(found.labels)
     for note in (*found.notes, *found.skipped):
         say(str(note))

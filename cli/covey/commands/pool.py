@@ -6,6 +6,7 @@ import click
 
 from covey.commands.pool_add import add
 from covey.commands.pool_quantize import quantize
+from covey.commands.pool_upgrade import upgrade
 from covey.commands.progress import scoring_bar
 from covey.options import PATH, SEED, json_option, option, say
 from covey_core.errors import BadInput
@@ -18,6 +19,7 @@ def pool() -> None:
 
 pool.add_command(add)
 pool.add_command(quantize)
+pool.add_command(upgrade)
 
 
 @pool.command()
@@ -43,7 +45,9 @@ def score(folder: Path, data: str, seed: int, as_json: bool) -> None:
     with edit_pool(folder, task_of) as editor:
         task, members = task_of(editor.manifest.task), editor.manifest.members
         kind = kind_of(members[0].input)
-        found = kind.read_labelled(locate(data, test=True), members[0].input, task.target)
+        found = kind.read_labelled(
+            locate(data, test=True), members[0].input, task.target, choosing=True
+        )
         labels = task.read_labels(found.labels)
         for note in (*found.notes, *found.skipped):
             say(str(note))

@@ -7,9 +7,9 @@ from typing import Any
 import click
 
 from covey.commands.progress import scoring_bar
-from covey.options import PATH, json_option, option
+from covey.options import PATH, json_option, option, say
 from covey_core.errors import BadInput
-from covey_export.importing.feeds import PRESETS, choose_feed
+from covey_export.importing.feeds import PRESETS, RANGES, feed_flags
 
 
 def _choice(*choices: str) -> Any:
@@ -21,50 +21,59 @@ def _choice(*choices: str) -> Any:
 @click.argument("models", metavar="MODEL...", type=PATH, nargs=-1, required=True)
 # COVEY_NAME is an agent's name, and would otherwise name every member added on its machine.
 @option("--name", envvar="COVEY_MEMBER_NAME", help="The member's name, in place of the file's.")
-@option("--classes", type=PATH, help="A file that names the model's outputs in order, one a line.")
+@option("--task", type=_choice("classes"), envvar=None, expose_value=False, help="What it does.")
+@option("--classes", type=PATH, help="A file that names the model's outputs: lines, JSON or YAML.")
+@option("--output", type=_choice("logits", "probabilities"), help="What its scores are.")
+@option("--output-name", help="Which of several outputs holds them.")
 @option("--preset", type=_choice(*PRESETS), help="Feed it as this library does by default.")
 @option("--size", help="224 or HEIGHTxWIDTH, for a model that does not fix it.")
-@option("--resize", type=_choice("stretch", "crop", "pad"))
+@option("--resize", type=_choice("stretch", "crop", "pad", "stretch-crop"))
 @option("--crop-fraction", type=float, help="The share of the shorter side that a crop keeps.")
-@option("--interpolation", type=_choice("nearest", "bilinear", "bicubic"))
+@option("--crop-rounding", type=_choice("even", "down"), help="Of a crop's offset.")
+@option("--interpolation", type=_choice("nearest", "bilinear", "bicubic", "lanczos"))
 @option("--channel-order", type=_choice("rgb", "bgr"))
-@option("--pixel-range", type=_choice("0..1", "0..255", "-1..1"))
+@option("--pixel-range", type=_choice(*RANGES))
 @option("--mean", help="a,b,c: subtracted from pixels scaled to 0..1.")
 @option("--std", help="a,b,c: divides them after that.")
+@option("--columns", help="A table model's inputs in order: a,b,c, or a CSV file with a header.")
+@option("--target", help="The column that it predicts, for a new pool.")
 @json_option
 def add(
     folder: Path,
     models: tuple[Path, ...],
-    name: str | None,
     classes: Path | None,
     size: str | None,
     as_json: bool,
-    **feeding: Any,
+    **given: Any,
 ) -> None:
-    """Add ONNX picture classifiers or MobileNetV2 state dicts, creating the pool if need be.
+    """Add ONNX classifiers of pictures or rows, or MobileNetV2 state dicts, creating the pool.
 
-    Without a preset or other options, a float model gets RGB pixels in 0..1, stretched to its size.
+    A model is fed as it declares. If it declares nothing and no option says more, it gets RGB
+    pixels in 0..1, stretched to its size.
     """
     from covey.commands.pool_summary import report_pool
     from covey_core.pool import Pool
-    from covey_export.importing.adding import Request, add_models
+    from covey_export.importing.adding import add_models
     from covey_export.importing.class_lists import read_class_file
     from covey_export.importing.diagnosis import diagnose
+    from covey_export.importing.intake import Request
 
+    plain = ("name", "output", "output_name", "preset", "columns", "target")
     request = Request(
-        feed=choose_feed(**feeding),
-        normalised=any(feeding[key] for key in ("pixel_range", "mean", "std")),
+        **{key: given.pop(key) for key in plain},
+        feed=feed_flags(**given),
         size=_size(size) if size else None,
         classes=read_class_file(classes) if classes else None,
-        name=name,
     )
-    warnings: list[str] = []
     with scoring_bar() as bar:
-        added = add_models(folder, models, request, warnings.append, bar.update)
-    result = Pool.open(folder)
+        added = add_models(folder, models, request, bar.update)
+    result, warnings = Pool.open(folder), added.warnings
+    for note in added.notes:
+        say(note)
     if result.is_scored:
-        warnings += diagnose(result, added)
-    report_pool(result, as_json, warnings, added=[member.name for member in added])
+        warnings += diagnose(result, added.members)
+    names = [member.name for member in added.members]
+    report_pool(result, as_json, warnings, added=names, notes=added.notes)
 
 
 def _size(text: str) -> tuple[int, int]:

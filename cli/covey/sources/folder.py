@@ -3,18 +3,15 @@
 It polls, since a network share, where cameras often write, gives no notice of changes.
 """
 
-import os
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 
 from covey_core.errors import Unavailable
-from covey_core.names import is_stray
+from covey_core.files import files_under
+from covey_core.inputs.picture.file_names import seems_a_picture
 
-_PICTURES = (
-    *(".jpg", ".jpeg", ".jpe", ".jfif", ".mpo", ".png", ".webp"),
-    *(".heic", ".heif", ".bmp", ".tif", ".tiff", ".gif"),
-)
 _LOOKS_BEFORE_DAMAGED = 10
 
 Stamp = tuple[int, int, int]
@@ -23,15 +20,19 @@ Stamp = tuple[int, int, int]
 def pictures_in(folder: Path) -> dict[str, Stamp]:
     """Each picture at any depth, with its time of change, size and inode."""
     found = {}
-    for parent, folders, names in os.walk(folder):
-        folders[:] = [name for name in folders if not is_stray(name)]
-        for name in names:
-            if name.lower().endswith(_PICTURES) and not is_stray(name):
-                path = Path(parent, name)
-                with suppress(OSError):  # gone since the listing
-                    facts = path.stat()
-                    found[str(path)] = (facts.st_mtime_ns, facts.st_size, facts.st_ino)
+    for path in files_under(folder):
+        with suppress(OSError):  # gone since the listing
+            facts = path.stat() if path.exists() else path.lstat()
+            stamp = (facts.st_mtime_ns, facts.st_size, facts.st_ino)
+            if _is_picture(path, stamp):
+                found[str(path)] = stamp
     return found
+
+
+@lru_cache(maxsize=100_000)
+def _is_picture(path: Path, _stamp: Stamp) -> bool:
+    """A folder that cannot be listed may hold pictures, so it gets an error in their place."""
+    return seems_a_picture(path) or path.is_dir()
 
 
 @dataclass

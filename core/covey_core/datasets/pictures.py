@@ -1,6 +1,5 @@
-"""Reading labelled pictures: a folder of class folders, or an `.npz`."""
+"""Reading labelled pictures: a folder in any usual layout, or an `.npz`."""
 
-import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -11,15 +10,18 @@ import numpy as np
 from covey_core.arrays import Array, read_npz
 from covey_core.class_names import places_in
 from covey_core.datasets.labelled import Inputs, Labelled, Skipped
+from covey_core.datasets.layouts import survey
+from covey_core.datasets.splits import Purpose
 from covey_core.errors import BadInput, CoveyError
+from covey_core.files import files_under
 from covey_core.inputs.picture.decoding import decode, open_picture
+from covey_core.inputs.picture.file_names import seems_a_picture
 from covey_core.inputs.row import numerals
-from covey_core.names import is_stray, printable
+from covey_core.names import printable
 
 NAMED = ("cifar10", "cifar100", "fashion-mnist")
 """The public sets that the command fetches by name."""
 
-_SPLITS = {"train", "training", "val", "valid", "validation", "test", "testing"}
 _LARGEST_FILE = 256 << 20
 
 
@@ -32,6 +34,7 @@ class Dataset:
     classes: tuple[str, ...]
     named: bool = True
     skipped: list[Skipped] = field(default_factory=list)
+    notes: Sequence[str] = ()  # what the folder was taken to be
 
     def counts(self) -> Array:
         return np.bincount(self.labels, minlength=len(self.classes))
@@ -67,7 +70,7 @@ class Dataset:
             places = [printable(str(path), 4096) for path in self.inputs.paths]
         else:
             places = [f"picture {index}" for index in range(len(self.labels))]
-        return Labelled(self.inputs, self, places, self.skipped)
+        return Labelled(self.inputs, self, places, self.skipped, self.notes)
 
 
 class Files(Sequence[bytes]):
@@ -89,11 +92,14 @@ class Files(Sequence[bytes]):
         return self.paths[index].read_bytes()
 
 
-def load_dataset(data: Path | str, *, test: bool = False) -> Dataset:
-    """Read DATA. `test` says that it is to measure or score members, not to train them."""
+def load_dataset(data: Path | str, *, test: bool = False, choosing: bool = False) -> Dataset:
+    """Read DATA, or the splits of it that suit: to train members, or with `test` to measure them.
+
+    `choosing` says that members will be chosen by that measure.
+    """
     path = Path(data)
     if path.is_dir():
-        return _from_folder(path)
+        return _from_folder(path, "choosing" if choosing else "measuring" if test else "training")
     if path.exists():
         return _from_npz(path)
     raise BadInput(
@@ -106,66 +112,42 @@ def load_unlabelled(path: Path) -> tuple[Inputs, list[Skipped]]:
     """The pictures of a folder, at any depth, or of an `.npz`."""
     if not path.is_dir():
         return _images(path, read_npz(path, ("images",))["images"]), []
-    reasons = {file: _why_unreadable(file) for file in _files_under(path)}
+    reasons = {file: _why_unreadable(file) for file in files_under(path)}
     if all(reasons.values()):
         raise BadInput(f"{path} has no readable pictures.")
     skipped = [Skipped(file, "", reason) for file, reason in reasons.items() if reason]
     return Files([file for file, reason in reasons.items() if not reason]), skipped
 
 
-def _from_folder(root: Path) -> Dataset:
-    entries = sorted(p for p in root.iterdir() if not is_stray(p.name))
-    folders = [p for p in entries if p.is_dir()]
-    splits = [p for p in folders if p.name.lower() in _SPLITS and _holds_only_folders(p)]
-    if splits and all(p.name.lower() in _SPLITS for p in folders):
-        raise BadInput(
-            f"The folders in {root} are splits, not classes. Give one of them, such as {splits[0]}."
-        )
-    classes = tuple(printable(unicodedata.normalize("NFC", folder.name)) for folder in folders)
-    if len(set(classes)) < len(classes):
-        twice = next(name for name in classes if classes.count(name) > 1)
-        raise BadInput(f"Two folders in {root} both read as {twice!r}. Merge or rename them.")
-    paths, labels = [], []
-    skipped = [
-        Skipped(path, "", "It is in no class folder.")
-        for path in entries
-        if path.is_file() and not _why_unreadable(path)
-    ]
-    for label, folder in enumerate(folders):
-        for path in _files_under(folder):
-            if reason := _why_unreadable(path):
-                skipped.append(Skipped(path, classes[label], reason))
-            else:
-                paths.append(path)
-                labels.append(label)
+def _from_folder(root: Path, purpose: Purpose) -> Dataset:
+    found = survey(root, purpose)
+    classes = tuple(sorted({*found.classes, *(e.label for e in found.entries if e.label)}))
+    indices = {name: index for index, name in enumerate(classes)}
+    paths, labels, skipped = [], [], []
+    for entry in found.entries:
+        if entry.label is None:
+            if entry.listed or seems_a_picture(entry.path):
+                skipped.append(Skipped(entry.path, "", entry.reason))
+        elif reason := _why_unreadable(entry.path):
+            skipped.append(Skipped(entry.path, entry.label, reason))
+        else:
+            paths.append(entry.path)
+            labels.append(indices[entry.label])
     if not paths:
         example = f" For one, {skipped[0].path}: {skipped[0].reason}" if skipped else ""
         raise BadInput(
-            f"{root} has no readable pictures in class folders. "
-            f"Lay them out as {root / 'cat' / '1.jpg'}, one folder a class.{example}"
+            f"{root} has no readable pictures with labels. Lay them out as "
+            f"{root / 'cat' / '1.jpg'}, one folder a class, or put a CSV file with the columns "
+            f"file,label beside them.{example}"
         )
-    return Dataset(Files(paths), np.array(labels, np.int64), classes, skipped=skipped)
-
-
-def _holds_only_folders(folder: Path) -> bool:
-    kinds = [p.is_dir() for p in folder.iterdir() if not is_stray(p.name)]
-    return bool(kinds) and all(kinds)
-
-
-def _files_under(folder: Path, above: tuple[Path, ...] = ()) -> list[Path]:
-    """Linked folders count too, unless they lead back to one that holds them."""
-    if folder.resolve() in above:
-        return []
-    files = []
-    for path in sorted(p for p in folder.iterdir() if not is_stray(p.name)):
-        files += _files_under(path, (*above, folder.resolve())) if path.is_dir() else [path]
-    return files
+    notes = [printable(note, 1000) for note in found.notes]
+    return Dataset(Files(paths), np.array(labels, np.int64), classes, True, skipped, notes)
 
 
 def _why_unreadable(path: Path) -> str | None:
     try:
         if not path.is_file():
-            return "It is a broken link, or not a plain file."
+            return "It is a broken link, a folder that cannot be listed, or no plain file."
         if path.stat().st_size > _LARGEST_FILE:
             return f"It is larger than {_LARGEST_FILE >> 20} MiB."
         decode(open_picture(path.read_bytes()))

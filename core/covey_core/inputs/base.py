@@ -111,8 +111,13 @@ class InputKind(ABC, Generic[Spec]):
     def describe(self, spec: Spec) -> str: ...
 
     @abstractmethod
-    def read_labelled(self, path: Path, spec: Spec, target: str | None) -> Labelled:
-        """A user's data to score or measure members on. `target` names a table's label column."""
+    def read_labelled(
+        self, path: Path, spec: Spec, target: str | None, choosing: bool = False
+    ) -> Labelled:
+        """A user's data to score or measure members on. `target` names a table's label column.
+
+        `choosing` says that members will be chosen on it, so a test split is best left alone.
+        """
 
     @abstractmethod
     def read_unlabelled(self, path: Path, spec: Spec) -> tuple[Inputs, Sequence[Skipped]]:

@@ -1,29 +1,38 @@
 """Adding users' own models to a pool: all of them or, if one does not fit, none."""
 
 import hashlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
 import onnx
 from onnx import TensorProto
 
+from covey_core.class_names import loose
 from covey_core.errors import BadInput, CoveyError
-from covey_core.inputs.specs import TableSpec
 from covey_core.names import LONGEST_NAME, check_name, printable
 from covey_core.pool import MANIFEST
 from covey_core.pool.editor import FLOAT_TOLERANCE, PoolEditor
 from covey_core.pool.manifest import Member
 from covey_core.pool.scoring import Progress
 from covey_core.pool.transactions import edit_pool, new_pool
-from covey_export.importing.class_lists import classes_in_metadata, output_order
+from covey_export.importing.class_lists import (
+    classes_in_config,
+    classes_in_metadata,
+    distinct,
+    less_heading,
+    output_order,
+)
+from covey_export.importing.declared import file_beside
 from covey_export.importing.diagnosis import IMPORTED
-from covey_export.importing.feeds import Feed
-from covey_export.importing.foreign import examine
+from covey_export.importing.examining import examine, importer_for
+from covey_export.importing.graph_labels import labels_in_graph, unzip
+from covey_export.importing.intake import Destination, Request
 from covey_export.importing.wrapping import Contract, wrap
-from covey_export.onnx.graphs import OPSET, load_onnx, metadata_of, opset_of
+from covey_export.onnx.features import with_features
+from covey_export.onnx.graphs import OPSET, is_quantised, load_onnx, metadata_of, opset_of
 from covey_tasks import Classes, task_of
 
 _TORCH_FILE = (b"PK\x03\x04", b"\x80")  # a zip archive, or the older bare pickle
@@ -32,90 +41,106 @@ _HALF_TOLERANCE = 0.02
 _INT8_TOLERANCE = 0.15
 
 
-@dataclass(frozen=True)
-class Request:
-    """What the user said of the models. `normalised`: they gave a range, mean or deviation."""
+@dataclass
+class Added:
+    """`notes` says, for each member, what its model was taken to be."""
 
-    feed: Feed
-    normalised: bool = False
-    size: tuple[int, int] | None = None
-    classes: Sequence[str] | None = None
-    name: str | None = None
+    members: list[Member] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
 
 
 def add_models(
-    folder: Path,
-    paths: Sequence[Path],
-    request: Request,
-    warn: Callable[[str], None],
-    progress: Progress | None = None,
-) -> list[Member]:
+    folder: Path, paths: Sequence[Path], request: Request, progress: Progress | None = None
+) -> Added:
     """Wrap and add each model, creating the pool if there is none."""
-    added = []
+    added = Added()
     with ExitStack() as stack:
-        editor = (
-            stack.enter_context(edit_pool(folder, task_of))
-            if (folder / MANIFEST).exists()
-            else None
-        )
+        exists = (folder / MANIFEST).exists()
+        editor = stack.enter_context(edit_pool(folder, task_of)) if exists else None
         for path, name in zip(paths, _member_names(paths, request.name), strict=True):
             with _naming(path):
-                model = _load(path, request.size)
+                model, pool = _load(path, request.size), _destination(editor)
                 digest = hashlib.sha256(model.SerializeToString()).hexdigest()
-                contract = _contract(name, model, request, _classes_of(editor), warn)
-                data = wrap(model, contract)
-            editor = editor or stack.enter_context(
-                new_pool(folder, Classes(tuple(contract.classes)))
-            )
-            if (opset := opset_of(onnx.load_from_string(data))) > OPSET:
-                warn(
-                    f"{name} could not be converted from opset {opset} to {OPSET}, so a device "
-                    f"with an old onnxruntime may refuse it. If so, export it at opset {OPSET}."
-                )
-            intake = contract.intake
-            spec = request.feed.spec(intake.height, intake.width, intake.channels)
+                data, contract = _member(path, name, model, request, pool, added.warnings)
+            task = Classes(tuple(contract.classes), request.target)
+            editor = editor or stack.enter_context(new_pool(folder, task))
             with _naming(path):
                 member = editor.add_member(
                     name,
                     data,
-                    spec,
+                    contract.intake.spec,
                     origin=f"{IMPORTED}: {printable(path.name)}, model {digest[:12]}",
                     tolerance=_tolerance(model),
                     progress=progress,
                 )
-            added.append(member)
+            added.members.append(member)
+            alone = " It runs one input at a time, as it is dynamically quantised."
+            note = f"{name}: {contract.intake}; {contract.outlet}.{alone * member.one_at_a_time}"
+            added.notes.append(printable(note, 2000))
     return added
 
 
-def _contract(
+def _member(
+    path: Path,
     name: str,
     model: onnx.ModelProto,
     request: Request,
-    classes: Sequence[str] | None,
-    warn: Callable[[str], None],
-) -> Contract:
-    names = request.classes or classes_in_metadata(metadata_of(model))
-    intake, outlet = examine(model, request.feed, request.size, len(names or classes or ()) or None)
-    if intake.element == TensorProto.UINT8 and request.normalised:
-        raise BadInput(
-            "It takes uint8 pixels as they are. Leave out the range, mean and deviation."
-        )
-    if names and len(names) != outlet.classes:
-        source = "--classes" if request.classes else "its metadata"
+    pool: Destination,
+    warnings: list[str],
+) -> tuple[bytes, Contract]:
+    importer = importer_for(model, pool)
+    names, source = _class_names(model, request, pool)
+    unzip(model.graph)
+    beside = None if names else classes_in_config(file_beside(path, "config.json"))
+    expected = len(names or pool.classes or beside or ()) or None
+    intake, outlet = examine(importer, path, model, request, pool, expected)
+    if beside and len(beside) == outlet.classes:
+        names = beside
+    if names and len(names := less_heading(names, outlet.classes)) != outlet.classes:
         raise BadInput(
             f"It gives {outlet.classes} classes, but {source} names {len(names)}. "
             "With --classes, give a file with one name a line, for every output."
         )
-    if classes and len(classes) != outlet.classes:
+    if pool.classes and len(pool.classes) != outlet.classes:
         raise BadInput(
-            f"It gives {outlet.classes} classes; the pool has {len(classes)}. Add it to a new pool."
+            f"It gives {outlet.classes} classes; the pool has {len(pool.classes)}. "
+            "Add it to a new pool."
         )
     if not names:
-        names = classes or [str(index) for index in range(outlet.classes)]
-        taken = "are taken to be in the pool's order" if classes else "are numbered from 0"
-        warn(f"{name} does not name its classes, so they {taken}. --classes FILE names them.")
-    classes = classes or names
-    return Contract(name, intake, outlet, request.feed, classes, output_order(names, classes))
+        names = pool.classes or _numbers(outlet.classes)
+        taken = "are taken to be in the pool's order" if pool.classes else "are numbered from 0"
+        warnings.append(
+            f"{name} does not name its classes, so they {taken}. --classes FILE names them."
+        )
+    classes = pool.classes or names
+    contract = Contract(name, intake, outlet, classes, output_order(names, classes))
+    data = wrap(model, contract)
+    if (opset := opset_of(onnx.load_from_string(data))) > OPSET:
+        warnings.append(
+            f"{name} could not be converted from opset {opset} to {OPSET}, so a device "
+            f"with an old onnxruntime may refuse it. If so, export it at opset {OPSET}."
+        )
+    if importer.gives_features:
+        data = with_features(data, intake.trial()) or data
+    return data, contract
+
+
+def _class_names(
+    model: onnx.ModelProto, request: Request, pool: Destination
+) -> tuple[Sequence[str] | None, str]:
+    if request.classes:
+        return request.classes, "--classes"
+    if names := classes_in_metadata(metadata_of(model)):
+        return names, "its metadata"
+    labels = distinct(labels_in_graph(model.graph) or [])
+    # The codes 0, 1, … are names only where the pool has them, as XGBoost knows no others.
+    known = set(map(loose, pool.classes or ()))
+    return None if labels == _numbers(len(labels)) and set(labels) != known else labels, "its graph"
+
+
+def _numbers(count: int) -> list[str]:
+    return [str(index) for index in range(count)]
 
 
 def _load(path: Path, size: tuple[int, int] | None) -> onnx.ModelProto:
@@ -135,18 +160,19 @@ def _load(path: Path, size: tuple[int, int] | None) -> onnx.ModelProto:
 def _tolerance(model: onnx.ModelProto) -> float:
     """Processors round narrow types differently, so a device's self-check must allow more."""
     types = {tensor.data_type for tensor in model.graph.initializer}
-    if types & {TensorProto.INT8, TensorProto.UINT8}:
+    if is_quantised(model) or types & {TensorProto.INT8, TensorProto.UINT8}:
         return _INT8_TOLERANCE
     return _HALF_TOLERANCE if TensorProto.FLOAT16 in types else FLOAT_TOLERANCE
 
 
-def _classes_of(editor: PoolEditor | None) -> Sequence[str] | None:
+def _destination(editor: PoolEditor | None) -> Destination:
     if editor is None:
-        return None
-    task, members = task_of(editor.manifest.task), editor.manifest.members
-    if not isinstance(task, Classes) or any(isinstance(m.input, TableSpec) for m in members):
-        raise BadInput("The pool is for tables, and only picture classifiers can be added.")
-    return task.names
+        return Destination()
+    task, samples = task_of(editor.manifest.task), editor.samples
+    if not isinstance(task, Classes):
+        raise BadInput(f"The pool's task is {task.kind}, and only classifiers can be added.")
+    spec = editor.manifest.members[0].input
+    return Destination(spec, task.names, task.target, samples.inputs if samples else None)
 
 
 def _member_names(paths: Sequence[Path], name: str | None) -> list[str]:

@@ -1,21 +1,21 @@
 """The names of a foreign model's outputs, and their places among a pool's classes."""
 
-import ast
 import json
-import re
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 
-from covey_core.class_names import places_in
+from covey_core.class_names import loose, places_in
 from covey_core.errors import BadInput
 from covey_core.names import printable
+from covey_export.importing.name_lines import HEADINGS, names_in_lines
+from covey_export.importing.name_maps import KEYS, is_structured, names_in_structure, names_of
 
-_METADATA_KEYS = ("classes", "class_names", "names", "labels", "id2label")
 _LONGEST_LIST = 10 << 20
 
 
 def read_class_file(path: Path) -> list[str]:
-    """One name a line, in the order of the outputs; or a JSON list, or a map from index to name."""
+    """The names in the order of the outputs, from lines, numbered lines, JSON or YAML."""
     if path.stat().st_size > _LONGEST_LIST:
         raise BadInput(f"{path} is over 10 MiB, too large for a list of class names.")
     try:
@@ -24,20 +24,46 @@ def read_class_file(path: Path) -> list[str]:
         raise BadInput(f"{path} is not UTF-8 text. Save it as UTF-8, one name a line.") from error
     if "\0" in text:
         raise BadInput(f"{path} is not UTF-8 text. Save it as UTF-8, one name a line.")
-    names = _structured(text) or [line for line in text.splitlines() if line.strip()]
+    try:
+        names = _names(text)
+    except BadInput as error:
+        raise BadInput(
+            f"The class names in {path} cannot be read: {error} Give --classes a file with one "
+            'name a line, or a JSON list such as ["cat", "dog"], in the order of the outputs.'
+        ) from error
     if not names:
         raise BadInput(f"{path} names no classes. Write one name a line.")
-    return _tidy(names)
+    return names
 
 
 def classes_in_metadata(metadata: Mapping[str, str]) -> list[str] | None:
     """Exporters write JSON, a Python literal (Ultralytics) or plain separated names."""
     lowered = {key.lower(): value for key, value in metadata.items()}
-    for text in (lowered[key].strip() for key in _METADATA_KEYS if lowered.get(key)):
-        names = _structured(text) or re.split("\n" if "\n" in text else ",", text)
-        if len(names) > 1 and all(name.strip() for name in names):
-            return _tidy(names)
+    for key in (key for key in KEYS if lowered.get(key)):
+        try:
+            names = _names(lowered[key][:_LONGEST_LIST])
+        except BadInput as error:
+            raise BadInput(
+                f"The class names in its metadata {key!r} cannot be read: {error} "
+                "Name them with --classes FILE."
+            ) from error
+        if len(names) > 1:
+            return names
     return None
+
+
+def classes_in_config(config: Path | None) -> list[str] | None:
+    """From a Hugging Face or timm `config.json`, unless it holds only stand-ins."""
+    with suppress(BadInput, ValueError, RecursionError):
+        names = names_of(json.loads(config.read_bytes())) if config else []
+        if len(names) > 1 and names[0] != "LABEL_0":
+            return distinct(names)
+    return None
+
+
+def less_heading(names: Sequence[str], outputs: int) -> Sequence[str]:
+    """Only the count tells a column's heading from a class named `label`."""
+    return names[1:] if len(names) == outputs + 1 and loose(names[0]) in HEADINGS else names
 
 
 def output_order(names: Sequence[str], classes: Sequence[str]) -> list[int]:
@@ -48,36 +74,23 @@ def output_order(names: Sequence[str], classes: Sequence[str]) -> list[int]:
     return sorted(range(len(names)), key=places.__getitem__)
 
 
-def _structured(text: str) -> list[str] | None:
-    if not text.lstrip().startswith(("[", "{")) or len(text) > _LONGEST_LIST:
-        return None
-    for parse in (json.loads, ast.literal_eval):
-        try:
-            value = parse(text.strip())
-            if isinstance(value, dict):
-                value = value.get("id2label", value)
-                by_index = {int(index): name for index, name in value.items()}
-                value = [by_index[index] for index in range(len(by_index))]
-        except (ValueError, SyntaxError, TypeError, KeyError, AttributeError, RecursionError):
-            continue
-        if isinstance(value, list) and all(isinstance(name, str | int) for name in value):
-            return [str(name) for name in value]
-    return None
-
-
-def _tidy(names: Sequence[str]) -> list[str]:
-    """Drop numbering ("0 cat", "1 dog"), and tell repeats apart: ImageNet has two "crane"s."""
+def distinct(names: Sequence[str]) -> list[str]:
+    """Tell repeats apart: ImageNet has two "crane"s."""
     names = [printable(name).strip() for name in names]
-    numbered = [re.fullmatch(rf"{i}(?:[:,]\s*|\s+)(\S.*)", name) for i, name in enumerate(names)]
-    if all(numbered):
-        names = [match[1] for match in numbered if match]
-    taken, distinct = set(names), []
-    seen: set[str] = set()
+    if not all(names):
+        raise BadInput(f"the name of output {names.index('')} is empty.")
+    taken, result = set(names), []
+    counts: dict[str, int] = {}
     for name in names:
-        unique, count = name, 1
-        while unique in seen or (count > 1 and unique in taken):
-            count += 1
-            unique = f"{name} ({count})"
-        seen.add(unique)
-        distinct.append(unique)
-    return distinct
+        unique = name
+        while name in counts and unique in taken:
+            counts[name] += 1
+            unique = f"{name} ({counts[name]})"
+        counts.setdefault(name, 1)
+        taken.add(unique)
+        result.append(unique)
+    return result
+
+
+def _names(text: str) -> list[str]:
+    return distinct(names_in_structure(text) if is_structured(text) else names_in_lines(text))

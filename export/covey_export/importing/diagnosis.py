@@ -14,7 +14,7 @@ from covey_core.pool import Pool
 from covey_core.pool.manifest import Member
 from covey_core.pool.samples import take
 from covey_core.pool.scoring import batch_for
-from covey_core.runner import CPU, onnxruntime  # type: ignore[attr-defined]
+from covey_core.runner import CPU, ONE_AT_A_TIME, onnxruntime  # type: ignore[attr-defined]
 from covey_export.importing.feeds import METADATA_KEY, PRESETS, Feed, Wrapping
 from covey_tasks import Classes, task_of
 
@@ -93,13 +93,18 @@ def _better_feeds(
     path: Path, member: Member, pictures: Inputs, labels: Array, right: Array
 ) -> Iterator[Remedy]:
     """Each option that scores far better on these pictures. One that is not ahead stops early."""
-    spec = member.input
-    assert isinstance(spec, PictureSpec)
     stored = _session(path, {}).get_modelmeta().custom_metadata_map.get(METADATA_KEY)
     wrapping = msgspec.json.decode(stored, type=Wrapping) if stored else None
     if wrapping is None:
         return
-    options = {f"--preset {name}": feed for name, feed in PRESETS.items() if feed != wrapping.feed}
+    spec = member.input
+    assert isinstance(spec, PictureSpec)  # only the importer for pictures stores a wrapping
+    # Presets that differ only in a filter or a few pixels of the crop cannot be told apart here.
+    unlike = {_gist(feed): name for name, feed in reversed(PRESETS.items())}
+    unlike.pop(_gist(wrapping.feed), None)
+    options = {
+        f"--preset {name}": feed for name, feed in PRESETS.items() if name in unlike.values()
+    }
     if spec.channels == 3:
         other = "rgb" if wrapping.feed.channel_order == "bgr" else "bgr"
         swapped = msgspec.structs.replace(wrapping.feed, channel_order=other)
@@ -116,6 +121,10 @@ def _better_feeds(
                 yield float(np.mean(found)), f"with {option}. {advice}"
 
 
+def _gist(feed: Feed) -> tuple[object, ...]:
+    return feed.resize, feed.channel_order, feed.mean, feed.std
+
+
 def _answers(
     path: Path, wrapping: Wrapping, feed: Feed, spec: PictureSpec, pictures: Inputs
 ) -> Iterator[Array]:
@@ -125,11 +134,13 @@ def _answers(
     tensors = map(onnxruntime.OrtValue.ortvalue_from_numpy, values)
     overrides = dict(zip((wrapping.scale, wrapping.shift), tensors, strict=True))
     session = _session(path, overrides)
+    alone = ONE_AT_A_TIME in session.get_modelmeta().custom_metadata_map
     step = 1 if feed.channel_order == wrapping.feed.channel_order else -1
     for start in range(0, len(pictures), _BLOCK):
         batch = batch_for(pictures[start : start + _BLOCK], feed.spec(*spec.shape))
-        inputs = {session.get_inputs()[0].name: np.ascontiguousarray(batch[..., ::step])}
-        yield session.run(None, inputs)[0].argmax(axis=1)
+        parts = np.split(np.ascontiguousarray(batch[..., ::step]), len(batch) if alone else 1)
+        outputs = [session.run(None, {session.get_inputs()[0].name: part})[0] for part in parts]
+        yield np.concatenate(outputs).argmax(axis=1)
 
 
 def _session(path: Path, overrides: dict[str, object]) -> onnxruntime.InferenceSession:

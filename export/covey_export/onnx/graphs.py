@@ -1,5 +1,6 @@
 """Loading ONNX files, and bringing them to versions that old runtimes on devices accept."""
 
+import copy
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -8,6 +9,7 @@ from google.protobuf.message import DecodeError
 from onnx import helper, inliner, version_converter
 
 from covey_core.errors import BadInput
+from covey_core.runner import CPU, onnxruntime  # type: ignore[attr-defined]
 
 OPSET = 17
 IR_VERSION = 8  # onnxruntime 1.17 refuses IR 10
@@ -43,6 +45,12 @@ def load_onnx(path: Path) -> onnx.ModelProto:
             "Put that file itself beside the model, under its original name.",
             "bad_model",
         ) from error
+    # skl2onnx lists a domain twice, and other converters leave out the default one.
+    opsets = {"": OPSET} | {
+        "" if o.domain == "ai.onnx" else o.domain: o.version for o in model.opset_import
+    }
+    del model.opset_import[:]
+    model.opset_import.extend(helper.make_opsetid(*opset) for opset in opsets.items())
     if model.functions:
         model = inliner.inline_local_functions(model)
     # Old files list their weights among their inputs too.
@@ -59,13 +67,16 @@ def opset_of(model: onnx.ModelProto) -> int:
 
 
 def converted(model: onnx.ModelProto) -> onnx.ModelProto | None:
-    """The model at covey's opset, if it needs that and onnx can do it. Check its answers."""
+    """The model at covey's opset, if it needs that. It may not load: check its answers."""
     if _OLDEST_OPSET <= opset_of(model) <= OPSET:
         return None
     try:
         result: onnx.ModelProto = version_converter.convert_version(model, OPSET)
     except (RuntimeError, ValueError, version_converter.ConvertError):
-        return None
+        # It lacks steps, such as Split's from 18, that the forms in use seldom need.
+        result = copy.deepcopy(model)
+        for opset in result.opset_import:
+            opset.version = OPSET if opset.domain in ("", "ai.onnx") else opset.version
     for node in all_nodes(result.graph):
         # The converter leaves this attribute on operators that gained it only in opset 18.
         if node.op_type.startswith("Reduce") and node.op_type != "ReduceSum":
@@ -89,6 +100,27 @@ def portable_bytes(model: onnx.ModelProto, metadata: dict[str, str] | None = Non
 
 def metadata_of(model: onnx.ModelProto) -> dict[str, str]:
     return {entry.key: entry.value for entry in model.metadata_props}
+
+
+def session_of(model: onnx.ModelProto) -> onnxruntime.InferenceSession:
+    """For a few trial runs of a model that need not be a member."""
+    options = onnxruntime.SessionOptions()
+    options.log_severity_level = 4
+    options.intra_op_num_threads = 1
+    try:
+        return onnxruntime.InferenceSession(model.SerializeToString(), options, [CPU])
+    except Exception as error:  # onnxruntime's errors share no narrower base
+        raise BadInput(f"onnxruntime cannot load it: {error}", "bad_model") from error
+
+
+def is_quantised(model: onnx.ModelProto) -> bool:
+    marks = ("Quantize", "quantize", "QLinear", "QGemm", "Integer", "NBits")
+    return any(mark in node.op_type for node in all_nodes(model.graph) for mark in marks)
+
+
+def depends_on_batch(model: onnx.ModelProto) -> bool:
+    """Dynamic quantisation takes each range from the whole batch."""
+    return any(node.op_type.startswith("DynamicQuantize") for node in all_nodes(model.graph))
 
 
 def all_nodes(graph: onnx.GraphProto) -> Iterator[onnx.NodeProto]:

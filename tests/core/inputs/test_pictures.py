@@ -1,6 +1,7 @@
 """However a picture was saved, a member sees the pixels of the same picture saved plainly."""
 
 import io
+import re
 
 import numpy as np
 import pillow_heif
@@ -13,8 +14,6 @@ from covey_core.errors import CoveyError, TooLarge, Unsupported
 from covey_core.inputs.picture import decoding
 from covey_core.inputs.picture.fitting import preprocess
 from covey_core.inputs.specs import PictureSpec
-
-pillow_heif.register_heif_opener()
 
 SPEC = PictureSpec(24, 32)
 Y, X = np.mgrid[:96, :128]
@@ -34,7 +33,12 @@ STORED_AS = {
 
 def saved(image, form, **options):
     buffer = io.BytesIO()
-    image.save(buffer, form, **options)
+    if (
+        form == "HEIF"
+    ):  # by an encoder that covey does not ship, and that must not take over reading
+        pillow_heif.from_pillow(image).save(buffer, **options)
+    else:
+        image.save(buffer, form, **options)
     return buffer.getvalue()
 
 
@@ -66,6 +70,7 @@ def distance(data, image, spec=SPEC):
             PLAIN,
             1,
         ),
+        (PLAIN, "AVIF", {"quality": 95}, PLAIN, 2),
         (PLAIN, "HEIF", {"quality": 95}, PLAIN, 2),
         (DEEP, "HEIF", {"quality": 95}, GREY, 2),
     ],
@@ -74,7 +79,7 @@ def test_every_form_gives_the_plain_picture(image, form, options, same_as, most)
     assert distance(saved(image, form, **options), same_as) <= most
 
 
-@pytest.mark.parametrize("form", ["JPEG", "PNG", "WEBP", "TIFF", "HEIF"])
+@pytest.mark.parametrize("form", ["JPEG", "PNG", "WEBP", "TIFF", "HEIF", "AVIF"])
 @pytest.mark.parametrize("orientation", STORED_AS)
 def test_a_rotated_photo_is_turned_upright(form, orientation):
     exif = Image.Exif()
@@ -82,6 +87,68 @@ def test_a_rotated_photo_is_turned_upright(form, orientation):
     quality = {} if form == "TIFF" else {"quality": 95}
     data = saved(PLAIN.transpose(STORED_AS[orientation]), form, exif=exif.tobytes(), **quality)
     assert distance(data, PLAIN) <= 2
+
+
+def with_exif(data, exif):
+    return (
+        data[:2] + b"\xff\xe1" + (len(exif) + 8).to_bytes(2, "big") + b"Exif\0\0" + exif + data[2:]
+    )
+
+
+TAGS = Image.Exif()
+TAGS.update({0x0112: 6, 0x011A: 72.0, 0x0128: 2, 0x010F: "A maker", 0x8769: {0x9003: "today"}})
+EXIF = TAGS.tobytes()[6:]
+SIDEWAYS = saved(PLAIN.transpose(STORED_AS[6]), "JPEG", quality=95)
+
+
+def test_a_photo_is_turned_though_another_tag_has_the_wrong_type():
+    resolution_as_text = EXIF.replace(b"\x01\x1a\x00\x05", b"\x01\x1a\x00\x02")
+    assert resolution_as_text != EXIF
+    assert distance(with_exif(SIDEWAYS, resolution_as_text), PLAIN) <= 2
+
+
+@given(st.integers(0, len(EXIF)), st.binary(max_size=6), st.booleans())
+def test_damaged_exif_never_loses_the_picture(offset, noise, cut):
+    exif = EXIF[:offset] + noise + (b"" if cut else EXIF[offset + len(noise) :])
+    image = decoding.decode(decoding.open_picture(with_exif(SIDEWAYS, exif)))
+    assert sorted(image.size) == [96, 128]
+
+
+@pytest.mark.parametrize("form", ["JPEG", "PNG", "WEBP", "AVIF", "HEIF"])
+def test_junk_in_place_of_exif_is_passed_over(form):
+    tags = Image.Exif()
+    tags[0x010F] = "A maker"
+    data = saved(PLAIN, form, exif=tags.tobytes(), quality=95)
+    if form == "PNG":  # its chunks have checksums
+        data = saved(PLAIN, form, exif=b"Exif\0\0junk")
+    assert form == "PNG" or b"MM\0*" in data
+    assert distance(data.replace(b"MM\0*", b"junk"), PLAIN) <= 2
+
+
+@pytest.mark.parametrize("options", [{}, {"save_all": True, "append_images": [PLAIN.rotate(180)]}])
+def test_an_avif_costs_what_it_codes_whatever_size_it_states(options):
+    data = saved(PLAIN, "AVIF", quality=95, **options)
+    assert distance(data, PLAIN) <= 2
+    size = data.index(b"ispe") + 8
+    small = data[:size] + (8).to_bytes(4, "big") * 2 + data[size + 8 :]
+    image = decoding.open_picture(small)
+    assert image.size == (8, 8) and decoding.memory_needed(image) > 6 * 96 * 128
+    with pytest.raises(TooLarge, match="12,288 coded"):
+        decoding.open_picture(small, max_pixels=1000)
+
+
+@pytest.mark.parametrize("size", [(40, 24), (900, 700)])
+@pytest.mark.parametrize("options", [{}, {"progressive": True}, {"restart_marker_rows": 1}])
+def test_a_jpeg_may_lack_its_end_marker_but_no_pixels(size, options):
+    noise = np.random.default_rng(0).integers(0, 256, (12, 20, 3), np.uint8)
+    data = saved(Image.fromarray(noise).resize(size), "JPEG", **options)
+    whole = decoding.decode(decoding.open_picture(data)).tobytes()
+    markers = [found.start() for found in re.finditer(rb"\xff[\xc4\xda\xd0]", data)]
+    for length in (-1, -2):
+        assert decoding.decode(decoding.open_picture(data[:length])).tobytes() == whole
+    for length in (*markers, *range(len(data) // 2, len(data) - 8, len(data) // 20)):
+        with pytest.raises(CoveyError):
+            decoding.decode(decoding.open_picture(data[:length]))
 
 
 def test_real_rotated_photos_agree(shared_data):
@@ -133,7 +200,8 @@ def test_any_shape_fits_any_spec(width, height, resize, fraction):
 
 
 FILES = [
-    saved(PLAIN.resize((16, 12)), f) for f in ("PNG", "JPEG", "BMP", "TIFF", "WEBP", "GIF", "HEIF")
+    saved(PLAIN.resize((16, 12)), f)
+    for f in ("PNG", "JPEG", "BMP", "TIFF", "WEBP", "GIF", "HEIF", "AVIF")
 ]
 
 

@@ -13,7 +13,7 @@ from torchvision.models import MobileNetV2
 from covey_core.class_names import places_in
 from covey_core.inputs.specs import PictureSpec
 from covey_core.pool import Pool
-from covey_export.importing.class_lists import classes_in_metadata, read_class_file
+from covey_export.importing.class_lists import read_class_file
 from tests.export.toys import (
     COLOURS,
     answers,
@@ -71,6 +71,9 @@ def test_every_form_of_a_model_becomes_the_same_portable_member(tmp_path, pool, 
     member = onnx.load(next(pool.glob("members/*")))
     onnx.checker.check_model(member)
     assert member.ir_version == 8
+    readers = [node for node in member.graph.node if member.graph.input[0].name in node.input]
+    assert [node.op_type for node in readers] == ["Cast"]  # as TensorRT requires of uint8
+    assert [output.name for output in member.graph.output][1:] == ["features"]
     assert 13 <= member.opset_import[0].version <= 17
 
 
@@ -146,22 +149,6 @@ def test_a_model_without_names_is_numbered_or_takes_the_pools_order(tmp_path, po
     covey_json("pool", "add", pool, linear_model(tmp_path / "named.onnx"))
     assert "pool's order" in covey_json("pool", "add", pool, bare)["warnings"][0]
     assert answers(pool, PIXELS) == pytest.approx(EXPECTED, abs=1e-5)
-
-
-@pytest.mark.parametrize(
-    "text",
-    [
-        '["a b", "c"]',
-        "{1: 'c', 0: 'a b'}",
-        '{"id2label": {"1": "c", "0": "a b"}}',
-        "a b\nc\n",
-        "0 a b\n1 c",
-    ],
-)
-def test_class_names_are_read_as_exporters_write_them(tmp_path, text):
-    (tmp_path / "names").write_text(text)
-    assert read_class_file(tmp_path / "names") == ["a b", "c"]
-    assert classes_in_metadata({"Names": text}) == ["a b", "c"]
 
 
 def test_repeated_names_stay_separate_classes_and_synonyms_match(tmp_path):

@@ -68,11 +68,12 @@ def test_an_unknown_class_is_refused_and_the_scores_stay(tmp_path, pool):
     assert files_in(pool) == before
 
 
-def test_a_folder_of_splits_is_not_taken_for_classes(tmp_path):
-    for split in ("train", "Test"):
-        write_folder(tmp_path / split, {"red": 1, "blue": 1})
-    with pytest.raises(BadInput, match="splits, not classes"):
-        load_dataset(str(tmp_path))
+def test_a_root_with_splits_is_scored_on_valid_and_says_so(tmp_path):
+    for split, count in (("train", 1), ("valid", 2), ("Test", 3)):
+        write_folder(tmp_path / "d" / split, {"red": count, "blue": count})
+    covey_json("pool", "add", tmp_path / "p", linear_model(tmp_path / "m.onnx"))
+    assert "using valid (4 files)" in covey("pool", "score", tmp_path / "p", tmp_path / "d").stderr
+    assert Pool.open(tmp_path / "p").manifest.samples.count == 4
 
 
 @pytest.mark.parametrize(

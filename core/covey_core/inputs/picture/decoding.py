@@ -5,10 +5,12 @@ import warnings
 from functools import cache
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import ExifTags, Image, ImageOps
 
 from covey_core.arrays import Array
 from covey_core.errors import BadInput, TooLarge, Unsupported
+from covey_core.inputs.picture.avif_frames import coded_pixels
+from covey_core.inputs.picture.jpeg_ends import decode_unended
 
 # covey applies its own pixel limit, and damaged metadata is no reason to print anything.
 warnings.filterwarnings("ignore", module=r"PIL\.")
@@ -16,12 +18,22 @@ warnings.filterwarnings("ignore", module=r"PIL\.")
 MAX_PIXELS = 64_000_000
 LONGEST_SIDE = 65_535  # as in JPEG. Each row costs time and memory, however narrow it is
 # Only these decoders see users' bytes: some of Pillow's others start programs. JPEG covers MPO.
-_FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "TIFF", "GIF", "HEIF")
+_FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "TIFF", "GIF", "AVIF", "HEIF")
 # A JPEG is decoded at reduced size, but never below this, so that every member up to this size
 # sees the same pixels whichever members vote beside it.
 _SMALLEST_DRAFT = 320
 # The bytes for each pixel that a decoder holds beside the picture that it gives.
-_DECODER_BYTES = {"WEBP": 12, "HEIF": 6, "TIFF": 8}
+_DECODER_BYTES = {"WEBP": 12, "HEIF": 10, "AVIF": 4, "TIFF": 8}
+_CODED, _CODED_BYTES = "covey.coded_pixels", 8
+_TURNS = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
 _STORED_BYTES = 200_000
 _STORED_SIDE = 512
 
@@ -32,16 +44,19 @@ def open_picture(data: bytes, max_pixels: int = MAX_PIXELS) -> Image.Image:
         raise BadInput("The picture is empty: it has 0 bytes.", "empty_body")
     _register_heif()
     try:
-        image = Image.open(io.BytesIO(data), formats=_FORMATS)
+        image = _opened(data)
     except Image.DecompressionBombError as error:
         raise _too_many_pixels("far more", max_pixels) from error
     except Exception as error:  # decoders raise many kinds of error on foreign bytes
         raise Unsupported(
-            "This is not a picture that covey reads. Use JPEG, PNG, WebP, HEIC, BMP, TIFF or GIF.",
+            "This is not a picture that covey reads. "
+            "Use JPEG, PNG, WebP, AVIF, HEIC, BMP, TIFF or GIF.",
             "not_a_picture",
         ) from error
     if image.width * image.height > max_pixels:
         raise _too_many_pixels(f"{image.width}×{image.height}", max_pixels)
+    if image.info.get(_CODED, 0) > 3 * max_pixels:  # transparency and a gain map count too
+        raise _too_many_pixels(f"{image.info[_CODED]:,} coded", max_pixels)
     if max(image.size) > LONGEST_SIDE:
         raise TooLarge(
             f"The picture is {image.width}×{image.height}; a side may have {LONGEST_SIDE:,} pixels "
@@ -55,6 +70,7 @@ def memory_needed(image: Image.Image, side: int = 0) -> int:
     """From the header alone: the most bytes that `decode` and fitting will hold at once."""
     pixels = image.width * image.height
     held = _DECODER_BYTES.get(image.format or "", 0) * pixels
+    held += _CODED_BYTES * int(image.info.get(_CODED, 0))
     if image.format in ("JPEG", "MPO"):
         if image.info.get("progressive"):  # all its coefficients are held, at full size
             held += 2 * len(image.getbands()) * pixels
@@ -69,13 +85,11 @@ def decode(image: Image.Image, side: int = 0) -> Image.Image:
     """Upright 8-bit grey or RGB pixels on white, reduced at most to `side` on the shorter side."""
     side = max(side, _SMALLEST_DRAFT)
     try:
-        if min(image.size) >= 2 * side:
-            image.draft(None, (side, side))
-        image.load()
-        if image.format == "TIFF" or not {"exif", "xmp", "Raw profile type exif"}.isdisjoint(
-            image.info
-        ):
-            ImageOps.exif_transpose(image, in_place=True)
+        image = _loaded(image, side)
+        if (turn := _turn(image)) is not None:
+            turned = image.transpose(turn)
+            image.close()
+            image = turned
         return _flatten(image)
     except Exception as error:  # as above
         raise BadInput(f"The picture is damaged or cut short ({error}).", "bad_picture") from error
@@ -107,9 +121,55 @@ def compact(data: bytes) -> bytes:
 @cache
 def _register_heif() -> None:
     """At first use, since the client needs no decoder."""
-    import pillow_heif
+    import pi_heif
 
-    pillow_heif.register_heif_opener()
+    pi_heif.register_heif_opener()
+
+
+def _opened(data: bytes) -> Image.Image:
+    if data[4:8] == b"ftyp" and b"avis" in data[8 : int.from_bytes(data[:4], "big")]:
+        # This brand makes the decoder take an animation's still picture, whose size can be told.
+        data = data[:8] + b"avif" + data[12:]
+    try:
+        image = Image.open(io.BytesIO(data), formats=_FORMATS)
+    except (OSError, RuntimeError, ValueError):
+        # Pillow gives up on some damaged EXIF data, so hide it. A JPEG's may still turn it.
+        if (start := data.find(b"Exif", 0, 1 << 20)) < 0:
+            raise
+        image = Image.open(io.BytesIO(data.replace(b"Exif", b"exif", 1)), formats=_FORMATS)
+        if image.format in ("JPEG", "MPO"):
+            image.info["exif"] = data[start : start + (1 << 16)]
+    if image.format == "AVIF":
+        image.info[_CODED] = coded_pixels(data)
+    return image
+
+
+def _loaded(image: Image.Image, side: int) -> Image.Image:
+    source = getattr(image, "fp", None)
+    if min(image.size) >= 2 * side:
+        image.draft(None, (side, side))
+    try:
+        image.load()
+    except OSError:
+        if image.format not in ("JPEG", "MPO") or not isinstance(source, io.BytesIO):
+            raise
+        data, info = source.getvalue(), image.info
+        image.close()
+        if whole := decode_unended(data, side):
+            whole.info = info
+            return whole
+        raise
+    return image
+
+
+def _turn(image: Image.Image) -> Image.Transpose | None:
+    """What makes it upright. Only this tag is read, since other EXIF data is often damaged."""
+    if {"exif", "xmp", "Raw profile type exif"}.isdisjoint(image.info):
+        return None  # Pillow turns a TIFF as it loads it
+    try:
+        return _TURNS.get(int(image.getexif().get(ExifTags.Base.Orientation, 1)))
+    except Exception:  # as above
+        return None
 
 
 def _is_deep(image: Image.Image) -> bool:

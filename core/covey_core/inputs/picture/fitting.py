@@ -15,6 +15,7 @@ _FILTERS = {
     "nearest": Image.Resampling.NEAREST,
     "bilinear": Image.Resampling.BILINEAR,
     "bicubic": Image.Resampling.BICUBIC,
+    "lanczos": Image.Resampling.LANCZOS,
 }
 _PAD_GREY = 114
 
@@ -30,7 +31,7 @@ def fit(image: Image.Image, spec: PictureSpec, sent: tuple[int, int] | None = No
     box: Box = (0, 0, image.width, image.height)
     if image.mode != mode:
         image = image.convert(mode)
-    if spec.resize == "crop":
+    if spec.resize in ("crop", "stretch-crop"):
         # Only the part that is kept gets resized, so a very long, thin picture costs no memory.
         box = _centre(image, spec)
         image = image.resize(size, resample, box)
@@ -56,13 +57,16 @@ def preprocess(picture: bytes | Array, spec: PictureSpec) -> Array:
 
 
 def _centre(image: Image.Image, spec: PictureSpec) -> Box:
-    """What is left if the shorter side is resized and the middle cut out, as torchvision rounds."""
+    """What is left if the picture is resized to cover a frame, and the middle cut out."""
     cover = (int(spec.width / spec.crop_fraction), int(spec.height / spec.crop_fraction))
-    if cover[0] * image.height >= cover[1] * image.width:
+    if spec.resize == "stretch-crop":
+        width, height = cover
+    elif cover[0] * image.height >= cover[1] * image.width:
         width, height = cover[0], max(cover[1], cover[0] * image.height // image.width)
     else:
         width, height = max(cover[0], cover[1] * image.width // image.height), cover[1]
-    left, top = round((width - spec.width) / 2), round((height - spec.height) / 2)
+    whole = math.floor if spec.crop_rounding == "down" else round
+    left, top = whole((width - spec.width) / 2), whole((height - spec.height) / 2)
     return (
         left * image.width / width,
         top * image.height / height,

@@ -33,7 +33,7 @@ class Pictures(InputKind[PictureSpec]):
     tag = noun = "picture"
     tensor_name = "image"
     dtype = "uint8"
-    accept = "image/*,.heic,.heif"
+    accept = "image/*,.heic,.heif,.avif"
 
     def open(self, item: Item, specs: Sequence[PictureSpec], max_pixels: int) -> Opened:
         side = side_needed(specs)
@@ -125,10 +125,12 @@ class Pictures(InputKind[PictureSpec]):
         colour = "grey" if spec.channels == 1 else "RGB"
         return f"{spec.height}×{spec.width} {colour}, {spec.resize}"
 
-    def read_labelled(self, path: Path, spec: PictureSpec, target: str | None) -> Labelled:
+    def read_labelled(
+        self, path: Path, spec: PictureSpec, target: str | None, choosing: bool = False
+    ) -> Labelled:
         if is_table(path):
             raise BadInput(f"{path} is a table, but the pool takes pictures.")
-        return load_dataset(path, test=True).labelled()
+        return load_dataset(path, test=True, choosing=choosing).labelled()
 
     def read_unlabelled(self, path: Path, spec: PictureSpec) -> tuple[Inputs, Sequence[Skipped]]:
         return load_unlabelled(path)

@@ -69,7 +69,9 @@ class Rows(InputKind[TableSpec]):
     def describe(self, spec: TableSpec) -> str:
         return f"{len(spec.columns)} columns"
 
-    def read_labelled(self, path: Path, spec: TableSpec, target: str | None) -> Labelled:
+    def read_labelled(
+        self, path: Path, spec: TableSpec, target: str | None, choosing: bool = False
+    ) -> Labelled:
         if path.exists() and not is_table(path):
             raise BadInput(f"{path} is not a CSV file, but the pool takes rows.")
         assert target is not None

@@ -1,0 +1,92 @@
+"""What an importer is asked, and what it answers: how a member's input reaches a foreign model."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Protocol
+
+import onnx
+
+from covey_core.arrays import Array
+from covey_core.datasets.labelled import Inputs
+from covey_core.inputs.specs import InputSpec
+from covey_export.onnx.building import Builder
+
+
+@dataclass(frozen=True)
+class Request:
+    """What the user said of the models. `feed` holds the fields of a feed that flags set."""
+
+    name: str | None = None
+    classes: Sequence[str] | None = None
+    output: str | None = None
+    output_name: str | None = None
+    preset: str | None = None
+    feed: Mapping[str, Any] = field(default_factory=dict)
+    size: tuple[int, int] | None = None
+    columns: str | None = None
+    target: str | None = None
+
+
+@dataclass(frozen=True)
+class Destination:
+    """What the pool holds already. All is None for a new pool."""
+
+    spec: InputSpec | None = None
+    classes: Sequence[str] | None = None
+    target: str | None = None
+    samples: Inputs | None = None
+
+
+class Intake(Protocol):
+    """One reading of a model's input. Its text says how the model is fed, and why."""
+
+    @property
+    def spec(self) -> InputSpec: ...
+
+    def trial(self) -> Array:
+        """A few unlike inputs, as a member takes them."""
+
+    def prepare(self, inputs: Array) -> Array:
+        """Those inputs as the model takes them."""
+
+    def build(self, builder: Builder, x: str) -> tuple[str, dict[str, str]]:
+        """Nodes that do as `prepare` does, but end in float32; and metadata for the member."""
+
+
+class Importer(Protocol):
+    """The part of importing that is particular to an input kind."""
+
+    @property
+    def takes(self) -> str:
+        """The input that it needs, in words."""
+
+    @property
+    def lone_logit(self) -> bool:
+        """Whether a model with one unbounded output is surely a classifier."""
+
+    @property
+    def gives_features(self) -> bool:
+        """Whether what a last layer reads tells an unfamiliar input of this kind."""
+
+    def fits(self, dims: Sequence[int | None], element: int) -> bool: ...
+
+    def intakes(
+        self, path: Path, model: onnx.ModelProto, request: Request, pool: Destination
+    ) -> Iterable[Intake]:
+        """Every reading of the model's input, the likeliest first."""
+
+
+def dims_of(model: onnx.ModelProto) -> list[int | None]:
+    """The sides of its input, None where they are free. Empty if it states no shape."""
+    dims = model.graph.input[0].type.tensor_type.shape.dim
+    return [dim.dim_value if dim.dim_value > 0 else None for dim in dims]
+
+
+def element_of(model: onnx.ModelProto) -> int:
+    return int(model.graph.input[0].type.tensor_type.elem_type)
+
+
+def batch_of(model: onnx.ModelProto) -> int:
+    """The batch size that it fixes, or 1."""
+    return next(iter(dims_of(model)), None) or 1
