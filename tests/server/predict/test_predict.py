@@ -4,6 +4,7 @@ import io
 import socket
 
 import numpy as np
+import pillow_heif
 import pytest
 from PIL import Image
 
@@ -15,7 +16,10 @@ PICTURES = held_out()[1]
 
 def saved(image, form, **options):
     buffer = io.BytesIO()
-    image.save(buffer, form, **options)
+    if form == "HEIF":
+        pillow_heif.from_pillow(image).save(buffer, **options)
+    else:
+        image.save(buffer, form, **options)
     return buffer.getvalue()
 
 
