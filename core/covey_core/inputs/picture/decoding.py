@@ -22,9 +22,10 @@ _FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "TIFF", "GIF", "AVIF", "HEIF")
 # A JPEG is decoded at reduced size, but never below this, so that every member up to this size
 # sees the same pixels whichever members vote beside it.
 _SMALLEST_DRAFT = 320
-# The bytes for each pixel that a decoder holds beside the picture that it gives.
-_DECODER_BYTES = {"WEBP": 12, "HEIF": 10, "AVIF": 4, "TIFF": 8}
+# The bytes for each pixel that a decoder holds beside the picture that it gives, as measured.
+_DECODER_BYTES = {"WEBP": 9, "HEIF": 10, "AVIF": 4, "TIFF": 6}
 _CODED, _CODED_BYTES = "covey.coded_pixels", 8
+_BY_CHANNEL = "covey.by_channel"
 _TURNS = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
     3: Image.Transpose.ROTATE_180,
@@ -72,12 +73,12 @@ def memory_needed(image: Image.Image, side: int = 0) -> int:
     held = _DECODER_BYTES.get(image.format or "", 0) * pixels
     held += _CODED_BYTES * int(image.info.get(_CODED, 0))
     if image.format in ("JPEG", "MPO"):
-        if image.info.get("progressive"):  # all its coefficients are held, at full size
-            held += 2 * len(image.getbands()) * pixels
+        if image.info.get("progressive") or image.info.get(_BY_CHANNEL):
+            held += 2 * len(image.getbands()) * pixels  # all its coefficients, at full size
         reduction = min(image.size) // max(side, _SMALLEST_DRAFT)
         pixels //= next(scale for scale in (8, 4, 2, 1) if scale <= max(reduction, 1)) ** 2
     # Pillow keeps four bytes a pixel, and turning or converting a picture makes a copy.
-    copies = 4 if _is_deep(image) else 3 if image.has_transparency_data else 2
+    copies = 3 if _is_deep(image) or image.has_transparency_data else 2
     return held + 4 * copies * pixels
 
 
@@ -139,6 +140,9 @@ def _opened(data: bytes) -> Image.Image:
         image = Image.open(io.BytesIO(data.replace(b"Exif", b"exif", 1)), formats=_FORMATS)
         if image.format in ("JPEG", "MPO"):
             image.info["exif"] = data[start : start + (1 << 16)]
+    if image.format == "JPEG" and image.fp:  # Pillow has stopped after the first scan's header
+        start = image.fp.tell() - 8 - 2 * len(image.getbands())
+        image.info[_BY_CHANNEL] = data[start : start + 2] != b"\xff\xda"
     if image.format == "AVIF":
         image.info[_CODED] = coded_pixels(data)
     return image
@@ -179,16 +183,16 @@ def _is_deep(image: Image.Image) -> bool:
 def _flatten(image: Image.Image) -> Image.Image:
     if _is_deep(image):
         # `convert` would clip these to white, not scale them.
-        values = np.asarray(image, dtype=np.float32)
-        peak = float(values.max())
+        values = np.array(image, dtype=np.float32)
+        peak, hidden = float(values.max()), values == image.info.get("transparency", np.nan)
         if image.mode == "F":
             full = 1 if peak <= 1 else 255
         else:
             full = 255 if image.mode == "I" and peak <= 255 else 65535
-        grey = np.clip(np.rint(np.nan_to_num(values) * (255 / full)), 0, 255).astype(np.uint8)
-        if "transparency" in image.info:
-            grey[values == image.info["transparency"]] = 255
-        return Image.fromarray(grey)
+        np.fmin(np.fmax(values, 0, values), full, values)  # in place; NaN becomes black
+        values *= 255 / full
+        values[hidden] = 255
+        return Image.fromarray(np.rint(values, values).astype(np.uint8))
     if image.has_transparency_data:
         clear = image if image.mode == "RGBA" else image.convert("RGBA")
         white = Image.new("RGB", image.size, "white")
