@@ -39,8 +39,7 @@ class Survey:
 
 def survey(root: Path, purpose: Purpose) -> Survey:
     """The files under `root` that serve this purpose. None of them is opened but label files."""
-    while len(inner := _folders(root)) == 1 and len(_split_folders(inner[0])) > 1:
-        root = inner[0]  # as unpacking an archive leaves it
+    root = _unpacked(root) or root
     found, splits = Survey(), _split_folders(root)
     _from_folders(root, splits, found)
     _from_tables(root, splits, found)
@@ -68,6 +67,14 @@ def _folders(folder: Path) -> list[Path]:
     return sorted(p for p in folder.iterdir() if p.is_dir() and not is_stray(p.name))
 
 
+def _unpacked(folder: Path, depth: int = 3) -> Path | None:
+    """The folder of splits that an archive has left inside otherwise empty folders."""
+    inner = _folders(folder)
+    if len(inner) != 1 or not depth:
+        return None
+    return inner[0] if len(_split_folders(inner[0])) > 1 else _unpacked(inner[0], depth - 1)
+
+
 def _split_folders(root: Path) -> dict[str, str]:
     """The split of each folder, if they are splits. Beside `bus` and `car`, `train` is a class."""
     folders = _folders(root)
@@ -91,7 +98,10 @@ def _from_folders(root: Path, splits: dict[str, str], found: Survey) -> None:
         folders = _folders(root)
         found.classes = _class_names(root, folders)
         inner = [[split_named(inner.name) for inner in _folders(folder)] for folder in folders]
-        split_within = all(names and all(names) for names in inner)  # cat/train/, cat/test/
+        # cat/train/ and cat/test/
+        split_within = all(n and all(n) for n in inner) or any(
+            {TRAIN, TEST} <= set(n) for n in inner
+        )
         for folder, label in zip(folders, found.classes, strict=True):
             for path in files_under(folder):
                 split = split_named(path.relative_to(folder).parts[0]) if split_within else None

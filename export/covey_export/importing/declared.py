@@ -74,11 +74,10 @@ def _beside(model: Path) -> Declared | None:
 
 
 def _ultralytics(metadata: Mapping[str, str]) -> Declared | None:
-    if not {"stride", "names"} <= set(metadata) and "ultralytics" not in (
-        metadata.get("author", "").lower()
-    ):
+    signed = "ultralytics" in metadata.get("author", "").lower()
+    if not signed and not {"stride", "names"} <= set(metadata):
         return None
-    if set(metadata) == {"stride", "names"}:  # all that YOLOv5 writes
+    if not signed and {"task", "imgsz"}.isdisjoint(metadata):  # YOLOv5 writes only those two
         return Declared("its YOLOv5 metadata", PRESETS["yolov5"])
     if (task := metadata.get("task", "classify")) != "classify":
         raise BadInput(

@@ -206,7 +206,7 @@ def _meaning(values: Array, tail: Sequence[str], lone_logit: bool) -> tuple[bool
             "has exactly one class, give --output probabilities, which scales them to that sum.",
             "bad_model",
         )
-    squashed = positive and {"Softmax", "Sigmoid", "HardSigmoid"} & set(tail)
+    squashed = positive and {"Softmax", "Sigmoid", "HardSigmoid", "Exp"} & set(tail)
     if squashed or any(operator.endswith("Classifier") for operator in tail):
         raise BadInput(_MARGINS)
     return True, "they do not sum to 1"

@@ -47,7 +47,7 @@ SPLIT_LAYOUTS = {
     "class folders": folders("{split}/{label}/{name}.png"),
     "other words": folders("{split}/{label}/{name}.png", ("Training_set", "val2017", "Testing")),
     "with extras": [*folders("{split}/{label}/{name}.png"), "pred/x.png", ("README.txt", "hi")],
-    "unpacked": folders("archive/{split}/{label}/{name}.png"),
+    "unpacked": folders("archive/v1/{split}/{label}/{name}.png"),
     "doubled": folders("seg_{split}/seg_{split}/{label}/{name}.png"),
     "splits within classes": folders("{label}/{split}/{name}.png"),
     "roboflow": FLAT + tables("{}/_classes.csv", "filename, blue, red\n{}.png, 0, 1\n{}.png, 1, 0"),
@@ -83,7 +83,8 @@ def test_train_may_be_a_class_and_test_a_split_among_classes(tmp_path):
     write(tmp_path / "1", ["train/a.png", "bus/b.png", "valid parking/c.png"])
     assert found(tmp_path / "1") == {"a": "train", "b": "bus", "c": "valid parking"}
     write(tmp_path / "2", ["red/a.png", "blue/b.png", "test/Red/c.png"])
-    assert found(tmp_path / "2") == {"a": "red", "b": "blue"}
+    write(tmp_path / "3", ["red/train/a.png", "red/test/c.png", "blue/b.png"])
+    assert found(tmp_path / "2") == found(tmp_path / "3") == {"a": "red", "b": "blue"}
 
 
 @pytest.mark.parametrize(

@@ -33,7 +33,11 @@ PHOTO = Image.fromarray(NOISE).resize((491, 301), Image.BICUBIC)
         ({"image.nominalpixelrange": "NORMALIZED_1_1"}, "", 2 * MEANS - 1),
         ({"Image.NominalPixelRange": "NominalRange_16_235"}, "", 16 + 219 * MEANS),
         ({"Image.NominalPixelRange": "Odd"}, "--pixel-range -1..1", 2 * MEANS - 1),
-        (NAMES, "", (MEANS - [0.485, 0.456, 0.406]) / [0.229, 0.224, 0.225]),
+        (
+            NAMES | {"onnx.infer": "a quantiser"},
+            "",
+            (MEANS - [0.485, 0.456, 0.406]) / [0.229, 0.224, 0.225],
+        ),
     ],
 )
 def test_metadata_sets_the_values_and_flags_come_first(tmp_path, metadata, options, fed):
@@ -81,6 +85,20 @@ def test_a_hub_folder_gives_the_feed_the_size_and_the_names(tmp_path):
     report = covey_json("pool", "add", tmp_path / "pool", path)
     assert report["classes"] == list("xyz") and "preprocessor_config.json" in report["notes"][0]
     assert answers(tmp_path / "pool", PIXELS) == pytest.approx(softmax(8 * MEANS - 4), abs=1e-5)
+
+
+@pytest.mark.parametrize(
+    "names", [None, "in_metadata.json", "out_of_order.txt", "with_header.csv", "with_ids.json"]
+)
+def test_the_shared_models_call_red_red(tmp_path, shared_data, names):
+    faults = shared_data / "faults"
+    model = [faults / "colours.onnx", "--classes", faults / f"names_{names}"]
+    report = covey_json(
+        "pool", "add", tmp_path / "p", *(model if names else [faults / "declares_bgr.onnx"])
+    )
+    red = np.full((1, 32, 32, 3), (255, 0, 0), np.uint8)
+    assert report["classes"] == COLOURS
+    assert answers(tmp_path / "p", red)[0, 0] == pytest.approx(0.995, abs=1e-3)
 
 
 def levels_apart(feed, size, expected):

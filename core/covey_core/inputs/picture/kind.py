@@ -129,7 +129,9 @@ class Pictures(InputKind[PictureSpec]):
         self, path: Path, spec: PictureSpec, target: str | None, choosing: bool = False
     ) -> Labelled:
         if is_table(path):
-            raise BadInput(f"{path} is a table, but the pool takes pictures.")
+            raise BadInput(
+                f"{path} is a table, but the pool takes pictures. If it labels them, give its folder."
+            )
         return load_dataset(path, test=True, choosing=choosing).labelled()
 
     def read_unlabelled(self, path: Path, spec: PictureSpec) -> tuple[Inputs, Sequence[Skipped]]:
