@@ -95,6 +95,8 @@ def train(
 
     require_free(out)
     dataset = load_dataset(locate(data))
+    for note in dataset.notes:
+        say(note)
     if not (weights or recipe or pretrained is False):
         weights = _imagenet_weights(dataset, asked_for=bool(pretrained))
     chosen = FINE_TUNING if weights else RECIPES[recipe or "small"]

@@ -5,6 +5,7 @@ from PIL import Image
 
 from covey_core.datasets.pictures import load_dataset
 from covey_core.errors import BadInput
+from tests.export.toys import covey, write_folder
 
 RED, BLUE = "a.png", "b.png"
 
@@ -141,6 +142,14 @@ def test_a_table_beside_class_folders_changes_nothing_unless_it_labels_them(tmp_
 def test_what_is_unclear_is_refused(tmp_path, files, cause):
     with pytest.raises(BadInput, match=cause):
         load_dataset(write(tmp_path, files))
+
+
+def test_train_says_which_splits_it_used(tmp_path):
+    for split in ("train", "valid", "test"):
+        write_folder(tmp_path / "d" / split, {"red": 6, "blue": 6})
+    options = ("--recipe", "small", "--members", 1, "--epochs", 1)
+    result = covey("train", tmp_path / "d", "--out", tmp_path / "pool", *options)
+    assert result.exit_code == 0 and "using train (12 files) and valid (12 files)" in result.stderr
 
 
 def test_the_shared_roboflow_export(shared_data):

@@ -130,7 +130,7 @@ class Pictures(InputKind[PictureSpec]):
     ) -> Labelled:
         if is_table(path):
             raise BadInput(
-                f"{path} is a table, but the pool takes pictures. If it labels them, give its folder."
+                f"{path} is a table, but the pool takes pictures. For labels, give its folder."
             )
         return load_dataset(path, test=True, choosing=choosing).labelled()
 
