@@ -91,7 +91,9 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         clone = Path(scratch, "covey")
         subprocess.run(["git", "clone", "-q", ROOT, clone], check=True)
-        variables = os.environ | {"XDG_CONFIG_HOME": scratch, "COVEY_EPOCHS": "2"}
+        variables = os.environ | {"XDG_CONFIG_HOME": scratch, "COVEY_DATA_DIR": scratch}
+        # One small backbone stands in for the six, which would take minutes.
+        variables |= {"COVEY_BACKBONE": "timm/resnet18.a1_in1k", "COVEY_MEMBERS": "3"}
         demo(blocks[0], clone, variables)
         own_fleet(blocks[2], Path(scratch), variables)
 

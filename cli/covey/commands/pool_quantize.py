@@ -7,6 +7,8 @@ import click
 from covey.options import PATH, json_option, report, say
 from covey_core.text import percent, table
 
+_TOLERATED_LOSS = 0.01
+
 
 @click.command()
 @click.argument("folder", metavar="POOL", type=PATH)
@@ -22,15 +24,20 @@ def quantize(folder: Path, members: tuple[str, ...], as_json: bool) -> None:
     opened = Pool.open(folder)
     scored = opened.both_splits()
     accuracy = member_accuracy(scored.outputs, scored.labels).tolist()
-    values, rows = [], []
+    values, rows, warnings = [], [], []
     for result in results:
         original, copy = result.original, result.copy
         before, after = (accuracy[opened.names.index(m.name)] for m in (original, copy))
+        if before - after > _TOLERATED_LOSS + 1e-9:
+            warnings.append(
+                f"{copy.name} loses {100 * (before - after):.1f} points against {original.name}. "
+                f"To drop it, run `covey pool remove {folder} {copy.name}`."
+            )
         values.append(
             {
                 "name": copy.name,
                 "original": original.name,
-                "size": {"before": original.size, "after": copy.size},
+                "size": {"before": original.whole_size, "after": copy.whole_size},
                 "cost_ms": {"before": result.original_ms, "after": result.copy_ms},
                 "accuracy": {"before": before, "after": after},
             }
@@ -38,7 +45,7 @@ def quantize(folder: Path, members: tuple[str, ...], as_json: bool) -> None:
         rows.append(
             (
                 copy.name,
-                f"{original.size / 1000:,.0f} → {copy.size / 1000:,.0f}",
+                f"{original.whole_size / 1000:,.0f} → {copy.whole_size / 1000:,.0f}",
                 f"{result.original_ms:.3g} → {result.copy_ms:.3g}",
                 f"{result.original_ms / result.copy_ms:.2f}×",
                 f"{percent(before)} → {percent(after)}",
@@ -47,4 +54,7 @@ def quantize(folder: Path, members: tuple[str, ...], as_json: bool) -> None:
         )
     text = table(["member", "kB", "ms", "speed", "accuracy", "points"], rows)
     note = "Times are for one picture on one core here. On a device, int8 may be slower than float."
-    report(as_json, {"pool": str(folder), "members": values}, f"{text}\n{note}")
+    value = {"pool": str(folder), "members": values, "warnings": warnings}
+    report(as_json, value, f"{text}\n{note}")
+    for warning in warnings:
+        say(f"Warning: {warning}")

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -25,6 +26,7 @@ from covey_core.datasets.pictures import Dataset, load_dataset
 from covey_core.errors import BadInput, Conflict, CoveyError
 from covey_core.inputs.specs import PictureSpec
 from covey_core.pool import Pool
+from covey_core.pool.samples import stratified_mask
 from covey_core.runner import Runner
 from covey_export.onnx.from_torch import export
 from covey_export.training.pictures import pretrained, trainer
@@ -116,7 +118,7 @@ def test_ctrl_c_leaves_no_pool_and_no_process_and_the_same_command_finishes(tmp_
         os.killpg(run.pid, signal.SIGINT)
         log = run.communicate()[1]
     assert run.returncode and "Traceback" not in log and "Estimated time" in log
-    assert ["red", "20", "16", "4", "1"] in [line.split() for line in log.splitlines()]
+    assert re.search(r"^red +20 +\d+ +\d+ +1$", log, re.MULTILINE) and "same command again" in log
     alive = psutil.wait_procs(children, timeout=1)[1]
     assert all(process.status() == psutil.STATUS_ZOMBIE for process in alive)
     assert not out.exists()
@@ -125,7 +127,7 @@ def test_ctrl_c_leaves_no_pool_and_no_process_and_the_same_command_finishes(tmp_
     report = json.loads(result.stdout)
     assert "Resuming" in result.stderr and "broken.jpg" in report["skipped"][0]["path"]
     assert report["used"] == {"blue": 10, "green": 10, "red": 20}
-    assert [(c["samples"], c["recall"]) for c in report["per_class"]] == [(2, 1), (2, 1), (4, 1)]
+    assert (report["samples"], report["members"][0]["accuracy"]) == (8, 1)
     assert "too few to trust" in report["warnings"][0]
     assert not checkpoints.exists()
     pool = Pool.open(out)
@@ -175,12 +177,26 @@ def test_the_checkpoint_folder_is_never_shared_or_taken_from_the_user(tmp_path):
     assert [path.name for path in (tmp_path / "b.training").iterdir()] == ["notes.txt"]
 
 
-def test_validation_takes_the_same_share_of_every_class():
+def test_a_picture_of_a_rare_class_is_held_out_as_often_as_any_other():
     labels = np.repeat([0, 1, 2, 3], [100, 20, 2, 1])
-    held_out = hold_out(Dataset([], labels, tuple("abcd")), seed=0)
-    assert np.bincount(labels[held_out], minlength=4).tolist() == [20, 4, 1, 0]
+    draws = np.array([hold_out(Dataset([], labels, tuple("abcd")), seed) for seed in range(500)])
+    assert set(draws.sum(axis=1)) == {25}
+    assert draws[:, -3:].mean(axis=0) == pytest.approx(0.2, abs=0.05)
     with pytest.raises(BadInput, match="two classes"):
         hold_out(Dataset([], labels[:100], tuple("abcd")), seed=0)
+
+
+def test_a_run_that_an_older_covey_began_resumes_on_its_own_split(tmp_path, train_here, monkeypatch):
+    plan, stamp = Plan(1, RECIPES["small"], epochs=2), tmp_path / "pool.training" / "run"
+    train_here(stop_at=5)
+    with monkeypatch.context() as patch, pytest.raises(Stopped):
+        patch.setattr(trainer, "hold_out", lambda *_: stratified_mask(LABELS, 0.2, 0, at_least=1))
+        train_pool(DATASET, tmp_path / "pool", plan, print)
+    stamp.write_bytes(b"1" + stamp.read_bytes()[1:])
+    steps, said = train_here(), []
+    pool = train_pool(DATASET, tmp_path / "pool", plan, said.append)
+    assert steps == [4, 5, 6] and "older covey" in said[0]
+    assert np.bincount(pool.samples().labels).tolist() == [2, 2, 2]
 
 
 def test_a_rare_class_weighs_as_much_as_a_common_one(tmp_path):
@@ -201,6 +217,7 @@ def test_the_paper_recipe_trains_torchvisions_full_network(tmp_path, train_here)
     pool = train_pool(DATASET, tmp_path / "pool", Plan(1, RECIPES["paper"], epochs=1), print)
     assert pool.members[0].size > 4 * 2_200_000
     assert pool.both_splits().outputs.shape == (1, 6, 3)
+    assert pool.features(pool.members[0]).values.shape == (6, 1280)
 
 
 def test_the_paper_recipe_divides_its_rate_by_five_at_epochs_60_120_and_160():

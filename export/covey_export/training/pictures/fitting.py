@@ -10,11 +10,12 @@ import numpy as np
 import torch
 from torch import nn
 
+from covey_core import arrays
 from covey_core.arrays import Array
 from covey_core.files import write_atomically
 from covey_core.inputs.specs import PictureSpec
 from covey_export.onnx.from_torch import export
-from covey_export.training.pictures.network import Classifier, build_network
+from covey_export.training.pictures.network import Classifier, Member, build_network
 from covey_export.training.pictures.pretrained import load_start, tail_of, trunk_of
 from covey_export.training.pictures.recipes import Recipe
 
@@ -133,9 +134,10 @@ def fit_member(job: Job, device: str, report: Callable[[int], None]) -> None:
         state = {"model": learner.model.state_dict(), "optimiser": learner.optimiser.state_dict()}
         save_tensors(job.checkpoint, {**state, "epochs": epoch + 1})
 
-    member = nn.Sequential(learner.trunk, learner.model, nn.Softmax(dim=1))
+    member = Member(nn.Sequential(learner.trunk, learner.model))
     checked = max(3, min(_CHECKED_PICTURES, _CHECKED_BYTES // pictures[0].size))
-    write_atomically(job.result, export(member, np.array(pictures[:checked])))
+    model = export(member, np.array(pictures[:checked]), "probabilities", arrays.FEATURES)
+    write_atomically(job.result, model)
     job.checkpoint.unlink()
 
 

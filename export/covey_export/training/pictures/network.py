@@ -30,6 +30,20 @@ class Classifier(nn.Module):
         return logits
 
 
+class Member(nn.Module):
+    """Gives a classifier's probabilities, and then what its last layer took."""
+
+    def __init__(self, classifier: nn.Module) -> None:
+        super().__init__()
+        self.classifier = classifier
+
+    def forward(self, pixels: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+        *_, last = (layer for layer in self.classifier.modules() if isinstance(layer, nn.Linear))
+        taken: list[torch.Tensor] = []
+        with last.register_forward_pre_hook(lambda _, inputs: taken.extend(inputs)):
+            return self.classifier(pixels).softmax(dim=1), taken[0]
+
+
 def build_network(recipe: Recipe, spec: PictureSpec, classes: int) -> nn.Module:
     """torchvision's network halves a picture five times, which leaves nothing of a small one."""
     stages = [list(stage) for stage in recipe.stages] if recipe.stages else None

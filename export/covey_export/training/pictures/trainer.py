@@ -25,19 +25,18 @@ from covey_export.training.pictures import pretrained
 from covey_export.training.pictures.estimate import estimate_seconds, one_thread, spoken
 from covey_export.training.pictures.fitting import FEATURES, START, Job, save_tensors
 from covey_export.training.pictures.recipes import FINE_TUNING, Recipe
-from covey_export.training.pictures.work_folder import work_folder
-from covey_export.training.pictures.workers import (
-    best_device,
-    cores,
-    progress_bar,
-    run_jobs,
-    workers_for,
-)
+from covey_export.training.pictures.work_folder import is_older_run, work_folder
+from covey_export.training.pictures.workers import best_device, run_jobs, workers_for
+from covey_export.training.progress import cores, progress_bar
+from covey_export.training.splits import describe, require_enough, split_by_group
+from covey_selector.heads.groups import near_duplicates, random_groups
 from covey_tasks import Classes
 
 _VALIDATION_SHARE = 0.2
 _MOST_VALIDATION = 4500
 _MOST_PHOTOS = 5000
+_THUMBNAIL = PictureSpec(12, 12)
+_NEAR_IN_PIXELS = 0.03  # unlike things look more alike in thumbnails than in features
 
 Say = Callable[[str], None]
 
@@ -57,8 +56,17 @@ def train_pool(dataset: Dataset, out: Path, plan: Plan, say: Say) -> Pool:
     """Train, or go on with an interrupted run of the same data and settings."""
     require_free(out)
     start = pretrained.load_start(plan.weights) if plan.weights else None
-    held_out = hold_out(dataset, plan.seed)
-    say(describe_split(dataset, held_out))
+    groups = alike_groups(dataset)
+    held_out = hold_out(dataset, plan.seed, groups)
+    if is_older_run(out):
+        say("Warning: an older covey split this run by class, so rare classes may lack coverage.")
+        held_out = stratified_mask(dataset.labels, _share(dataset), plan.seed, at_least=1)
+    say(describe(dataset, held_out))
+    if unseen := sorted(set(dataset.labels.tolist()) - set(dataset.labels[~held_out].tolist())):
+        say(
+            f"Warning: the split left no training picture of {len(unseen)} rare classes, such as "
+            f"{dataset.classes[unseen[0]]}. Add pictures, or train heads, which use every label."
+        )
     spec = input_spec(dataset.inputs, plan.recipe, colour=start is not None)
     pictures = batch_for(dataset.inputs, spec)[~held_out]
     labels = dataset.labels[~held_out]
@@ -80,7 +88,9 @@ def train_pool(dataset: Dataset, out: Path, plan: Plan, say: Say) -> Pool:
 
         say("Scoring the exported files on the validation pictures.")
         rows = np.flatnonzero(held_out)
-        samples = Samples.split(take(dataset.inputs, rows), dataset.labels[rows], plan.seed)
+        samples = split_by_group(
+            take(dataset.inputs, rows), dataset.labels[rows], groups[rows], plan.seed
+        )
         with new_pool(out, Classes(dataset.classes)) as editor:
             editor.set_samples(samples)
             for job in jobs:
@@ -98,15 +108,23 @@ def suits_fine_tuning(dataset: Dataset) -> bool:
     return min(_usual_size(dataset.inputs)) >= FINE_TUNING.smallest_side
 
 
-def hold_out(dataset: Dataset, seed: int) -> Array:
-    """Mark the validation pictures: the same share of every class."""
-    if np.count_nonzero(dataset.counts() >= 2) < 2:
-        found = ", ".join(
-            f"{c}: {n}" for c, n in zip(dataset.classes, dataset.counts(), strict=True)
-        )
-        raise BadInput(f"Training needs two classes with two pictures each or more; found {found}.")
-    share = min(_VALIDATION_SHARE, _MOST_VALIDATION / len(dataset.labels))
-    return stratified_mask(dataset.labels, share, seed, at_least=1)
+def alike_groups(dataset: Dataset) -> Array:
+    """Near duplicates, going by thumbnails: no network has been trained yet to give features."""
+    small = batch_for(dataset.inputs, _THUMBNAIL).reshape(len(dataset.labels), -1)
+    centred = small - small.mean(axis=1, keepdims=True, dtype=np.float32)
+    return near_duplicates(centred, dataset.labels, _NEAR_IN_PIXELS)
+
+
+def hold_out(dataset: Dataset, seed: int, groups: Array | None = None) -> Array:
+    """Mark the validation pictures. They are drawn without regard to class, as new inputs are."""
+    require_enough(dataset)
+    count = len(dataset.labels)
+    groups = np.arange(count) if groups is None else groups
+    return random_groups(groups, max(2, round(_share(dataset) * count)), seed)
+
+
+def _share(dataset: Dataset) -> float:
+    return min(_VALIDATION_SHARE, _MOST_VALIDATION / len(dataset.labels))
 
 
 def input_spec(inputs: Inputs, recipe: Recipe, colour: bool = False) -> PictureSpec:
@@ -117,18 +135,6 @@ def input_spec(inputs: Inputs, recipe: Recipe, colour: bool = False) -> PictureS
         colour = colour or any(decode(open_picture(data)).mode != "L" for data in inputs)
     height, width = np.clip(_usual_size(inputs), recipe.smallest_side, recipe.largest_side).tolist()
     return PictureSpec(height, width, 3 if colour else 1)
-
-
-def describe_split(dataset: Dataset, held_out: Array) -> str:
-    width = max(5, *map(len, dataset.classes))
-    lines = [f"{'class':<{width}}     used    train  validation  skipped"]
-    for label, name in enumerate(dataset.classes):
-        rows = held_out[dataset.labels == label]
-        skipped = sum(s.class_name == name for s in dataset.skipped)
-        lines.append(
-            f"{name:<{width}} {len(rows):>8} {(~rows).sum():>8} {rows.sum():>11} {skipped:>8}"
-        )
-    return "\n".join([*lines, *map(str, dataset.skipped)])
 
 
 def _usual_size(inputs: Inputs) -> tuple[int, int]:

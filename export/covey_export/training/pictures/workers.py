@@ -1,9 +1,7 @@
 """Running members' training: one at a time on CUDA, otherwise one process a core."""
 
 import multiprocessing
-import os
 import signal
-import sys
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -12,16 +10,10 @@ from multiprocessing.process import BaseProcess
 from typing import Any
 
 import torch
-from tqdm import tqdm
 
 from covey_core.errors import CoveyError
 from covey_export.training.pictures.fitting import Job, fit_member
-
-
-def cores() -> int:
-    if sys.platform == "linux":
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
+from covey_export.training.progress import cores, progress_bar
 
 
 def best_device() -> str:
@@ -30,14 +22,6 @@ def best_device() -> str:
 
 def workers_for(members: int) -> int:
     return min(members, 1 if best_device() == "cuda" else cores())
-
-
-def progress_bar(title: str, total: int, unit: str, done: int = 0) -> "tqdm[Any]":
-    """A live bar in a terminal, and an occasional one in a log."""
-    interval = 0.5 if sys.stderr.isatty() else 30
-    return tqdm(
-        desc=title, total=total, initial=done, unit=unit, smoothing=0.05, mininterval=interval
-    )
 
 
 def run_jobs(jobs: Sequence[Job], steps: int) -> None:

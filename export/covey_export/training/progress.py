@@ -1,0 +1,21 @@
+"""What every trainer needs to share out its work and show how far it is."""
+
+import os
+import sys
+from typing import Any
+
+from tqdm import tqdm
+
+
+def cores() -> int:
+    if sys.platform == "linux":
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
+def progress_bar(title: str, total: int, unit: str, done: int = 0) -> "tqdm[Any]":
+    """A live bar in a terminal, and an occasional one in a log."""
+    interval = 0.5 if sys.stderr.isatty() else 30
+    return tqdm(
+        desc=title, total=total, initial=done, unit=unit, smoothing=0.05, mininterval=interval
+    )

@@ -1,0 +1,1 @@
+"""Fitting heads on the features of frozen backbones. Arrays in, arrays out."""

@@ -1,0 +1,61 @@
+"""Finding near duplicates, such as a camera's successive frames, and keeping them together."""
+
+import numpy as np
+
+from covey_selector.arrays import Array
+from covey_selector.heads.kernel import unit
+
+# On DINOv2's features, a frame that is shifted, lit and compressed anew lies within this, and 97%
+# of distinct photos of waste lie beyond it.
+NEAR = 0.15
+_NEIGHBOURS = 30
+_BLOCK = 500
+_ALWAYS_ALLOWED = 20
+
+
+def near_duplicates(features: Array, labels: Array, near: float = NEAR) -> Array:
+    """A group number for each row, from 0 up.
+
+    Two rows of a class are joined if their cosine distance is under `near` times the distance
+    that is usual in that class. A chain of them stops at half the class, so that something is
+    left to learn from.
+    """
+    groups = np.arange(len(labels))
+    for label in np.unique(labels):
+        rows = np.flatnonzero(labels == label)
+        groups[rows] = rows[_joined(len(rows), _near_pairs(unit(features[rows]), near))]
+    return np.unique(groups, return_inverse=True)[1]
+
+
+def random_groups(groups: Array, count: int, seed: int) -> Array:
+    """Mark whole groups, drawn without regard to class, that hold about `count` rows."""
+    index = np.unique(groups, return_inverse=True)[1]
+    sizes = np.bincount(index)
+    order = np.random.default_rng(seed).permutation(len(sizes))
+    drawn = np.searchsorted(np.cumsum(sizes[order]), count) + 1 if count else 0
+    return np.isin(index, order[: min(int(drawn), len(sizes) - 1)])
+
+
+def _near_pairs(points: Array, near: float) -> list[tuple[int, int]]:
+    """The nearest pair comes first."""
+    some = points[np.random.default_rng(0).permutation(len(points))[:_BLOCK]]
+    # The upper quartile is a distance between scenes even in a class of only two.
+    limit = near * np.quantile(1 - some @ some.T, 0.75) - 1e-6
+    pairs: list[tuple[float, int, int]] = []
+    for start in range(0, len(points), _BLOCK):
+        for row, distances in enumerate(1 - points[start : start + _BLOCK] @ points.T, start):
+            close = np.flatnonzero(distances[:row] < limit)
+            close = close[np.argsort(distances[close], kind="stable")[:_NEIGHBOURS]]
+            pairs += [(float(distances[other]), int(other), row) for other in close]
+    return [(a, b) for _, a, b in sorted(pairs)]
+
+
+def _joined(count: int, pairs: list[tuple[int, int]]) -> Array:
+    """For each row, one row of its group."""
+    roots, sizes = np.arange(count), np.ones(count, int)
+    for a, b in pairs:
+        kept, gone = roots[a], roots[b]
+        if kept != gone and sizes[kept] + sizes[gone] <= max(_ALWAYS_ALLOWED, count // 2):
+            roots[roots == gone] = kept
+            sizes[kept] += sizes[gone]
+    return roots

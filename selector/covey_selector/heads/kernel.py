@@ -1,0 +1,190 @@
+"""A head: kernel ridge regression on a backbone's features, then a softmax.
+
+Ridge regression has a closed form for what it would answer had a group of rows been left out.
+So one fit gives both the head that ships, and a score for every row from a head that never saw it.
+"""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from itertools import product
+
+import numpy as np
+
+from covey_selector.arrays import TINY, Array
+
+_MOST_BYTES = 1_400_000
+_MOST_LANDMARKS = 2000
+_FEWEST_LANDMARKS = 64
+_SHARPNESS = (0.5, 1.5)  # of the kernel, per mean distance between pictures
+_RIDGES = (0.003, 0.03, 0.3)
+# Ridge regression neglects a rare class. This power of its rarity mends that, and costs no accuracy.
+_RARITY = 0.2
+_JITTER = 1e-3  # keeps the weights small enough for float32
+_MOST_SEARCH_ROWS = 1000
+COARSE = 7  # where room is short, a landmark's values run from -7 to 7, so two fit in a byte
+
+_Setting = tuple[bool, float]
+
+
+@dataclass(frozen=True)
+class Head:
+    """`landmarks` are training pictures' directions, rounded; `weights` has a row for each."""
+
+    centre: Array
+    scale: Array
+    landmarks: Array
+    sharpness: float
+    weights: Array
+
+    def directions(self, features: Array) -> Array:
+        return unit((unit(features) - self.centre) * self.scale)
+
+    def similarities(self, features: Array) -> Array:
+        cosines = self.directions(features) @ unit(self.landmarks).T
+        values: Array = np.exp(self.sharpness * (cosines - 1))
+        return values
+
+    def probabilities(self, features: Array) -> Array:
+        return _softmax(self.similarities(features) @ self.weights)
+
+
+@dataclass(frozen=True)
+class Fitted:
+    """`head` is fitted on every row. A row of `out_of_fold` is from a fit without its group."""
+
+    head: Head
+    out_of_fold: Array
+
+
+def fit_heads(
+    features: Mapping[str, Array],
+    labels: Array,
+    classes: int,
+    groups: Array | None = None,
+    tuning: Array | None = None,
+) -> dict[str, Fitted]:
+    """A head for each backbone's features (N×D). Rows that share a group are left out together.
+
+    `tuning` marks the rows whose out-of-fold scores choose the kernel, the ridge and the
+    temperature. Leave out of it those that will calibrate. Where features are given a second
+    time, that head sees a random half of their columns, so that it differs from the first.
+    """
+    groups = np.arange(len(labels)) if groups is None else groups
+    tuning = np.ones(len(labels), bool) if tuning is None or not tuning.any() else tuning
+    fitted: dict[str, Fitted] = {}
+    for name, values in features.items():
+        repeat = sum(np.array_equal(values, features[earlier]) for earlier in fitted)
+        order = np.random.default_rng(repeat).permutation(values.shape[1])
+        columns = order < (max(2, len(order) // 2) if repeat else len(order))
+        fitted[name] = _fit(values, columns, labels, classes, groups, tuning)
+    return fitted
+
+
+def unit(rows: Array) -> Array:
+    rows = np.asarray(rows, np.float32)
+    result: Array = rows / np.maximum(np.linalg.norm(rows, axis=1, keepdims=True), 1e-12)
+    return result
+
+
+def _fit(
+    features: Array, columns: Array, labels: Array, classes: int, groups: Array, tuning: Array
+) -> Fitted:
+    def best(settings: list[_Setting], rows: Array) -> tuple[Fitted, _Setting]:
+        targets = (labels[rows, None] == np.arange(classes)).astype(np.float64)
+        marks = features[rows[_landmark_rows(labels[rows], features.shape[1], classes)]]
+        least, judged = np.inf, tuning[rows]
+        lift, lift_without = _lifts(targets, groups[rows])
+        for setting in settings:
+            kernel = _kernel(marks, columns, classes, *setting)
+            for weights, scores in _ridges(kernel, features[rows], targets, groups[rows]):
+                weights, scores = weights * lift, scores * lift_without
+                loss, gain = _softmax_gain(scores[judged], targets[judged])
+                if loss < least:
+                    head = replace(kernel, weights=(gain * weights).astype(np.float32))
+                    least, found = loss, (Fitted(head, _softmax(gain * scores)), setting)
+        return found
+
+    settings = list(product((False, True), _SHARPNESS))
+    if len(labels) > _MOST_SEARCH_ROWS:
+        some = np.random.default_rng(0).permutation(np.flatnonzero(tuning))[:_MOST_SEARCH_ROWS]
+        settings = [best(settings, some)[1]]
+    return best(settings, np.arange(len(labels)))[0]
+
+
+def _lifts(targets: Array, groups: Array) -> tuple[Array, Array]:
+    """A factor on each class's score: for the whole fit, and for each row without its group."""
+    index = np.unique(groups, return_inverse=True)[1]
+    in_group = np.zeros((index.max() + 1, targets.shape[1]))
+    np.add.at(in_group, index, targets)
+    counts, usual = targets.sum(axis=0), max(1, len(targets) / targets.shape[1])
+    whole, without = (usual / np.maximum(n, 1) for n in (counts, counts - in_group[index]))
+    return whole**_RARITY, without**_RARITY
+
+
+def _landmark_rows(labels: Array, width: int, classes: int) -> Array:
+    """Every row if the head has room, and else rows from each class in turn."""
+    room = np.clip(_MOST_BYTES // (width // 2 + 4 * classes), _FEWEST_LANDMARKS, _MOST_LANDMARKS)
+    rows = np.random.default_rng(0).permutation(len(labels))
+    rows = rows[np.argsort(labels[rows], kind="stable")]
+    turn = np.arange(len(rows)) - np.searchsorted(labels[rows], labels[rows])
+    return np.sort(rows[np.argsort(turn, kind="stable")[:room]])
+
+
+def _kernel(
+    features: Array, columns: Array, classes: int, equalised: bool, sharpness: float
+) -> Head:
+    """A head without weights. Whether features should count equally depends on the pictures."""
+    sample = unit(features)
+    centre, spread = sample.mean(axis=0), sample.std(axis=0)
+    # The floor keeps a feature that almost never fires from outweighing the others when it does.
+    scale = 1 / (spread + 0.1 * spread.mean() + 1e-6) if equalised else np.ones_like(spread)
+    scale *= columns
+    directions = (sample - centre) * scale
+    peaks = np.maximum(np.abs(directions).max(axis=1, keepdims=True), 1e-12)
+    levels = 127 if directions.size + 4 * classes * len(directions) <= _MOST_BYTES else COARSE
+    landmarks = np.rint(levels * directions / peaks).astype(np.int8)
+    return Head(centre, scale, landmarks, sharpness, np.empty(0))
+
+
+def _ridges(
+    kernel: Head, features: Array, targets: Array, groups: Array
+) -> Iterator[tuple[Array, Array]]:
+    """For each ridge, the landmarks' weights, and each row's scores with its group left out."""
+    marks = unit(kernel.landmarks).astype(np.float64)
+    among = np.exp(kernel.sharpness * (marks @ marks.T - 1)) + _JITTER * np.eye(len(marks))
+    whitening = np.linalg.inv(np.linalg.cholesky(among)).T
+    mapped = kernel.similarities(features) @ whitening
+    spectrum, axes = np.linalg.eigh(mapped.T @ mapped)
+    mapped = mapped @ axes
+    order = np.argsort(groups, kind="stable")
+    parts = np.split(order, np.flatnonzero(np.diff(groups[order])) + 1)
+    for ridge in _RIDGES:
+        inverse = 1 / (np.maximum(spectrum, 0) + ridge)
+        solution = inverse[:, None] * (mapped.T @ targets)
+        residuals = targets - mapped @ solution
+        left_out = residuals / (1 - np.einsum("nd,nd,d->n", mapped, mapped, inverse))[:, None]
+        for rows in (part for part in parts if len(part) > 1):
+            own = (mapped[rows] * inverse) @ mapped[rows].T
+            left_out[rows] = np.linalg.solve(np.eye(len(rows)) - own, residuals[rows])
+        yield whitening @ (axes @ solution), targets - left_out
+
+
+def _softmax_gain(scores: Array, targets: Array) -> tuple[float, float]:
+    """The least log loss, and the factor on the scores that gives it.
+
+    The targets are softened by one sample's worth, or a perfect record would ask for certainty.
+    """
+    doubt = 1 / (len(targets) + 2)
+    targets = (1 - doubt) * targets + doubt / targets.shape[1]
+    low, high = 1.0, 128.0
+    for _ in range(10):
+        gain = (low * high) ** 0.5
+        found = _softmax(gain * scores)
+        low, high = (low, gain) if ((found - targets) * scores).sum() > 0 else (gain, high)
+    return -float((targets * np.log(np.maximum(found, TINY))).sum(axis=1).mean()), gain
+
+
+def _softmax(logits: Array) -> Array:
+    values = np.exp(logits - logits.max(axis=1, keepdims=True))
+    result: Array = (values / values.sum(axis=1, keepdims=True)).astype(np.float32)
+    return result

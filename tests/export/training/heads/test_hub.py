@@ -1,0 +1,115 @@
+"""Backbones from timm and transformers: tiny ones from folders, and a real one by name."""
+
+import numpy as np
+import onnx
+import pytest
+import timm
+import torch
+import transformers
+from huggingface_hub import constants
+from safetensors.torch import save_file
+
+from covey_core.errors import BadInput, Unavailable
+from covey_core.runner import Runner
+from covey_export.importing.feeds import IMAGENET
+from covey_export.importing.state_dicts import load_mobilenet
+from covey_export.training.heads import hub
+from covey_export.training.heads.backbones import DEFAULTS, obtain, sources_for
+from covey_export.training.heads.from_folder import convert
+from covey_selector.heads.kernel import unit
+from tests.export.toys import COLOURS, covey_json, covey_without, tinted, write_folder
+
+TINY = {"hidden_size": 16, "num_hidden_layers": 2, "num_attention_heads": 2}
+
+
+def normalised(pixels, mean=IMAGENET.mean, std=IMAGENET.std):
+    return torch.tensor((pixels / 255 - mean) / std, dtype=torch.float32).permute(0, 3, 1, 2)
+
+
+def timm_folder(folder, architecture, **settings):
+    torch.manual_seed(0)
+    model = timm.create_model(architecture, **settings).eval()
+    timm.models._hub.save_for_hf(model, folder, model_args=settings, safe_serialization=True)
+    return model
+
+
+def test_mobilenetv2_trains_from_its_folder_and_needs_torch_only_once(tmp_path):
+    model = timm_folder(tmp_path / "mobilenet", DEFAULTS[1].location.removeprefix("timm/"))
+    photos = write_folder(tmp_path / "photos", dict.fromkeys(COLOURS, 3))
+    arguments = ["train", photos, "--backbone", tmp_path / "mobilenet", "--out"]
+    first = covey_json(*arguments, tmp_path / "a")["members"]
+    second = covey_without(["torch", "timm"], *arguments, tmp_path / "b")["members"]
+    assert first[0]["sha256"] == second[0]["sha256"] and first[0]["accuracy"] == 1
+    backbone, pixels = obtain(*sources_for([str(tmp_path / "mobilenet")]), print), tinted([0], 224)
+    last = model.forward_head(model.forward_features(normalised(pixels)), pre_logits=True)
+    found = Runner(backbone.path).run(pixels)
+    assert found[:, :1280] == pytest.approx(unit(last.detach()), abs=1e-4)
+    file = onnx.load(backbone.path)
+    assert (file.ir_version, file.opset_import[0].version) == (8, 17)
+    assert [n.op_type for n in file.graph.node if "input" in n.input] == ["Cast"]
+
+
+def test_timms_mobilenetv2_in_safetensors_loads_as_the_same_network(tmp_path):
+    torch.manual_seed(0)
+    model, x = timm.create_model("mobilenetv2_100"), torch.randn(8, 3, 64, 64)
+    torch.optim.swa_utils.update_bn([x], model)
+    save_file(model.eval().state_dict(), tmp_path / "weights")
+    loaded = load_mobilenet(tmp_path / "weights")
+    assert torch.allclose(loaded(x), model(x), atol=1e-4) and model(x).std(dim=0).mean() > 1e-3
+    save_file(loaded.state_dict(), tmp_path / "torchvision.safetensors")
+    assert torch.equal(load_mobilenet(tmp_path / "torchvision.safetensors")(x), loaded(x))
+    (tmp_path / "cut").write_bytes((tmp_path / "weights").read_bytes()[:5000])
+    with pytest.raises(BadInput, match="damaged"):
+        load_mobilenet(tmp_path / "cut")
+
+
+@pytest.mark.parametrize(
+    ("config", "side", "width"),
+    [
+        (transformers.Dinov2Config(**TINY, image_size=518), 56, 32),
+        (transformers.ViTConfig(**TINY, image_size=32, intermediate_size=16), 0, 32),
+        (transformers.ResNetConfig(hidden_sizes=[8, 12, 16], depths=[1, 1, 1]), 32, 36),
+    ],
+    ids=["dinov2", "vit", "resnet"],
+)
+def test_a_transformers_folder_gives_its_last_layer_first(tmp_path, config, side, width):
+    model = transformers.AutoModel.from_config(config).eval()
+    model.save_pretrained(tmp_path)
+    (tmp_path / hub.PREPROCESSOR).write_text('{"image_mean": [0.5], "image_std": [0.25]}')
+    pixels = tinted([0, 1, 2], side or 32)
+    found = Runner(convert(tmp_path, side)).run(pixels)
+    last = model(normalised(pixels, 0.5, 0.25)).last_hidden_state.detach()
+    assert found.shape == (3, width)
+    expected = unit(last[:, 0] if last.dim() == 3 else last.mean((2, 3)))
+    assert found[:, :16] == pytest.approx(expected, abs=1e-4)
+
+
+def test_a_timm_transformer_takes_a_smaller_side_than_its_own(tmp_path):
+    timm_folder(tmp_path, "vit_tiny_patch16_224", depth=2, embed_dim=12)
+    found = Runner(convert(tmp_path, 64)).run(tinted([0, 1], 64))
+    assert np.square(found).reshape(2, 2, 12).sum(axis=2) == pytest.approx(1, abs=1e-4)
+
+
+def test_a_name_that_cannot_be_had_says_why(tmp_path, monkeypatch):
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
+    monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path))
+    with pytest.raises(Unavailable, match=r"Fetch timm/resnet18\.a1_in1k elsewhere"):
+        hub.model_folder("resnet18")
+    with pytest.raises(BadInput, match="timm has no pretrained model"):
+        hub.model_folder("resnet19")
+    with pytest.raises(BadInput, match="no such file"):
+        hub.model_folder("models/mine.onnx")
+
+
+def test_a_real_backbone_by_name_learns_waste_from_90_photos(tmp_path, shared_data):
+    try:
+        hub.model_folder("timm/resnet18.a1_in1k")
+    except Unavailable as error:
+        pytest.skip(str(error))
+    for name in ("cardboard", "glass", "paper"):
+        (tmp_path / "photos" / name).mkdir(parents=True)
+        for path in sorted((shared_data / "trashnet" / "train" / name).iterdir())[:30]:
+            (tmp_path / "photos" / name / path.name).write_bytes(path.read_bytes())
+    arguments = [tmp_path / "photos", "--out", tmp_path / "pool"]
+    (member,) = covey_json("train", *arguments, "--backbone", "resnet18.a1_in1k")["members"]
+    assert member["name"] == "resnet18" and member["accuracy"] > 0.8

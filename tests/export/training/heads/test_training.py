@@ -1,0 +1,183 @@
+"""`covey train` with backbones from ONNX files, and `covey pool quantize` on its heads."""
+
+import json
+import shutil
+
+import numpy as np
+import onnx
+import pytest
+from onnx import TensorProto, helper
+
+from covey_core.arrays import FEATURES, MAIN
+from covey_core.datasets.pictures import load_dataset
+from covey_core.pool import Pool
+from covey_core.pool.scoring import score_all
+from covey_core.runner import Runner
+from covey_export.training.heads import backbones, features
+from covey_export.training.heads.backbones import Source
+from covey_export.training.heads.members import head_file
+from covey_export.training.pictures import trainer
+from covey_export.training.pictures.fitting import fit_member
+from covey_export.training.pictures.recipes import Recipe
+from covey_selector.heads.kernel import fit_heads
+from tests.export.backbones import convolution, saved, transformer
+from tests.export.toys import COLOURS, covey, covey_json, covey_without, refusal, write_folder
+
+
+@pytest.fixture
+def photos(tmp_path):
+    return write_folder(tmp_path / "photos", dict.fromkeys(COLOURS, 12), side=20)
+
+
+@pytest.fixture
+def train(tmp_path, photos):
+    def arguments(*files, out="pool"):
+        named = [part for file in files for part in ("--backbone", file)]
+        return ["train", photos, "--out", tmp_path / out, *named]
+
+    return arguments
+
+
+@pytest.fixture
+def runs(monkeypatch):
+    """A list with an entry for each picture that a backbone was run on for its features."""
+    seen, fit = [], features.fit
+    monkeypatch.setattr(features, "fit", lambda *given: seen.append(1) or fit(*given))
+    return seen
+
+
+def test_onnx_backbones_train_on_every_label_without_torch(tmp_path, photos, train):
+    files = convolution(tmp_path / "conv.onnx"), transformer(tmp_path / "My vit.onnx")
+    report = covey_without(["torch", "timm", "transformers", "huggingface_hub"], *train(*files))
+    assert [m["name"] for m in report["members"]] == ["conv", "My-vit"]
+    assert report["samples"] == 36 and all(m["accuracy"] > 0.9 for m in report["members"])
+    pool, data = Pool.open(tmp_path / "pool"), load_dataset(photos)
+    assert pool.is_out_of_fold and len(pool.training().labels) == 36
+    assert pool.manifest.suggested.k == "auto"
+    for member in pool.members:
+        found = score_all(pool.runner(member), member.input, data.inputs)
+        assert (found[MAIN].argmax(1) == data.labels).all()
+        assert found[FEATURES] == pytest.approx(pool.training_features(member), rel=2e-3, abs=1e-3)
+        assert member.backbone.sha256.encode() in pool.model_path(member).read_bytes()
+
+
+def test_an_interrupted_run_says_how_to_resume_and_repeats_no_picture(
+    tmp_path, photos, train, runs, monkeypatch
+):
+    file, fit = convolution(tmp_path / "conv.onnx"), features.fit
+
+    def interrupted(*given):
+        if len(runs) >= 20:
+            raise KeyboardInterrupt
+        return fit(*given)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(features, "cores", lambda: 1)
+        patch.setattr(features, "fit", interrupted)
+        assert "same command again" in refusal(*train(file))
+    assert not (tmp_path / "pool").exists()
+    runs.clear()
+    first = covey_json(*train(file))
+    assert len(runs) == 36 - 16
+    second = covey_json(*train(file, out="again"))
+    assert len(runs) == 20 and first["members"][0]["sha256"] == second["members"][0]["sha256"]
+    shutil.copy(photos / "red" / "0.png", photos / "red" / "1.png")
+    write_folder(photos.parent / "more", {"red": 1}, side=30)
+    shutil.copy(photos.parent / "more" / "red" / "0.png", photos / "red" / "new.png")
+    assert "have near duplicates" in covey(*train(file, out="more")).stderr and len(runs) == 21
+    covey_json(*train(convolution(file, seed=1), out="changed"))
+    assert len(runs) == 21 + 37
+
+
+def test_a_damaged_cache_is_rebuilt_or_named(tmp_path, train, covey_cache):
+    file = convolution(tmp_path / "conv.onnx")
+    covey_json(*train(file))
+    next(covey_cache.glob("backbones-1/*.onnx")).write_bytes(b"damaged")
+    covey_json(*train(file, out="b"))
+    (covey_cache / "features-1.sqlite").write_bytes(b"damaged" * 99)
+    assert "features-1.sqlite, cannot be used" in refusal(*train(file, out="c"))
+
+
+def test_members_alone_only_sets_the_size_of_the_pool(tmp_path, train, monkeypatch):
+    sources = [Source(n, str(convolution(tmp_path / f"{n}.onnx", ord(n)))) for n in "ab"]
+    monkeypatch.setattr(backbones, "DEFAULTS", [Source("gone", "./gone.onnx"), *sources])
+    for size, names in ((1, ["a"]), (5, ["a", "b", "a.2", "b.2", "a.3"])):
+        report = covey_json(*train(out=f"pool{size}"), "--members", size)
+        assert [member["name"] for member in report["members"]] == names
+        assert report["recipe"] == "heads" and "./gone.onnx" in report["warnings"][0]
+    assert len(list((tmp_path / "pool5" / "members").iterdir())) == 5 + 2
+
+
+def test_scratch_is_the_last_resort_and_is_said_plainly(train, monkeypatch):
+    fitted = Recipe.fitted
+    monkeypatch.setattr(backbones, "DEFAULTS", [Source("gone", "./gone.onnx")])
+    monkeypatch.setattr(Recipe, "fitted", lambda recipe, count, _: fitted(recipe, count, 1))
+    monkeypatch.setattr(trainer, "run_jobs", lambda jobs, _: fit_member(jobs[0], "cpu", int))
+    assert "None of the backbones" in refusal(*train("./gone.onnx"))
+    result = covey(*train(), "--members", 1, "--json")
+    assert "Skipped the backbone ./gone.onnx" in result.stderr
+    report = json.loads(result.stdout)
+    assert report["recipe"] == "small" and "trained from scratch" in report["warnings"][0]
+
+
+def test_what_is_no_backbone_is_named_with_its_cause(tmp_path, photos, train):
+    identity = [helper.make_node("Identity", ["input"], ["out"])]
+    nan = [helper.make_node("Log", ["input"], ["out"])]
+    for file, cause in {
+        photos / "red" / "0.png": "not an ONNX model",
+        photos: "no config.json",
+        saved(tmp_path / "rows.onnx", identity, {}, ("n", 7)): "It takes ?×7",
+        convolution(tmp_path / "eight.onnx", batch=8): "N free or 1",
+        saved(tmp_path / "nan.onnx", nan, {}, ("n", 3, 8, 8)): "NaN",
+    }.items():
+        assert cause in refusal(*train(file))
+    assert "only one kind" in refusal(*train("a"), "--epochs", 3)
+    assert "--members is 1" in refusal(*train("a", "b"), "--members", 1)
+
+
+@pytest.mark.parametrize(
+    ("shape", "element"),
+    [
+        (("n", 3, 8, 8), TensorProto.FLOAT),
+        ((1, 3, 8, 8), TensorProto.FLOAT16),
+        (("n", 3, "h", "w"), TensorProto.FLOAT),
+        (("n", 8, 8, 3), TensorProto.UINT8),
+    ],
+)
+def test_a_file_is_fed_as_it_expects(tmp_path, shape, element):
+    nodes = [helper.make_node("Cast", ["input"], ["out"], to=TensorProto.FLOAT)]
+    file = saved(tmp_path / "m.onnx", nodes, {}, shape, element)
+    backbone = backbones.obtain(Source("m", str(file)), print)
+    colour = np.array([200, 100, 50])
+    found = Runner(backbone.path).run(np.full((2, *backbone.spec.shape), colour, np.uint8))
+    if element != TensorProto.UINT8:
+        colour = (colour / 255 - [0.485, 0.456, 0.406]) / [0.229, 0.224, 0.225]
+    assert found == pytest.approx(np.stack([colour] * 2), abs=2e-3)
+    assert onnx.load(backbone.path).graph.node[0].op_type == "Cast"
+
+
+@pytest.mark.parametrize(("count", "width"), [(40, 30), (301, 9000)])
+def test_a_heads_file_answers_as_the_head_does_and_stays_small(count, width):
+    generator, labels = np.random.default_rng(0), np.arange(count) % 3
+    values = (generator.normal(size=(count, width)) + 0.1 * labels[:, None]).astype("f4")
+    head = fit_heads({"a": values}, labels, 3)["a"].head
+    file, new = head_file(head, {}), values + generator.normal(size=values.shape).astype("f4")
+    assert len(file) < 1_500_000 and len(head.landmarks) == count
+    assert Runner(file).run(new) == pytest.approx(head.probabilities(new), abs=1e-4)
+
+
+@pytest.mark.parametrize("rescored", [False, True])
+def test_an_int8_head_is_fitted_on_its_own_backbones_features(tmp_path, photos, train, rescored):
+    covey_json(*train(convolution(tmp_path / "conv.onnx"), transformer(tmp_path / "vit.onnx")))
+    if rescored:
+        other = write_folder(tmp_path / "other", dict.fromkeys(COLOURS, 5), side=30)
+        covey_json("pool", "score", tmp_path / "pool", other)
+    report = covey_json("pool", "quantize", tmp_path / "pool")
+    assert all(member["accuracy"]["after"] > 0.9 for member in report["members"])
+    pool = Pool.open(tmp_path / "pool")
+    assert [m.one_at_a_time for m in pool.members] == [False, False, False, True]
+    for original, copy in zip(pool.members[:2], pool.members[2:], strict=True):
+        own = score_all(pool.runner(copy), copy.input, load_dataset(photos).inputs)[FEATURES]
+        errors = [np.abs(own - pool.training_features(m)).mean() for m in (copy, original)]
+        assert errors[0] < errors[1] / 5
+    assert "nothing to quantise" in refusal("pool", "quantize", tmp_path / "pool")
