@@ -29,7 +29,7 @@ def convolution(path, seed=0, batch="n", side=16):
 
 
 def transformer(path, outlier=1.0, classifies=False):
-    """One layer of attention over 16 patches. `outlier` enlarges one token inside its perceptron."""
+    """One layer of attention over 16 patches. `outlier` enlarges one token in its perceptron."""
     generator = np.random.default_rng(0)
     constants = {
         name: (generator.normal(size=(32, 32)) / 6).astype("f4") for name in ("q", "up", "down")

@@ -1,5 +1,6 @@
 """`covey train`."""
 
+from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -116,7 +117,11 @@ def train(
     from covey_core.datasets.pictures import load_dataset
     from covey_core.pool.transactions import require_free
     from covey_export.named_sets import locate
+    from covey_export.training.heads.backbones import any_converted
 
+    # Only backbones that are ONNX files by now, and data that is here, can do without torch.
+    if not (backbones or (any_converted() and Path(data).exists())) and not find_spec("torch"):
+        raise ModuleNotFoundError(name="torch")
     require_free(out)
     dataset = load_dataset(locate(data))
     for note in dataset.notes:

@@ -80,6 +80,7 @@ def _tensors(path: Path) -> dict[str, torch.Tensor]:
             # In safetensors, a JSON header follows eight bytes that give its length.
             is_safetensors = file.read(9)[8:] == b"{"
             file.seek(0)
+            saved: Any
             if is_safetensors:
                 saved = safetensors.torch.load(file.read())
             else:

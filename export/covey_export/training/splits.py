@@ -5,9 +5,9 @@ from dataclasses import replace
 import numpy as np
 
 from covey_core.arrays import Array
+from covey_core.datasets.labelled import Inputs
 from covey_core.datasets.pictures import Dataset
 from covey_core.errors import BadInput
-from covey_core.datasets.labelled import Inputs
 from covey_core.pool.samples import Samples
 from covey_selector.heads.groups import random_groups
 

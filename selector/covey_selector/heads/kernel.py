@@ -17,7 +17,7 @@ _MOST_LANDMARKS = 2000
 _FEWEST_LANDMARKS = 64
 _SHARPNESS = (0.5, 1.5)  # of the kernel, per mean distance between pictures
 _RIDGES = (0.003, 0.03, 0.3)
-# Ridge regression neglects a rare class. This power of its rarity mends that, and costs no accuracy.
+# Ridge regression neglects a rare class. This power of its rarity mends that, at no cost overall.
 _RARITY = 0.2
 _JITTER = 1e-3  # keeps the weights small enough for float32
 _MOST_SEARCH_ROWS = 1000

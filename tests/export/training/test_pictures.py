@@ -186,7 +186,7 @@ def test_a_picture_of_a_rare_class_is_held_out_as_often_as_any_other():
         hold_out(Dataset([], labels[:100], tuple("abcd")), seed=0)
 
 
-def test_a_run_that_an_older_covey_began_resumes_on_its_own_split(tmp_path, train_here, monkeypatch):
+def test_an_older_coveys_run_resumes_on_its_own_split(tmp_path, train_here, monkeypatch):
     plan, stamp = Plan(1, RECIPES["small"], epochs=2), tmp_path / "pool.training" / "run"
     train_here(stop_at=5)
     with monkeypatch.context() as patch, pytest.raises(Stopped):

@@ -95,7 +95,7 @@ def obtain(source: Source, say: Callable[[str], None]) -> Backbone:
     else:
         identity = source.location
     key = hashlib.sha256(repr((identity, source.side, source.int8)).encode()).hexdigest()
-    path = cache_folder() / f"backbones-{_CACHE_FORMAT}" / f"{key[:32]}.onnx"
+    path = _folder() / f"{key[:32]}.onnx"
     converted = _cached(path)
     if converted is None:
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -109,6 +109,14 @@ def obtain(source: Source, say: Callable[[str], None]) -> Backbone:
     return Backbone(
         source.name, path, converted.sha256, converted.spec, f"covey train: {source}", source.int8
     )
+
+
+def any_converted() -> bool:
+    return any(_folder().glob("*.json"))
+
+
+def _folder() -> Path:
+    return cache_folder() / f"backbones-{_CACHE_FORMAT}"
 
 
 def _cached(path: Path) -> _Converted | None:

@@ -1,4 +1,4 @@
-"""Running backbones over pictures. Each result is cached, so that a run resumes where it stopped."""
+"""Running backbones over pictures. Each result is cached, so a run resumes where it stopped."""
 
 import hashlib
 import sqlite3

@@ -135,7 +135,7 @@ def _assembled(
     pixels = helper.make_tensor_value_info(
         "covey.head/pixels", TensorProto.UINT8, ["batch", *spec.shape]
     )
-    shape = ["batch", width] if width else None
+    shape: list[str | int] | None = ["batch", width] if width else None
     features = helper.make_tensor_value_info(output, TensorProto.FLOAT, shape)
     graph = helper.make_graph(nodes.nodes, "backbone", [pixels], [features], nodes.constants)
     # The model's own metadata may hold its licence, so it stays.

@@ -12,12 +12,11 @@ import onnx
 from covey_core.arrays import Array
 from covey_core.datasets.labelled import Inputs
 from covey_core.datasets.pictures import Dataset
-from covey_core.errors import BadInput
 from covey_core.files import sha256_file
 from covey_core.inputs.picture.decoding import decode, open_picture
 from covey_core.inputs.specs import PictureSpec
 from covey_core.pool import Pool
-from covey_core.pool.samples import Samples, stratified_mask, take
+from covey_core.pool.samples import stratified_mask, take
 from covey_core.pool.scoring import batch_for
 from covey_core.pool.transactions import new_pool, require_free
 from covey_export.onnx.graphs import portable_bytes

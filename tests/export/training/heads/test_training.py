@@ -84,7 +84,7 @@ def test_an_interrupted_run_says_how_to_resume_and_repeats_no_picture(
     shutil.copy(photos / "red" / "0.png", photos / "red" / "1.png")
     write_folder(photos.parent / "more", {"red": 1}, side=30)
     shutil.copy(photos.parent / "more" / "red" / "0.png", photos / "red" / "new.png")
-    assert "have near duplicates" in covey(*train(file, out="more")).stderr and len(runs) == 21
+    assert "have near duplicates" in covey(*train(file, out="grown")).stderr and len(runs) == 21
     covey_json(*train(convolution(file, seed=1), out="changed"))
     assert len(runs) == 21 + 37
 
