@@ -15,6 +15,7 @@ from xgboost import XGBClassifier
 from covey_core.pool import Pool
 from tests.export import toys
 from tests.export.toys import answers, covey_json, refusal
+from tests.fleet import Fleet
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 ROWS = np.random.default_rng(0).normal(size=(120, 3)).astype(np.float32)
@@ -68,7 +69,7 @@ def table(tmp_path):
     shades = np.array(["dark", "pale"])[(ROWS[:, 2] > 0).astype(int)]
     lines = map("{},{},{},{}".format, ROWS[:, 0], ROWS[:, 1], shades, WORDS[labels()])
     (tmp_path / "t.csv").write_text("\n".join(["a,b,shade,kind", *lines]))
-    arguments = ("--target", "kind", "--members", 2, "--epochs", 1)
+    arguments = ("--target", "kind", "--members", 1, "--epochs", 1)
     covey_json("train", tmp_path / "t.csv", "--out", tmp_path / "pool", *arguments)
     return np.column_stack([ROWS[:, :2], ROWS[:, 2] > 0]).astype(np.float32)
 
@@ -87,7 +88,17 @@ def test_table_models_vote_beside_coveys_own(tmp_path, table):
     assert "'z'" in refusal("pool", "add", pool, path, "--columns", "a,b,z,shade")
     covey_json("pool", "add", pool, path, "--columns", "B, shade=pale, shade_dark, a")
     assert answers(pool, table) == pytest.approx(other.predict_proba(dummies), abs=1e-4)
-    assert "other" in str(covey_json("select", pool, "--k", 2, "--method", "accuracy"))
+    with Fleet(tmp_path, pool, "--k", 3, "--standbys", 0) as fleet:
+        fleet.add(3)
+        row = {
+            "a": float(table[0, 0]),
+            "b": float(table[0, 1]),
+            "shade": ["dark", "pale"][int(table[0, 2])],
+        }
+        answer = fleet.http.post("/v1/predict?mode=all", json=row).json()
+    own = answers(pool, table[:1], 0)
+    vote = (own + same.predict_proba(table[:1]) + other.predict_proba(dummies[:1]))[0] / 3
+    assert answer["probabilities"] == pytest.approx(vote, abs=1e-4)
 
     picture = toys.linear_model(tmp_path / "picture.onnx")
     assert "needs a batch of rows" in refusal("pool", "add", pool, picture)
