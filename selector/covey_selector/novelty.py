@@ -7,37 +7,52 @@ import numpy as np
 from covey_selector.arrays import Array
 from covey_selector.conformal import quantile
 
+ENTROPY_WEIGHT = 0.5
+"""Distance alone tells inputs from elsewhere; the vote's doubt helps with a class never taught."""
+
 _MOST_KNOWN = 4000
 _MOST_MEASURED = 1000
-_NEAREST = 1e-4  # features are stored in half precision, so less than this is rounding
-_LEAST_SPREAD = 0.1
+_LEAST_SPREAD = 1e-3  # features are stored in half precision, so less than this is rounding
+
+
+@dataclass(frozen=True)
+class Scale:
+    """Puts a value in standard deviations above the mean of familiar inputs' values."""
+
+    mean: float
+    spread: float
+
+    @classmethod
+    def of(cls, familiar: Array) -> "Scale":
+        return cls(float(familiar.mean()), max(float(familiar.std()), _LEAST_SPREAD))
+
+    def __call__(self, values: Array | float) -> Array:
+        scaled: Array = np.subtract(values, self.mean) / self.spread
+        return scaled
 
 
 @dataclass(frozen=True)
 class Memory:
     """One member's known features at unit length, D×K, and how far familiar inputs lie from them.
 
-    `familiar` holds the novelty of known samples, each measured without itself and its near
-    duplicates, as a new input would be.
+    `familiar` holds the scaled distances of known samples, each measured without itself and its
+    near duplicates, as a new input would be.
     """
 
     known: Array
-    middle: float
-    spread: float
+    scale: Scale
     familiar: Array
 
-    def novelty(self, features: Array) -> Array:
-        """For N×D features: the logarithm of the cosine distance to the nearest known ones, in
-        deviations above that of a usual familiar input. So members' values can be averaged."""
-        values: Array = (_log_distance(unit(features) @ self.known) - self.middle) / self.spread
-        return values
+    def distance(self, features: Array) -> Array:
+        """For N×D features: the cosine distance to the nearest known ones, scaled."""
+        lengths = np.maximum(np.sqrt(np.einsum("nd,nd->n", features, features)), 1e-20)
+        return self.scale(1 - (features @ self.known).max(axis=1) / lengths)
 
 
 def remember(features: Array, groups: Array, others: Array) -> tuple[Memory, Array] | None:
     """From samples' features and groups of near duplicates, and further known features.
 
-    Also gives the rows that `familiar` is of, which are the same for every member. None if no
-    sample has an unlike one to be measured against.
+    Also gives the rows that `familiar` is of. None if the samples are all one group.
     """
     count, generator = len(features), np.random.default_rng(0)
     measured = np.sort(generator.permutation(count)[:_MOST_MEASURED])
@@ -47,10 +62,9 @@ def remember(features: Array, groups: Array, others: Array) -> tuple[Memory, Arr
     alike = groups[measured, None] == owners
     if alike.all(axis=1).any():
         return None
-    distances = _log_distance(np.where(alike, -1, unit(features[measured]) @ known))
-    low, middle, high = np.quantile(distances, [0.16, 0.5, 0.84]).tolist()
-    spread = max((high - low) / 2, _LEAST_SPREAD)
-    return Memory(known, middle, spread, (distances - middle) / spread), measured
+    distances = 1 - np.where(alike, -1, unit(features[measured]) @ known).max(axis=1)
+    scale = Scale.of(distances)
+    return Memory(known, scale, scale(distances)), measured
 
 
 def alarm_threshold(familiar: Array, false_alarms: float) -> float:
@@ -63,11 +77,5 @@ def alarm_threshold(familiar: Array, false_alarms: float) -> float:
 
 
 def unit(features: Array) -> Array:
-    lengths = np.sqrt(np.einsum("nd,nd->n", features, features))
-    values: Array = features / np.maximum(lengths, 1e-20)[:, None]
-    return values
-
-
-def _log_distance(similarities: Array) -> Array:
-    values: Array = np.log(np.maximum(1 - similarities.max(axis=1), _NEAREST))
+    values: Array = features / np.maximum(np.linalg.norm(features, axis=1, keepdims=True), 1e-20)
     return values

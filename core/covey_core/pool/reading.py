@@ -200,6 +200,19 @@ class Pool:
         """The split for conformal quantiles."""
         return self._split(self._calibrating)
 
+    def outputs_on(self, member: int, rows: Array) -> Array:
+        """One member's first output on these samples, from the splits that are in memory."""
+        if self.is_out_of_fold:
+            values: Array = self.selection.outputs[member, rows]
+            return values
+        values = np.empty((len(rows), *self.selection.outputs.shape[2:]), np.float32)
+        for split, mask in (
+            (self.selection, ~self._calibrating),
+            (self.calibration, self._calibrating),
+        ):
+            values[mask[rows]] = split.outputs[member, np.cumsum(mask)[rows[mask[rows]]] - 1]
+        return values
+
     def both_splits(self) -> Scored:
         """All samples in stored order, for studies that make their own splits."""
         return self._split(np.ones_like(self._calibrating))

@@ -4,8 +4,9 @@ import asyncio
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Request, Response
+from pydantic import ValidationError
 
-from covey_core.errors import Unsupported
+from covey_core.errors import BadInput, Unsupported
 from covey_server.api import schemas
 from covey_server.api.forms import files_of, is_form
 from covey_server.api.gateway import UPLOAD_PATH, coordinator_of, json_response, served_of
@@ -16,6 +17,22 @@ from covey_server.devices import tokens
 router = APIRouter(tags=["admin"], responses=schemas.errors(404, 409))
 
 _FORM = {"type": "object", "additionalProperties": {"type": "string", "format": "binary"}}
+_EXPECTS = {
+    "requestBody": {
+        "content": {"application/json": {"schema": schemas.Expectation.model_json_schema()}}
+    }
+}
+
+
+async def _expected(request: Request) -> Expected:
+    """These routes need no body, so one that names no expectation is passed over."""
+    body = await request.body()
+    if b"generation" not in body and b"policy" not in body:
+        return Expected()
+    try:
+        return schemas.Expectation.model_validate_json(body).expected()
+    except ValidationError as error:
+        raise BadInput(schemas.explain_invalid(error.errors())) from error
 
 
 @router.post("/v1/admin/reselect", response_model=schemas.Ensemble, responses=schemas.errors(504))
@@ -33,10 +50,15 @@ async def preview(request: Request, body: schemas.Reselection | None = None) -> 
     return json_response(await served_of(request).policies.preview(asked.change(), asked.take_up))
 
 
-@router.post("/v1/admin/rollback", response_model=schemas.Ensemble, responses=schemas.errors(504))
-async def rollback(request: Request, body: schemas.Expectation | None = None) -> Response:
+@router.post(
+    "/v1/admin/rollback",
+    openapi_extra=_EXPECTS,
+    response_model=schemas.Ensemble,
+    responses=schemas.errors(504),
+)
+async def rollback(request: Request) -> Response:
     """Restore the previous policy. Returns its ensemble once it serves."""
-    expected = body.expected() if body else Expected()
+    expected = await _expected(request)
     return json_response(await asyncio.shield(served_of(request).policies.rollback(expected)))
 
 
@@ -73,10 +95,12 @@ async def devices(request: Request) -> Response:
     return json_response(coordinator_of(request).active.registry.views())
 
 
-@router.post("/v1/admin/devices/{device:path}/drain", response_model=schemas.Device)
-async def drain(request: Request, device: str, body: schemas.Expectation | None = None) -> Response:
+@router.post(
+    "/v1/admin/devices/{device:path}/drain", openapi_extra=_EXPECTS, response_model=schemas.Device
+)
+async def drain(request: Request, device: str) -> Response:
     """Move a device's work to others. `device` is its id or its name."""
-    served_of(request).policies.require(body.expected() if body else Expected())
+    served_of(request).policies.require(await _expected(request))
     return json_response(await coordinator_of(request).enrolment.drain(device, True))
 
 

@@ -2,22 +2,24 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import reduce
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from covey_core.arrays import Array
 from covey_core.pool import Pool
-from covey_selector.novelty import Memory, alarm_threshold, remember
+from covey_selector.classes.uncertainty import entropy
+from covey_selector.novelty import ENTROPY_WEIGHT, Memory, Scale, alarm_threshold, remember
 from covey_tasks.voting import Vote
 
-NOVELTY = "novelty"
+DISTANCE = "distance"
 
 
 @dataclass(frozen=True)
 class Remembered:
     memory: Memory
-    rows: Array  # the samples that its familiar novelties are of
+    rows: Array  # the samples that its familiar distances are of
 
 
 _remembered: "WeakKeyDictionary[Pool, dict[int, Remembered | None]]" = WeakKeyDictionary()
@@ -36,31 +38,42 @@ def remembered(pool: Pool, member: int) -> Remembered | None:
 
 
 class Familiarity:
-    """Each set of voters gets its own threshold, so the rate of false alarms holds in any mode."""
+    """Novelty is the voters' mean scaled distance, plus a share of the vote's scaled entropy.
+
+    Each set of voters gets its own scale and threshold, so the rate of false alarms holds
+    whoever answers.
+    """
 
     def __init__(
         self, pool: Pool, members: Sequence[int], entropies: Array, false_alarms: float
     ) -> None:
-        self._known = {m: found for m in members if (found := remembered(pool, m))}
         self._false_alarms = false_alarms
         self._entropy_alarm = alarm_threshold(entropies, false_alarms)
-        self._alarms: dict[tuple[int, ...], float] = {}
+        self._alarms: dict[tuple[int, ...], tuple[Scale, float]] = {}
+        known = {member: found for member in members if (found := remembered(pool, member))}
+        if known:
+            rows = reduce(np.intersect1d, (each.rows for each in known.values()))
+            self._distances = {
+                m: k.memory.familiar[np.isin(k.rows, rows)] for m, k in known.items()
+            }
+            self._outputs = {member: pool.outputs_on(member, rows) for member in members}
+            self._alarm(tuple(members))
 
-    def judge(self, votes: Sequence[Vote], entropy: float) -> tuple[bool, float | None]:
+    def judge(self, votes: Sequence[Vote], doubt: float) -> tuple[bool, float | None]:
         """Whether the input is unfamiliar, and its novelty if any voter gives features."""
-        found = {v.member: float(v.outputs[NOVELTY]) for v in votes if NOVELTY in v.outputs}
-        if not found:
-            return entropy > self._entropy_alarm, None
-        voters, novelty = tuple(found), sum(found.values()) / len(found)
-        if voters not in self._alarms:
-            self._alarms[voters] = alarm_threshold(self._familiar(voters), self._false_alarms)
-        return novelty > self._alarms[voters], novelty
+        distances = [vote.outputs[DISTANCE] for vote in votes if DISTANCE in vote.outputs]
+        if not distances:
+            return doubt > self._entropy_alarm, None
+        scale, alarm = self._alarm(tuple(vote.member for vote in votes))
+        novelty = sum(map(float, distances)) / len(distances)
+        novelty += ENTROPY_WEIGHT * (doubt - scale.mean) / scale.spread
+        return novelty > alarm, novelty
 
-    def _familiar(self, voters: Sequence[int]) -> Array:
-        """The voters' mean novelty on each sample that they all have one for."""
-        known = [self._known[member] for member in voters]
-        rows = known[0].rows
-        for other in known[1:]:
-            rows = np.intersect1d(rows, other.rows)
-        mean: Array = np.mean([k.memory.familiar[np.isin(k.rows, rows)] for k in known], axis=0)
-        return mean
+    def _alarm(self, voters: tuple[int, ...]) -> tuple[Scale, float]:
+        if voters not in self._alarms:
+            doubts = entropy(np.mean([self._outputs[member] for member in voters], axis=0))
+            distances = [self._distances[member] for member in voters if member in self._distances]
+            scale = Scale.of(doubts)
+            familiar = np.mean(distances, axis=0) + ENTROPY_WEIGHT * scale(doubts)
+            self._alarms[voters] = scale, alarm_threshold(familiar, self._false_alarms)
+        return self._alarms[voters]

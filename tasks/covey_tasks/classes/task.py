@@ -18,7 +18,7 @@ from covey_selector.classes.voting import member_accuracy, soft_vote, vote_label
 from covey_selector.search.choice import Selection
 from covey_tasks.base import Choice, Task
 from covey_tasks.classes import answers, evaluation, reports
-from covey_tasks.classes.familiarity import NOVELTY, Familiarity, remembered
+from covey_tasks.classes.familiarity import DISTANCE, Familiarity, remembered
 from covey_tasks.shown import Measure, Plot, Report, Summary
 from covey_tasks.voting import Answer, Options, Stopping, Vote, conformal_quantile
 
@@ -70,7 +70,7 @@ class Classes(Task):
     def valid(self, outputs: Outputs) -> Array:
         rows = outputs[MAIN]
         mask: Array = (np.abs(rows.sum(axis=1) - 1) < 0.02) & (rows.min(axis=1) >= 0)
-        return mask & np.isfinite(outputs[NOVELTY]) if NOVELTY in outputs else mask
+        return mask & np.isfinite(outputs[DISTANCE]) if DISTANCE in outputs else mask
 
     def read_labels(self, labels: Labels) -> Array:
         return labels.among(self.names)
@@ -95,7 +95,7 @@ class Classes(Task):
         found = remembered(pool, member)
         if found is None:
             return None
-        return lambda outputs: {**outputs, NOVELTY: found.memory.novelty(outputs[FEATURES])}
+        return lambda outputs: {**outputs, DISTANCE: found.memory.distance(outputs[FEATURES])}
 
     def calibrate(self, pool: Pool, members: Sequence[int], false_alarms: float) -> Calibration:
         if not pool.is_scored:
@@ -111,10 +111,10 @@ class Classes(Task):
         mean, entropy, disagreement = uncertainty.doubts(np.array([v.outputs[MAIN] for v in votes]))
         answer = self._answer(mean)
         answer["entropy"], answer["disagreement"] = float(entropy), float(disagreement)
-        answer["unfamiliar"] = answer[NOVELTY] = None
+        answer["unfamiliar"] = answer["novelty"] = None
         if calibration.familiarity:
             judged = calibration.familiarity.judge(votes, answer["entropy"])
-            answer["unfamiliar"], answer[NOVELTY] = judged
+            answer["unfamiliar"], answer["novelty"] = judged
         if options.coverage is not None:
             threshold = conformal_quantile(calibration.scores, options.coverage)
             tempered = uncertainty.tempered(mean, calibration.temperature)
