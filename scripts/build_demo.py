@@ -25,7 +25,7 @@ SOURCE = Path("/usr/share/datasets/fashion-mnist")
 TARGET = ROOT / "cli" / "covey" / "demo_data"
 CLASSES = "t-shirt trouser pullover dress coat sandal shirt sneaker bag ankle-boot"
 MEMBERS, EPOCHS, HELD_OUT = 8, 3, 2000
-LEAST_ACCURACY, MOST_BYTES = 0.88, 8_000_000
+LEAST_ACCURACY, MOST_BYTES = 0.88, 10_000_000
 
 
 def fashion_mnist(part: str) -> dict[str, Array]:

@@ -10,6 +10,10 @@ import numpy as np
 import pytest
 from onnx import TensorProto, helper, numpy_helper
 
+from covey_core.inputs.specs import PictureSpec
+from covey_core.pool.transactions import new_pool
+from covey_tasks import Classes
+
 API_KEY = "the-key-of-this-test"
 KEY = {"authorization": f"Bearer {API_KEY}"}
 MARKUP = "<img src=x onerror=alert(1)>"
@@ -65,3 +69,37 @@ def bounds_model(width):
     )
     model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=8)
     return model.SerializeToString()
+
+
+def onnx_bytes(nodes, source, outputs, **constants):
+    """A graph from `source`, which is a name, an element type and a shape, to float outputs."""
+    graph = helper.make_graph(
+        nodes,
+        "test",
+        [helper.make_tensor_value_info(*source)],
+        [helper.make_tensor_value_info(name, TensorProto.FLOAT, None) for name in outputs],
+        [numpy_helper.from_array(np.float32(value), name) for name, value in constants.items()],
+    )
+    model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=8)
+    return model.SerializeToString()
+
+
+FLATTEN = [
+    helper.make_node("Cast", ["pixels"], ["values"], to=TensorProto.FLOAT),
+    helper.make_node("Flatten", ["values"], ["flat"]),
+]
+CLASSIFY = [
+    helper.make_node("MatMul", ["flat", "w"], ["logits"]),
+    helper.make_node("Softmax", ["logits"], ["probabilities"]),
+]
+
+
+def wide_pool(folder, classes, members=1):
+    """Unscored members that take 2×2 grey pictures."""
+    with new_pool(folder, Classes(tuple(map(str, range(classes))))) as editor:
+        for seed in range(members):
+            w = np.random.default_rng(seed).normal(0, 0.01, (4, classes))
+            source = ("pixels", TensorProto.UINT8, ["n", 2, 2, 1])
+            model = onnx_bytes(FLATTEN + CLASSIFY, source, ["probabilities"], w=w)
+            editor.add_member(f"m{seed}", model, PictureSpec(2, 2, 1))
+    return folder

@@ -162,7 +162,10 @@ def test_it_is_served_by_every_route(fleet):
     assert inferred["outputs"] == [
         {"name": "tint", "datatype": "FP32", "shape": [1, 3], "data": [12, 22, 32]}
     ]
-    assert "tint" in fleet.http.get("/openapi.json").json()["components"]["schemas"]["Tint"]["required"]
+    assert (
+        "tint"
+        in fleet.http.get("/openapi.json").json()["components"]["schemas"]["Tint"]["required"]
+    )
 
 
 def test_it_is_evaluated(fleet, folder, tmp_path):

@@ -23,7 +23,7 @@ _REFUSAL = error_response(TooLarge(f"The request's headers are over {_HEAD_BYTES
 
 class Connection(HttpToolsProtocol):
     most: ClassVar[int] = 768
-    """The connections kept at once. Past it, the one that has been idle longest is closed."""
+    """The connections kept at once. Past it, the longest silent one that awaits no reply goes."""
 
     _idle: ClassVar[dict["Connection", None]] = {}  # the longest first
     _head: int | None = None  # the bytes of an unfinished head, less the piece that it began in
@@ -42,7 +42,7 @@ class Connection(HttpToolsProtocol):
 
     def connection_lost(self, exc: Exception | None) -> None:
         super().connection_lost(exc)
-        self._busy()
+        self._forget()
         scope: Any = self.scope
         if scope and (task := scope.pop(WAITING, None)):
             task.cancel()
@@ -50,6 +50,8 @@ class Connection(HttpToolsProtocol):
     def data_received(self, data: bytes) -> None:
         if self._head is not None:
             self._head += len(data)
+        if self._idle.pop(self, False) is None:
+            self._idle[self] = None
         super().data_received(data)
         if self._head is not None and self._head > _HEAD_BYTES:
             head = b"HTTP/1.1 413 \r\ncontent-type: application/json\r\nconnection: close\r\n\r\n"
@@ -77,11 +79,13 @@ class Connection(HttpToolsProtocol):
         self._head = None
         self._upgrading = self.parser.should_upgrade() and self.parser.get_method() != b"CONNECT"
         if not self._upgrading:
-            self._busy()
+            self._stop_timer()
             super().on_headers_complete()
 
     def on_message_complete(self) -> None:
         if not self._upgrading:
+            if not self.cycle.response_complete:
+                self._idle.pop(self, None)
             super().on_message_complete()
 
     def on_response_complete(self) -> None:
@@ -100,14 +104,17 @@ class Connection(HttpToolsProtocol):
         lines += [b"%s: %s" % header for header in self.headers if header[0] != b"upgrade"]
         return b"\r\n".join([*lines, b"", b""])
 
-    def _busy(self) -> None:
+    def _forget(self) -> None:
         self._idle.pop(self, None)
+        self._stop_timer()
+
+    def _stop_timer(self) -> None:
         if self._timer:
             self._timer.cancel()
             self._timer = None
 
     def _drop(self) -> None:
-        self._busy()
+        self._forget()
         self.transport.abort()
 
     def _look_for_reset(self) -> None:

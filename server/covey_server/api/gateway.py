@@ -128,26 +128,24 @@ class Gateway:
     async def _predict(
         self, scope: Scope, receive: Receive, send: Send, headers: Mapping[bytes, bytes]
     ) -> None:
-        if self._requests >= self._limits.queued_requests:
-            raise Overloaded(
-                f"{self._requests} requests are waiting already, which is the limit. Retry shortly."
-            )
+        self._require_place()
         service = self._coordinator.active.default.service
         if scope["path"] == "/v1/predict":  # the items of a batch wait for their turn instead
             service.admit(options_of(scope["query_string"]))
+        # A request takes its place only once it has arrived, so a stalled one keeps nobody out.
+        body = scope["covey.body"] = await self._read(
+            receive, headers, self._limits.body_bytes, queued=True
+        )
         self._requests += 1
-        body = b""
         try:
-            body = scope["covey.body"] = await self._read(
-                receive, headers, self._limits.body_bytes, queued=True
-            )
+            self._require_place(beside=1)
             scope[WAITING] = asyncio.current_task()
             if handler := self._direct.get(scope["path"]):
                 await (await handler(Request(scope)))(scope, receive, send)
             else:
                 await self._app(scope, _replay(body, receive), send)
         except asyncio.CancelledError:
-            if body and WAITING not in scope:
+            if WAITING not in scope:
                 raise ClientDisconnect from None
             raise
         finally:
@@ -156,6 +154,12 @@ class Gateway:
             self._requests -= 1
             self._bytes -= len(body)
 
+    def _require_place(self, beside: int = 0) -> None:
+        if (waiting := self._requests - beside) >= self._limits.queued_requests:
+            raise Overloaded(
+                f"{waiting} requests are waiting already, which is the limit. Retry shortly."
+            )
+
     async def _read(
         self, receive: Receive, headers: Mapping[bytes, bytes], limit: int, queued: bool
     ) -> bytes:
@@ -163,7 +167,7 @@ class Gateway:
         declared = int(headers.get(b"content-length", 0))
         self._require_room(declared, declared, limit, queued)
         parts, size = [], 0
-        # A sender that stalls would otherwise hold its place in the queue for ever.
+        # A sender that stalls would otherwise hold its bytes for ever.
         task = asyncio.current_task()
         assert task is not None
         timer = task.get_loop().call_later(

@@ -88,7 +88,7 @@ async def _serve(settings: Settings, database: Database) -> None:
     network, stop = settings.network, stop_event()
     listener = addresses.listen(network.host, network.port, "--port")
     coordinator = Coordinator(settings, database)
-    certificates = database.set_up(_certificates)
+    certificates = database.set_up(fleet_certificates)
     rpc, grpc_port = make_server(coordinator, certificates)
     http = _http_server(coordinator, _admin_token(settings))
 
@@ -171,7 +171,7 @@ def _http_server(coordinator: Coordinator, admin_token: str) -> _Http:
     return _Http(config)
 
 
-def _certificates(store: Store) -> Certificates:
+def fleet_certificates(store: Store) -> Certificates:
     certificates = store.get(SETTINGS, "certificates", Certificates)
     if certificates is None:
         certificates = new_certificates()

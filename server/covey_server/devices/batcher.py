@@ -18,6 +18,7 @@ from covey_server.devices.pace import Pace
 _BATCH_SECONDS = 0.05  # of expected work, so that a batch's first answers do not wait long
 _PIPELINE_FROM_SECONDS = 0.002
 _FLIGHTS = 2
+_TELLING_SILENCE = 0.5  # it is counted in the watchdog's ticks, so less may be no delay at all
 _UNKNOWN = Pace(0.0)
 
 
@@ -53,7 +54,7 @@ class Batcher:
     def pace(self, member: str) -> float:
         """The seconds that an input has taken of late, or is taking now if that is longer."""
         recent = self.paces.get(member, _UNKNOWN).recent
-        if self.silence > recent and self._flights:
+        if self.silence > _TELLING_SILENCE and self._flights:
             return max(recent, self.silence / len(self._oldest().jobs))
         return recent
 

@@ -51,12 +51,18 @@ def replies(connection):
 def test_curl_with_http2_keeps_its_body(fleet):
     headers = ["-H", f"Authorization: Bearer {ADMIN_TOKEN}", "-H", "Content-Type: application/json"]
     command = [program("curl"), "-s", "--noproxy", "*", "--http2", *headers, "-d"]
-    made = subprocess.check_output([*command, '{"ttl_seconds": 60}', f"{fleet.url}/v1/admin/tokens"])
+    made = subprocess.check_output(
+        [*command, '{"ttl_seconds": 60}', f"{fleet.url}/v1/admin/tokens"]
+    )
     assert json.loads(made)["expires"] - json.loads(made)["created"] == pytest.approx(60)
 
 
 @settings(max_examples=25)
-@given(st.sampled_from([H2C, b"Connection: upgrade\r\nUpgrade: websocket\r\n"]), st.booleans(), st.data())
+@given(
+    st.sampled_from([H2C, b"Connection: upgrade\r\nUpgrade: websocket\r\n"]),
+    st.booleans(),
+    st.data(),
+)
 def test_an_offer_to_upgrade_changes_nothing_however_it_is_cut_up(fleet, offer, chunked, data):
     sent = request(offer, chunked) + request(offer)
     cut = data.draw(st.integers(1, len(sent) - 1))
@@ -78,7 +84,10 @@ def test_a_caller_who_half_closes_is_answered(fleet):
 
 
 def test_callers_who_hang_up_at_any_moment_leave_no_traceback(fleet):
-    others = b"GET /v1/ensemble HTTP/1.1\r\n\r\n", request().replace(b"/v1/predict", b"/v2/models/x")
+    others = (
+        b"GET /v1/ensemble HTTP/1.1\r\n\r\n",
+        request().replace(b"/v1/predict", b"/v2/models/x"),
+    )
     for number in range(600):
         with connect(fleet) as connection:
             if number % 2:

@@ -81,7 +81,6 @@ class Pictures(InputKind[PictureSpec]):
             except BadInput as error:
                 if error.code != "bad_json":
                     raise
-                raise Unsupported(str(error), "not_a_picture") from error
         return self.from_text(data) if _DATA_URL.match(data) else data
 
     def from_json(self, value: Any) -> Item:
