@@ -3,7 +3,7 @@
 import numpy as np
 
 from covey_selector.arrays import Array
-from covey_selector.heads.kernel import unit
+from covey_selector.novelty import unit
 
 # On DINOv2's features, a frame that is shifted, lit and compressed anew lies within this, and 97%
 # of distinct photos of waste lie beyond it.

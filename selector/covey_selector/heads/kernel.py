@@ -11,11 +11,12 @@ from itertools import product
 import numpy as np
 
 from covey_selector.arrays import TINY, Array
+from covey_selector.novelty import unit
 
 _MOST_BYTES = 1_400_000
 _MOST_LANDMARKS = 2000
 _FEWEST_LANDMARKS = 64
-_SHARPNESS = (0.5, 1.5)  # of the kernel, per mean distance between pictures
+_SHARPNESS = (0.5, 1.5)  # of the kernel, on cosine distances between centred features
 _RIDGES = (0.003, 0.03, 0.3)
 # Ridge regression neglects a rare class. This power of its rarity mends that, at no cost overall.
 _RARITY = 0.2
@@ -40,7 +41,7 @@ class Head:
         return unit((unit(features) - self.centre) * self.scale)
 
     def similarities(self, features: Array) -> Array:
-        cosines = self.directions(features) @ unit(self.landmarks).T
+        cosines = self.directions(features) @ unit(self.landmarks.astype(np.float32)).T
         values: Array = np.exp(self.sharpness * (cosines - 1))
         return values
 
@@ -76,14 +77,10 @@ def fit_heads(
         repeat = sum(np.array_equal(values, features[earlier]) for earlier in fitted)
         order = np.random.default_rng(repeat).permutation(values.shape[1])
         columns = order < (max(2, len(order) // 2) if repeat else len(order))
-        fitted[name] = _fit(values, columns, labels, classes, groups, tuning)
+        fitted[name] = _fit(
+            np.asarray(values, np.float32), columns, labels, classes, groups, tuning
+        )
     return fitted
-
-
-def unit(rows: Array) -> Array:
-    rows = np.asarray(rows, np.float32)
-    result: Array = rows / np.maximum(np.linalg.norm(rows, axis=1, keepdims=True), 1e-12)
-    return result
 
 
 def _fit(
@@ -150,7 +147,7 @@ def _ridges(
     kernel: Head, features: Array, targets: Array, groups: Array
 ) -> Iterator[tuple[Array, Array]]:
     """For each ridge, the landmarks' weights, and each row's scores with its group left out."""
-    marks = unit(kernel.landmarks).astype(np.float64)
+    marks = unit(kernel.landmarks.astype(np.float64))
     among = np.exp(kernel.sharpness * (marks @ marks.T - 1)) + _JITTER * np.eye(len(marks))
     whitening = np.linalg.inv(np.linalg.cholesky(among)).T
     mapped = kernel.similarities(features) @ whitening

@@ -13,15 +13,18 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 import msgspec
+import onnx
 
 from covey_core.errors import BadInput
 from covey_core.files import sha256_file, write_atomically
 from covey_core.inputs.specs import PictureSpec
 from covey_core.names import LONGEST_NAME
+from covey_export.importing.intake import dims_of
 from covey_export.named_sets import cache_folder
+from covey_export.onnx.graphs import is_quantised
 from covey_export.onnx.int8 import to_int8
 from covey_export.training.heads import hub
-from covey_export.training.heads.from_onnx import as_backbone, spec_of, trial_pictures
+from covey_export.training.heads.from_onnx import as_backbone, trial_pictures, whole_picture
 
 _CACHE_FORMAT = 1
 
@@ -55,6 +58,7 @@ class Backbone:
 class _Converted(msgspec.Struct):
     sha256: str
     spec: PictureSpec
+    int8: bool
 
 
 DEFAULTS = (
@@ -88,7 +92,8 @@ def obtain(source: Source, say: Callable[[str], None]) -> Backbone:
     """Raises a `CoveyError` that says why, if the backbone cannot be had."""
     local = Path(source.location)
     if local.is_file():  # it may keep its weights in a side file, so it is always read anew
-        data = as_backbone(local)
+        data, feeding = as_backbone(local)
+        say(f"{source}: {feeding}.")
         identity: object = hashlib.sha256(data).hexdigest()
     elif local.is_dir():
         identity = [sha256_file(local / name) for name in hub.FILES if (local / name).is_file()]
@@ -104,11 +109,10 @@ def obtain(source: Source, say: Callable[[str], None]) -> Backbone:
             say(f"Converting {source} to ONNX. This is done once.")
             data = _from_folder(folder, source)
         write_atomically(path, data)
-        converted = _Converted(hashlib.sha256(data).hexdigest(), spec_of(path))
+        converted = _Converted(hashlib.sha256(data).hexdigest(), *_examined(path))
         write_atomically(path.with_suffix(".json"), msgspec.json.encode(converted))
-    return Backbone(
-        source.name, path, converted.sha256, converted.spec, f"covey train: {source}", source.int8
-    )
+    origin = f"covey train: {source}"
+    return Backbone(source.name, path, converted.sha256, converted.spec, origin, converted.int8)
 
 
 def any_converted() -> bool:
@@ -127,6 +131,12 @@ def _cached(path: Path) -> _Converted | None:
         return None
 
 
+def _examined(path: Path) -> tuple[PictureSpec, bool]:
+    """What a backbone takes, and whether it is in int8."""
+    model = onnx.load(path)
+    return whole_picture(*(side or 0 for side in dims_of(model)[1:])), is_quantised(model)
+
+
 def _from_folder(folder: Path, source: Source) -> bytes:
     """torch runs in a process of its own, which gives its memory back before quantising starts."""
     with tempfile.TemporaryDirectory() as scratch:
@@ -140,4 +150,4 @@ def _from_folder(folder: Path, source: Source) -> bytes:
             raise BadInput(f"It could not be converted: {cause}", "bad_model")
         if not source.int8:
             return path.read_bytes()
-        return to_int8(path, source.name, trial_pictures(spec_of(path)), {})
+        return to_int8(path, source.name, trial_pictures(_examined(path)[0]), {})

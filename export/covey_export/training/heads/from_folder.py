@@ -16,10 +16,11 @@ from torch.nn import functional
 
 from covey_core.arrays import FEATURES
 from covey_core.inputs.specs import PictureSpec
+from covey_export.importing.declared import declared
 from covey_export.importing.feeds import IMAGENET
 from covey_export.onnx.from_torch import export
 from covey_export.training.heads.from_onnx import USUAL_SIDE, trial_pictures
-from covey_export.training.heads.hub import CONFIG, PREPROCESSOR
+from covey_export.training.heads.hub import CONFIG
 from covey_export.training.pictures.network import Classifier
 
 _LARGEST_SIDE = 384  # DINOv2 names 518, which costs seven times as much as 224
@@ -41,12 +42,12 @@ class _Timm(nn.Module):
 
 
 class _Transformers(nn.Module):
-    def __init__(self, model: Any) -> None:
+    def __init__(self, model: Any, bgr: bool) -> None:
         super().__init__()
-        self.model = model
+        self.model, self.bgr = model, bgr
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:
-        found = self.model(pixel_values=x, output_hidden_states=True)
+        found = self.model(pixel_values=x.flip(1) if self.bgr else x, output_hidden_states=True)
         last, layers = found.last_hidden_state, found.hidden_states
         if last.dim() == 4:
             return _joined([last, *layers[-3:-1]])
@@ -85,14 +86,14 @@ def _transformers(folder: Path, side: int) -> tuple[nn.Module, int]:
     model = getattr(model, "vision_model", model).float()
     if model.main_input_name != "pixel_values":
         raise ValueError("it is not a model for pictures.")
-    path = folder / PREPROCESSOR
-    settings = json.loads(path.read_bytes()) if path.exists() else {}
+    stated = declared(folder / CONFIG, {})
+    feed = stated.feed if stated and "std" not in stated.unclear else IMAGENET
     if model.config.model_type.startswith("dinov2"):
         side = side or USUAL_SIDE
         _fix_positions(model, side)
     side = side or getattr(model.config, "image_size", USUAL_SIDE)
-    mean, std = settings.get("image_mean", IMAGENET.mean), settings.get("image_std", IMAGENET.std)
-    return Classifier(_Transformers(model), mean, std), side
+    mean, std = (v[::-1] if feed.channel_order == "bgr" else v for v in (feed.mean, feed.std))
+    return Classifier(_Transformers(model, feed.channel_order == "bgr"), mean, std), side
 
 
 def _fix_positions(model: Any, side: int) -> None:

@@ -4,17 +4,17 @@ import json
 from collections.abc import Sequence
 
 import numpy as np
-from onnx import TensorProto, helper
+from onnx import GraphProto, TensorProto, helper
 
 from covey_core.arrays import FEATURES, MAIN, Array
 from covey_core.inputs.specs import PictureSpec
 from covey_core.pool import Pool
 from covey_core.pool.editor import FLOAT_TOLERANCE, PoolEditor
 from covey_core.pool.manifest import Member, member_file
+from covey_export.onnx.building import Builder
 from covey_export.onnx.graphs import OPSET, portable_bytes
 from covey_export.training.heads.backbones import Backbone
 from covey_export.training.heads.features import features_of
-from covey_export.training.heads.from_onnx import Nodes
 from covey_selector.heads.kernel import COARSE, Fitted, Head
 
 # Processors' int8 kernels differ by roundings, which a backbone's layers then enlarge.
@@ -68,37 +68,38 @@ def backbone_of(pool: Pool, member: Member) -> Backbone:
 
 def head_file(head: Head, metadata: dict[str, str]) -> bytes:
     """Features in; probabilities out, and then the same features."""
-    nodes, width = Nodes(), len(head.centre)
+    builder, width = Builder(GraphProto()), len(head.centre)
+
+    def by(operator: str, x: str, values: Array | float) -> str:
+        return builder.op(operator, x, builder.constant(values, np.float32))
 
     def unit(x: str) -> str:
-        length = nodes.op("ReduceL2", x, axes=[1])
-        return nodes.op("Div", x, nodes.op("Max", length, nodes.constant(1e-12)))
+        return builder.op("Div", x, by("Max", builder.op("ReduceL2", x, axes=[1]), 1e-12))
 
-    x = nodes.op("Sub", unit("input"), nodes.constant(head.centre))
-    x = unit(nodes.op("Mul", x, nodes.constant(head.scale)))
-    cosines = nodes.op("Gemm", x, unit(_landmarks(nodes, head.landmarks)), transB=1)
-    x = nodes.op("Mul", nodes.op("Sub", cosines, nodes.constant(1)), nodes.constant(head.sharpness))
-    x = nodes.op("MatMul", nodes.op("Exp", x), nodes.constant(head.weights))
-    nodes.op("Softmax", x, output="probabilities", axis=1)
-    nodes.op("Identity", "input", output=FEATURES)
+    x = unit(by("Mul", by("Sub", unit("input"), head.centre), head.scale))
+    cosines = builder.op("Gemm", x, unit(_landmarks(builder, head.landmarks)), transB=1)
+    x = builder.op("Exp", by("Mul", by("Sub", cosines, 1), head.sharpness))
+    builder.op("Softmax", by("MatMul", x, head.weights), output="probabilities", axis=1)
+    builder.op("Identity", "input", output=FEATURES)
     sizes = {"input": width, "probabilities": head.weights.shape[1], FEATURES: width}
     given, *outputs = (
         helper.make_tensor_value_info(name, TensorProto.FLOAT, ["batch", size])
         for name, size in sizes.items()
     )
-    graph = helper.make_graph(nodes.nodes, "head", [given], outputs, nodes.constants)
+    graph = helper.make_graph(builder.nodes, "head", [given], outputs, builder.constants)
     model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", OPSET)])
     return portable_bytes(model, metadata)
 
 
-def _landmarks(nodes: Nodes, values: Array) -> str:
+def _landmarks(builder: Builder, values: Array) -> str:
     """Coarse values are stored two to a byte. A runtime unpacks them once, as it loads the file."""
     if np.abs(values).max() > COARSE:
-        return nodes.op("Cast", nodes.constant(values, np.int8), to=TensorProto.FLOAT)
-    first, second = np.split(np.pad(values + COARSE, ((0, len(values) % 2), (0, 0))), 2)
-    packed = nodes.constant(16 * first.astype(np.uint8) + second.astype(np.uint8), np.uint8)
-    x, sixteen = nodes.op("Cast", packed, to=TensorProto.FLOAT), nodes.constant(16)
-    high = nodes.op("Floor", nodes.op("Div", x, sixteen))
-    x = nodes.op("Concat", high, nodes.op("Sub", x, nodes.op("Mul", high, sixteen)), axis=0)
-    x = nodes.op("Gather", x, nodes.constant(np.arange(len(values)), np.int32), axis=0)
-    return nodes.op("Sub", x, nodes.constant(COARSE))
+        return builder.op("Cast", builder.constant(values, np.int8), to=TensorProto.FLOAT)
+    shifted = np.pad(values + COARSE, ((0, len(values) % 2), (0, 0))).astype(np.uint8)
+    first, second = np.split(shifted, 2)
+    x = builder.op("Cast", builder.constant(16 * first + second, np.uint8), to=TensorProto.FLOAT)
+    sixteen = builder.constant(16, np.float32)
+    high = builder.op("Floor", builder.op("Div", x, sixteen))
+    x = builder.op("Concat", high, builder.op("Sub", x, builder.op("Mul", high, sixteen)), axis=0)
+    x = builder.op("Gather", x, builder.constant(np.arange(len(values)), np.int32), axis=0)
+    return builder.op("Sub", x, builder.constant(COARSE, np.float32))

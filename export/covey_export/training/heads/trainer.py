@@ -19,7 +19,8 @@ from covey_export.training.heads.features import features_of
 from covey_export.training.heads.members import add_head
 from covey_export.training.splits import split_by_group
 from covey_selector.heads.groups import near_duplicates
-from covey_selector.heads.kernel import fit_heads, unit
+from covey_selector.heads.kernel import fit_heads
+from covey_selector.novelty import unit
 from covey_tasks import Classes
 
 # Members of unlike strength: a fixed k would make weak ones vote.

@@ -16,7 +16,7 @@ from covey_export.importing.state_dicts import load_mobilenet
 from covey_export.training.heads import hub
 from covey_export.training.heads.backbones import DEFAULTS, obtain, sources_for
 from covey_export.training.heads.from_folder import convert
-from covey_selector.heads.kernel import unit
+from covey_selector.novelty import unit
 from tests.export.toys import COLOURS, covey_json, covey_without, tinted, write_folder
 
 TINY = {"hidden_size": 16, "num_hidden_layers": 2, "num_attention_heads": 2}
@@ -43,7 +43,7 @@ def test_mobilenetv2_trains_from_its_folder_and_needs_torch_only_once(tmp_path):
     backbone, pixels = obtain(*sources_for([str(tmp_path / "mobilenet")]), print), tinted([0], 224)
     last = model.forward_head(model.forward_features(normalised(pixels)), pre_logits=True)
     found = Runner(backbone.path).run(pixels)
-    assert found[:, :1280] == pytest.approx(unit(last.detach()), abs=1e-4)
+    assert found[:, :1280] == pytest.approx(unit(last.detach().numpy()), abs=1e-4)
     file = onnx.load(backbone.path)
     assert (file.ir_version, file.opset_import[0].version) == (8, 17)
     assert [n.op_type for n in file.graph.node if "input" in n.input] == ["Cast"]
@@ -78,9 +78,9 @@ def test_a_transformers_folder_gives_its_last_layer_first(tmp_path, config, side
     (tmp_path / hub.PREPROCESSOR).write_text('{"image_mean": [0.5], "image_std": [0.25]}')
     pixels = tinted([0, 1, 2], side or 32)
     found = Runner(convert(tmp_path, side)).run(pixels)
-    last = model(normalised(pixels, 0.5, 0.25)).last_hidden_state.detach()
+    last = model(normalised(pixels, 0.5, 0.25)).last_hidden_state.detach().numpy()
     assert found.shape == (3, width)
-    expected = unit(last[:, 0] if last.dim() == 3 else last.mean((2, 3)))
+    expected = unit(last[:, 0] if last.ndim == 3 else last.mean((2, 3)))
     assert found[:, :16] == pytest.approx(expected, abs=1e-4)
 
 

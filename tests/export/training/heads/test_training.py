@@ -21,7 +21,15 @@ from covey_export.training.pictures.fitting import fit_member
 from covey_export.training.pictures.recipes import Recipe
 from covey_selector.heads.kernel import fit_heads
 from tests.export.backbones import convolution, saved, transformer
-from tests.export.toys import COLOURS, covey, covey_json, covey_without, refusal, write_folder
+from tests.export.toys import (
+    COLOURS,
+    covey,
+    covey_json,
+    covey_without,
+    linear_model,
+    refusal,
+    write_folder,
+)
 
 
 @pytest.fixture
@@ -154,6 +162,24 @@ def test_a_file_is_fed_as_it_expects(tmp_path, shape, element):
         colour = (colour / 255 - [0.485, 0.456, 0.406]) / [0.229, 0.224, 0.225]
     assert found == pytest.approx(np.stack([colour] * 2), abs=2e-3)
     assert onnx.load(backbone.path).graph.node[0].op_type == "Cast"
+
+
+def test_a_file_is_fed_as_the_configuration_beside_it_says(tmp_path):
+    nodes = [helper.make_node("Identity", ["input"], ["out"])]
+    file, said = saved(tmp_path / "m.onnx", nodes, {}, ("n", 3, 8, 8)), []
+    settings = {"size": 8, "do_normalize": True, "image_mean": [0.5] * 3, "image_std": [0.5] * 3}
+    (tmp_path / "preprocessor_config.json").write_text(json.dumps(settings))
+    backbone = backbones.obtain(Source("m", str(file)), said.append)
+    assert Runner(backbone.path).run(np.zeros((1, 8, 8, 3), np.uint8)) == pytest.approx(-1)
+    assert "preprocessor_config.json" in said[0]
+
+
+def test_a_classifier_gives_what_its_last_layer_reads(tmp_path):
+    file = linear_model(tmp_path / "m.onnx", np.ones((3, 5)), last="Softmax", metadata={})
+    backbone = backbones.obtain(Source("m", str(file)), print)
+    found = Runner(backbone.path).outputs(np.zeros((2, 8, 8, 3), np.uint8))
+    assert list(found) == [MAIN]
+    assert found[MAIN][1] == pytest.approx([-2.118, -2.036, -1.804], abs=1e-3)
 
 
 @pytest.mark.parametrize(("count", "width"), [(40, 30), (301, 9000)])
