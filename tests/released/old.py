@@ -16,6 +16,7 @@ def old_covey(*arguments, check=True):
         [PYTHON, "-I", "-m", "covey", *map(str, arguments)],
         capture_output=True,
         text=True,
+        timeout=120,
         env=environment(COVEY_ADMIN_TOKEN=ADMIN_TOKEN),
     )
     assert "Traceback" not in done.stderr and not (check and done.returncode), done.stderr
