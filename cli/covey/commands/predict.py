@@ -79,12 +79,19 @@ def predict(
         if broker:
             from covey.sinks.mqtt import Publisher
 
-            publisher = Publisher(broker, mqtt_name, watch, remote.ca_file, asker.task)
+            watched = _name_of(sources[0], remote.ca_file) if watch else None
+            publisher = Publisher(broker, mqtt_name, watched, remote.ca_file, asker.task)
             stack.enter_context(closing(publisher))
         if watch:
             _watch(_rounds(asker, sources[0], new_only, remote.ca_file), interval, publisher)
         else:
             _once(_results(asker, sources, remote.ca_file), asker, as_json, publisher)
+
+
+def _name_of(source: str, ca_file: Path | None) -> str:
+    from covey.sources.snapshot import Camera
+
+    return Camera(source, ca_file).name if _is_url(source) else str(Path(source).resolve())
 
 
 def _is_url(source: str) -> bool:

@@ -3,6 +3,7 @@
 All network traffic is on paho's own thread, so a broker that is down holds nothing up.
 """
 
+import hashlib
 import json
 import re
 import threading
@@ -26,10 +27,15 @@ _PARTING_SECONDS = 3.0
 
 
 class Publisher:
-    """`lasting` is for a watch: it also says whether it is online, and leaves a last will."""
+    """With the source that is `watched`, it says whether it is online, and leaves a last will."""
 
     def __init__(
-        self, text: str, name: str, lasting: bool, ca_file: Path | None, task: Callable[[], Task]
+        self,
+        text: str,
+        name: str,
+        watched: str | None,
+        ca_file: Path | None,
+        task: Callable[[], Task],
     ) -> None:
         url = addresses.parse(
             text if "://" in text else f"mqtt://{text}",
@@ -41,7 +47,7 @@ class Publisher:
             raise BadInput("--mqtt-name may hold up to 64 letters, digits, - and _.")
         self._shown = addresses.shown(url)
         self._results = f"covey/{name}/result"
-        self._status = f"covey/{name}/status" if lasting else None
+        self._status = f"covey/{name}/status" if watched else None
         self._name, self._task = name, task
         self._announcements: dict[str, str] = {}  # made at the first result, when the task is known
         self._changed = threading.Condition()
@@ -49,7 +55,10 @@ class Publisher:
         self._waiting: deque[str] = deque(maxlen=_MOST_WAITING)
         self._under_way = self._connected = self._working = self._warned = False
 
-        client = self._client = Client(CallbackAPIVersion.VERSION2)
+        # Under a lasting id, a new connection ends a half-open one. Otherwise the old one's will
+        # would come a minute later, and stay. Every broker takes 23 letters and digits.
+        identity = f"covey{hashlib.sha256(repr((name, watched)).encode()).hexdigest()[:18]}"
+        client = self._client = Client(CallbackAPIVersion.VERSION2, identity if watched else "")
         if url.userinfo:
             client.username_pw_set(url.username, url.password or None)
         if url.scheme == "mqtts":

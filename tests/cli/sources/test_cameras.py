@@ -6,13 +6,15 @@ import queue
 import socket
 import subprocess
 import sys
-from contextlib import contextmanager
+import threading
+from contextlib import ExitStack, contextmanager, suppress
 from urllib.request import parse_http_list, parse_keqv_list
 
 import jinja2
 import pytest
 from click.testing import CliRunner
 from paho.mqtt import client as paho
+from paho.mqtt import subscribe
 
 from covey import Client
 from covey.main import cli
@@ -253,6 +255,58 @@ def test_results_reach_home_assistant_through_outages_of_broker_and_camera(demo_
     assert float(render("confidence")) == pytest.approx(100 * result["confidence"], abs=0.05)
     assert render("unfamiliar") == ("ON" if result["unfamiliar"] else "OFF")
     assert json.loads(render("label", "json_attributes_template"))["time"] == result["time"]
+
+
+@contextmanager
+def relay(port):
+    """Yields its port, and for each caller so far the two ends, which it never closes itself."""
+    links = []
+
+    def pump(source, sink):
+        with suppress(OSError):
+            while data := source.recv(4096):
+                sink.sendall(data)
+
+    def accept():
+        with suppress(OSError):
+            while True:
+                ends = listener.accept()[0], socket.create_connection(("127.0.0.1", port))
+                links.append([stack.enter_context(end) for end in ends])
+                for pair in (ends, ends[::-1]):
+                    threading.Thread(target=pump, args=pair, daemon=True).start()
+
+    with ExitStack() as stack, socket.create_server(("127.0.0.1", 0)) as listener:
+        threading.Thread(target=accept, daemon=True).start()
+        yield listener.getsockname()[1], links
+
+
+@pytest.mark.parametrize("event", ["dropped", "restarted"])
+def test_a_half_open_connection_does_not_leave_the_camera_offline(demo_fleet, tmp_path, event):
+    port, status = free_port(), "covey/camera/status"
+
+    def stored():
+        login = {"username": "admin", "password": "hunter#2"}
+        return subscribe.simple(status, hostname="127.0.0.1", port=port, auth=login).payload
+
+    with ExitStack() as stack:
+        wait_for = stack.enter_context(mosquitto(tmp_path, port))
+        near, links = stack.enter_context(relay(port))
+        host = stack.enter_context(web_server(lambda _: (200, {}, FILES[0])))
+        arguments = (demo_fleet.url, f"http://{host}/", "--mqtt", f"{LOGIN}@127.0.0.1:{near}")
+        watch = stack.enter_context(Watch(tmp_path, *arguments))
+        wait_for(status, "online")
+        if event == "dropped":
+            links[0][0].shutdown(socket.SHUT_RDWR)
+            watch.says("is back")
+        else:
+            watch.process.kill()
+            watch = stack.enter_context(Watch(tmp_path, *arguments))
+        watch.more(10)
+        until(lambda: len(links) == 2 and stored() == b"online")
+        with suppress(OSError):  # only now would the broker have noticed
+            links[0][1].shutdown(socket.SHUT_RDWR)
+        watch.more(5)
+        assert stored() == b"online"
 
 
 def test_one_answer_is_published_before_the_command_ends(demo_fleet, tmp_path):
