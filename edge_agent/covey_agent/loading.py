@@ -40,6 +40,12 @@ class Loaded:
 def load(path: Path, shipment: pb.Shipment, open_model: OpenModel) -> Loaded:
     """This may take minutes, so call it on a thread."""
     model = open_model(path, shipment)
+    self_check(model, shipment)
+    probe = protocol.from_tensor(shipment.probe)
+    return Loaded(model, *_fastest_chunk(model, probe, shipment.largest_batch))
+
+
+def self_check(model: Model, shipment: pb.Shipment) -> None:
     probe = protocol.from_tensor(shipment.probe)
     tolerance = shipment.tolerance
     if model.provider != CPU:
@@ -52,7 +58,6 @@ def load(path: Path, shipment: pb.Shipment, open_model: OpenModel) -> Loaded:
             f"it failed its self-check on {model.provider}: the output on a known sample is off "
             f"by {deviation:.3g}, and the tolerance is {tolerance:.3g}"
         )
-    return Loaded(model, *_fastest_chunk(model, probe, shipment.largest_batch))
 
 
 def _fastest_chunk(model: Model, probe: Array, largest: int) -> tuple[int, float]:

@@ -9,7 +9,9 @@ from pathlib import Path
 import numpy as np
 
 from covey_agent import hardware
-from covey_core.errors import BadInput
+from covey_agent.loading import self_check
+from covey_agent.quantisation import suits_tensorrt
+from covey_core.errors import BadInput, CoveyError
 from covey_core.link import fleet_pb2 as pb
 from covey_core.link import protocol
 from covey_core.runner import CPU, Provider, Runner
@@ -21,10 +23,11 @@ log = logging.getLogger("covey.agent")
 TENSORRT, CUDA = "TensorrtExecutionProvider", "CUDAExecutionProvider"
 _BY_CHOICE = {"tensorrt": TENSORRT, "cuda": CUDA, "cpu": CPU}  # the fastest first
 _LARGEST_CHUNK = 64
-# An ONNX graph of one node, y = Relu(x), on N×2 floats.
+# An ONNX graph that doubles N×1×1×2 floats by a convolution, for which a GPU needs cuDNN.
 _TRIAL_MODEL = bytes.fromhex(
-    "08083a3d0a0c0a0178120179220452656c751201675a140a0178120f0a0d080112090a0312016e0a0208026214"
-    "0a0179120f0a0d080112090a0312016e0a02080242040a001011"
+    "08083a650a0f0a01780a01771201792204436f6e761201672a13080108010801080110014201774a0400000040"
+    "5a1c0a017812170a15080112110a0312016e0a0208010a0208010a020802621c0a017912170a15080112110a03"
+    "12016e0a0208010a0208010a02080242040a001011"
 )
 
 
@@ -45,14 +48,14 @@ def short_name(provider: str) -> str:
     return provider.removesuffix("ExecutionProvider").replace("Tensorrt", "TensorRT")
 
 
-def shortfall(choice: str, used: str) -> str:
+def shortfall(choice: str, used: str, best: str = "") -> str:
     """A warning if the provider in use is slower than its owner would expect, or nothing."""
-    best = candidates(choice)[0]
+    best = best or candidates(choice)[0]
     if used != best:
         return (
-            f"runs on {short_name(used)}, as {short_name(best)} did not start: check that the "
-            "onnxruntime wheel fits the installed CUDA and TensorRT, and that this user may use "
-            "the GPU"
+            f"runs on {short_name(used)}, as {short_name(best)} did not start or was wrong: check "
+            "that the onnxruntime wheel fits the installed CUDA and TensorRT, and that this user "
+            "may use the GPU"
         )
     if used == CPU and choice == "auto" and hardware.is_jetson():
         return "this Jetson runs on its CPU: install a GPU wheel of onnxruntime (--onnxruntime)"
@@ -62,7 +65,7 @@ def shortfall(choice: str, used: str) -> str:
 def trial(choice: str) -> str:
     """Run a tiny model, and return the provider that really ran it."""
     runner = Runner(_TRIAL_MODEL, 1, candidates(choice))
-    if runner.run(np.array([[-1, 2]], np.float32)).tolist() != [[0, 2]]:
+    if runner.run(np.array([[[[-1, 2]]]], np.float32)).ravel().tolist() != [-2, 4]:
         raise BadInput(f"onnxruntime computes wrong values on {short_name(runner.provider)}.")
     return runner.provider
 
@@ -76,21 +79,27 @@ class Opener:
         self._warn(candidates(self.choice)[0])
 
     def __call__(self, path: Path, shipment: pb.Shipment) -> Runner:
-        *faster, last = providers = candidates(self.choice)
+        providers = candidates(self.choice)
+        graph = path.with_stem(shipment.backbone or path.stem)  # a head runs on the CPU
+        if TENSORRT in providers and not suits_tensorrt(graph.read_bytes()):
+            log.info("%s is quantised in a way that TensorRT would misread.", shipment.name)
+            providers.remove(TENSORRT)
+        *faster, last = providers
         for place, provider in enumerate(faster):
             try:
                 if provider == TENSORRT:
                     runner = self._with_engine(path, shipment, providers[place + 1 :])
                 else:
                     runner = _warmed(self._open(path, shipment, providers[place:]), shipment)
-            except (BadInput, OSError) as error:
+                self_check(runner, shipment)
+            except (CoveyError, OSError) as error:
                 log.warning("%s fails on %s: %s", shipment.name, short_name(provider), error)
                 continue
             if runner.provider == provider:
                 break
         else:
             runner = self._open(path, shipment, [last])
-        self._warn(runner.provider)
+        self._warn(runner.provider, providers[0])
         return runner
 
     def _open(self, path: Path, shipment: pb.Shipment, providers: Sequence[Provider]) -> Runner:
@@ -125,8 +134,8 @@ class Opener:
         log.info("Building a TensorRT engine for %s. This takes minutes, once.", shipment.name)
         return build()
 
-    def _warn(self, used: str) -> None:
-        warning = shortfall(self.choice, used)
+    def _warn(self, used: str, best: str = "") -> None:
+        warning = shortfall(self.choice, used, best)
         if warning:
             log.warning("Slower than it could be: %s.", warning)
         hardware.set_provider_warning(warning)

@@ -33,6 +33,7 @@ class Session:
         self._writing = asyncio.Lock()
         self._stale = asyncio.Event()
         self._tasks: set[asyncio.Task[None]] = set()
+        self._item_ms: dict[str, float] = {}  # each member's, in its latest run
 
     def report_soon(self) -> None:
         self._stale.set()
@@ -63,14 +64,24 @@ class Session:
         loaded = self._shelf.get(batch.member)
         if loaded is None:
             await self._send(pb.FromAgent(reply=pb.Reply(id=batch.id, error="not loaded")))
-        elif not self._tasks and loaded.item_ms * batch.input.shape[0] < _INLINE_MS:
-            await self._send(answer(loaded, batch))
+            return
+        item_ms = self._item_ms.get(batch.member, loaded.item_ms)
+        if not self._tasks and item_ms * batch.input.shape[0] < _INLINE_MS:
+            await self._send(self._answer(loaded, batch))
         else:
             # Handed over at once, so the worker starts on it the moment it is free.
-            reply = asyncio.get_running_loop().run_in_executor(self._worker, answer, loaded, batch)
+            loop = asyncio.get_running_loop()
+            reply = loop.run_in_executor(self._worker, self._answer, loaded, batch)
             task = asyncio.create_task(self._send_when_done(reply))
             self._tasks.add(task)
             task.add_done_callback(self._tasks.discard)
+
+    def _answer(self, loaded: Loaded, batch: pb.Batch) -> pb.FromAgent:
+        """A member that has become slow must leave the event loop free to answer pings."""
+        message = answer(loaded, batch)
+        if not message.reply.error:
+            self._item_ms[batch.member] = message.reply.run_ms / max(batch.input.shape[0], 1)
+        return message
 
     async def _send_when_done(self, reply: "asyncio.Future[pb.FromAgent]") -> None:
         await self._send(await reply)

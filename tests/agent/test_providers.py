@@ -1,5 +1,6 @@
 """The choice of provider: on the real onnxruntime, and on a stand-in for a GPU that wraps it."""
 
+import shutil
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -13,8 +14,9 @@ from covey_agent.providers import CUDA, TENSORRT, Opener
 from covey_core.errors import BadInput
 from covey_core.link import fleet_pb2 as pb
 from covey_core.link import protocol
+from covey_core.pool import Pool
 from covey_core.runner import CPU, Runner
-from tests.fleet import DEMO
+from tests.fleet import DEMO, covey
 
 cpu_only = pytest.mark.skipif(
     CUDA in onnxruntime.get_available_providers(), reason="this onnxruntime is a GPU build"
@@ -49,7 +51,7 @@ def gpu_build(monkeypatch):
 @pytest.fixture
 def gpu(gpu_build, monkeypatch):
     """Widens and stores its engine's range of batches, as TensorRT's provider does."""
-    state = SimpleNamespace(builds=[], broken=set())
+    state = SimpleNamespace(builds=[], broken=set(), wrong=set())
 
     class Simulated(Runner):
         provider = None
@@ -70,7 +72,8 @@ def gpu(gpu_build, monkeypatch):
                 if met is None or not min(met) <= size <= max(met):
                     state.builds.append(size)
                     self.engine.write_bytes(bytes([*(met or []), size]))
-            return super().outputs(batch, chunk)
+            shift = int(self.provider in state.wrong)
+            return {k: np.roll(v, shift, 1) for k, v in super().outputs(batch, chunk).items()}
 
     monkeypatch.setattr(providers, "Runner", Simulated)
     return state
@@ -139,7 +142,19 @@ def test_an_engine_leaves_with_its_member(gpu, member, tmp_path):
 
 
 @pytest.mark.parametrize(("broken", "used"), [({TENSORRT}, CUDA), ({TENSORRT, CUDA}, CPU)])
-def test_a_provider_that_fails_gives_way_to_the_next(gpu, member, broken, used):
-    gpu.broken = broken
+@pytest.mark.parametrize("how", ["broken", "wrong"])
+def test_a_provider_that_fails_gives_way_to_the_next(gpu, member, how, broken, used):
+    setattr(gpu, how, broken)
     assert load(*member, Opener(1)).model.provider == used
     assert "TensorRT did not start" in warning()
+
+
+def test_an_int8_copy_is_kept_from_tensorrt_without_a_warning(gpu, tmp_path):
+    pytest.importorskip("onnx")
+    folder = shutil.copytree(DEMO / "pool", tmp_path / "pool")
+    covey("pool", "quantize", folder, "m00")
+    pool = Pool.open(folder)
+    probe, expected = map(protocol.to_tensor, pool.probe(pool.members[-1]))
+    shipment = pb.Shipment(probe=probe, expected=expected, tolerance=1e-4)
+    assert load(pool.model_path(pool.members[-1]), shipment, Opener(1)).model.provider == CUDA
+    assert not gpu.builds and not warning()
