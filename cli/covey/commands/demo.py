@@ -39,7 +39,7 @@ def demo(devices: int, k: int, port: int, then_exit: bool, as_json: bool) -> Non
         result = {**_measure(client, fleet), "url": fleet.url}
         report(as_json, result, _report_text(result))
         if not then_exit:
-            click.echo(_invitation(fleet), err=as_json)
+            click.echo(_invitation(fleet, client.ensemble().validation_accuracy), err=as_json)
             while True:
                 time.sleep(0.5)
                 fleet.require_running("coordinator")
@@ -88,12 +88,14 @@ def _report_text(result: dict[str, Any]) -> str:
     )
 
 
-def _invitation(fleet: "DemoFleet") -> str:
+def _invitation(fleet: "DemoFleet", validation: float | None) -> str:
     state, picture = shlex.quote(str(fleet.state)), shlex.quote(f"@{fleet.folder / 'picture.png'}")
     return (
         f"\nThe fleet is up until Ctrl-C. In another terminal, try:\n\n"
         f"  curl --data-binary {picture} {fleet.url}/v1/predict\n"
         f"  covey status --state {state}\n"
         f"  covey reselect --k 5 --state {state}\n\n"
+        f"The dashboard says {percent(validation)}, since it measures on other pictures: the "
+        "pool's own samples.\n"
         f"Dashboard: {fleet.url}/#token={fleet.admin_token}"
     )

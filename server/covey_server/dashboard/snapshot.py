@@ -3,10 +3,15 @@
 import time
 from typing import Any
 
+import numpy as np
+
 from covey_core import __version__
+from covey_core.errors import Conflict
 from covey_server import metrics
 from covey_server.coordinator.leadership import Coordinator
 from covey_server.dashboard.pool_views import curves_key
+from covey_server.deployments.generation import Generation
+from covey_tasks.voting import conformal_quantile
 
 _GENERATIONS_SHOWN = 50
 # Any caller sees what a device does. What it is, and the text of its errors, is for the admin.
@@ -23,6 +28,7 @@ def take(coordinator: Coordinator, admin: bool) -> dict[str, Any]:
         "admin": admin,
         "needs_key": bool(coordinator.settings.api_keys),
         "ready": deployment.can_answer(),
+        "refusal": deployment.generation and _refusal(deployment.generation),
         "pool": {
             "version": ranking.pool.version,
             "members": len(ranking.order),
@@ -37,6 +43,7 @@ def take(coordinator: Coordinator, admin: bool) -> dict[str, Any]:
             "curves": curves_key(ranking),
         },
         "max_body_bytes": coordinator.settings.limits.body_bytes,
+        "timeout": registry.serving.timeout,
         "policy": {"id": policy.id, "method": policy.method, "k": policy.k, "size": ranking.k},
         "rollback": {"method": stack[-2].method, "k": stack[-2].k} if stack[1:] else None,
         "pending": deployment.serving is not ranking,
@@ -57,6 +64,18 @@ def take(coordinator: Coordinator, admin: bool) -> dict[str, Any]:
         ],
         "traffic": _traffic(),
     }
+
+
+def _refusal(generation: Generation) -> str | None:
+    """Why every plain request fails, if the pool is too small for the coverage that it promises."""
+    pool, coverage = generation.ranking.pool, generation.task.usual_coverage
+    try:
+        if coverage:
+            count = len(pool.calibration.labels) if pool.is_scored else 0
+            conformal_quantile(np.zeros(count), coverage)
+    except Conflict as error:
+        return str(error)
+    return None
 
 
 def _for_callers(device: dict[str, Any]) -> dict[str, Any]:

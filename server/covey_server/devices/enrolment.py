@@ -81,7 +81,9 @@ class Enrolment:
             await self._update(device, drained=drained)
         if not drained:
             device.retry.until = device.load_retry.until = 0.0  # try it again at once
-        self.registry.replan(f"{device.name} was {'drained' if drained else 'resumed'}")
+        event = f"{device.name} was {'drained' if drained else 'resumed'}"
+        self.registry.record(event, bad=False)
+        self.registry.replan(event)
         deadline = time.monotonic() + _DRAIN_SECONDS
         await self.registry.changed(1.0)
         while device.state == "draining" and time.monotonic() < deadline:

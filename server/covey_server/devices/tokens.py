@@ -74,7 +74,7 @@ def install_line(token: JoinToken, nodes: Sequence[Addresses]) -> str:
     unchecked = " --no-check-certificate" if any(u.startswith("https") for u in urls) else ""
     return (
         f"f=$(mktemp) && for u in {shlex.join(urls)}; do "
-        f'wget -t1 -T5 -nv{unchecked} -O "$f" "$u{WHEEL_PATH}" && break; done && '
+        f'wget -t1 -T5 -nv --no-proxy{unchecked} -O "$f" "$u{WHEEL_PATH}" && break; done && '
         f'echo "{wheel}  $f" | sha256sum -c && '
         f"echo {token.encode()} | "
         '$(command -v sudo) python3 -I "$f/covey_agent/install"'

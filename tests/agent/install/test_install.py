@@ -22,6 +22,7 @@ from covey_server.devices import agent_wheel
 from covey_server.devices.tokens import install_line
 from covey_server.storage.records import Addresses
 from tests.fleet import DEMO, ROOT, Fleet, environment
+from tests.parts import free_port
 from tests.traffic import held_out
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="agents run on Linux")
@@ -37,9 +38,9 @@ def paste(tmp_path):
     for name in ("mktemp", "wget", "sha256sum", "sync"):
         (tools / name).symlink_to(shutil.which(name) or pytest.skip(f"{name} is not installed"))
     (tools / "python3").symlink_to(Path(sys.executable).resolve())
-    variables = environment(PATH=str(tools), TMPDIR=str(tmp_path), no_proxy="127.0.0.1")
-    return lambda line: subprocess.run(
-        ["/bin/sh", "-c", line], env=variables, capture_output=True, text=True
+    variables = environment(PATH=str(tools), TMPDIR=str(tmp_path))
+    return lambda line, **more: subprocess.run(
+        ["/bin/sh", "-c", line], env=variables | more, capture_output=True, text=True
     )
 
 
@@ -135,7 +136,8 @@ def test_nothing_runs_unless_the_hash_fits_and_any_address_will_do(demo_fleet, p
     token = JoinToken.decode(demo_fleet.token)
     served = hashlib.sha256(demo_fleet.http.get("/install/agent.whl").content).hexdigest()
     urls = (f"{demo_fleet.url}/absent", demo_fleet.url)
-    good = paste(install_line(token, [Addresses((), urls, served)]) + " --help")
+    dead = f"http://127.0.0.1:{free_port()}"
+    good = paste(install_line(token, [Addresses((), urls, served)]) + " --help", http_proxy=dead)
     assert good.returncode == 0 and "--uninstall" in good.stdout
     for node in (Addresses((), urls, "0" * 64), Addresses((), urls[:1], served)):
         bad = paste(install_line(token, [node]) + " --help")

@@ -1,55 +1,19 @@
-"""The page in real Chromium. Any script error, breach of its policy or outside request fails."""
+"""The page in real Chromium."""
 
 import re
 
 import numpy as np
-import pytest
 
 from covey_core.pool import Pool
 from covey_core.pool.transactions import new_pool
 from covey_selector import select, soft_vote
 from covey_tasks import task_of
 from tests.fleet import ADMIN, ADMIN_TOKEN, DEMO, Fleet, until
-from tests.parts import API_KEY, KEY, MARKUP, program
+from tests.parts import API_KEY, KEY, MARKUP
+from tests.server.dashboard.pages import button, confirm, expect
 from tests.traffic import held_out
 
-playwright = pytest.importorskip("playwright.sync_api")
-expect = playwright.expect
-expect.set_options(timeout=60_000)
-
 PICTURE = held_out()[1][0]
-QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking"]
-
-
-@pytest.fixture(scope="module")
-def browser():
-    path = program("chromium", "chromium-browser", "google-chrome")
-    with playwright.sync_playwright() as driver:
-        yield driver.chromium.launch(executable_path=path, args=QUIET)
-
-
-@pytest.fixture
-def visit(browser):
-    context, faults, allowed = browser.new_context(), [], ["blob:", "data:"]
-    context.set_default_timeout(60_000)
-    page = context.new_page()
-    page.on("pageerror", faults.append)
-    page.on("dialog", faults.append)
-    page.on("console", lambda m: "Content Security" in m.text and faults.append(m.text))
-    page.on("request", lambda r: r.url.startswith(tuple(allowed)) or faults.append(r.url))
-
-    def visit(fleet, token=None, path="/"):
-        allowed.append(fleet.url)
-        page.goto(fleet.url + path + (f"#token={token}" if token else ""))
-        return page
-
-    yield visit
-    context.close()
-    assert not faults
-
-
-def button(page, name):
-    return page.get_by_role("button", name=name, exact=True)
 
 
 def test_private_facts_need_the_admin_token(keyed_fleet):
@@ -69,7 +33,9 @@ def test_private_facts_need_the_admin_token(keyed_fleet):
 
 def test_each_point_of_a_curve_is_what_that_method_would_choose(demo_fleet):
     scored = Pool.open(DEMO / "pool").selection
-    for method, curve in demo_fleet.http.get("/v1/dashboard/curves").json().items():
+    curves = demo_fleet.http.get("/v1/dashboard/curves").json()
+    assert curves.pop("cheapest")[0]  # it needs the members' costs, which `select` is not given
+    for method, curve in curves.items():
         assert len(curve) == 8 and curve[0]
         for k in [k for k in (1, 2, 4) if curve[k - 1]]:
             vote = soft_vote(
@@ -112,7 +78,7 @@ def test_the_demos_address_signs_in_and_loses_its_token(visit, demo_fleet):
     button(page, "Sign out").click()
     expect(page.locator("[data-admin]:visible, .sample, .verdict")).to_have_count(0)
     visit(demo_fleet, "stale")
-    expect(page.locator("#toast")).to_contain_text("does not accept")
+    expect(page.locator("#toast")).to_contain_text("did not accept")
 
 
 def test_a_keyed_fleet_is_signed_into_by_keyboard_and_names_stay_text(visit, keyed_fleet):
@@ -136,14 +102,16 @@ def test_an_admin_previews_applies_rolls_back_drains_and_adds(visit, keyed_fleet
     proposed = page.locator(".proposal .chip").all_inner_texts()
     assert keyed_fleet.members() == before
     button(page, "Apply").click()
-    expect(page.locator("#toast")).to_contain_text("is serving")
+    expect(page.locator("#toast")).to_contain_text("Applied as generation")
     assert keyed_fleet.members() == proposed
     expect(page.locator("#history")).to_contain_text("reselected on brier, k = 3")
     button(page, "Roll back").click()
+    confirm(page, "from brier, k = 3 to soft-margin, k = 2")
     expect(page.locator("#toast")).to_contain_text("Rolled back")
     assert keyed_fleet.members() == before
 
     button(page, f"Drain {MARKUP}").press("Enter")
+    confirm(page, "other devices take its work")
     until(lambda: keyed_fleet.in_state("drained") == [MARKUP])
     expect(page.locator(".device .pill").first).to_have_text("drained")
     expect(button(page, f"Resume {MARKUP}")).to_be_focused()
@@ -153,8 +121,10 @@ def test_an_admin_previews_applies_rolls_back_drains_and_adds(visit, keyed_fleet
     page.context.grant_permissions(["clipboard-read"])
     with page.expect_response("**/tokens") as made:
         button(page, "Add a device").click()
-    button(page, "Copy").click()
-    assert made.value.json()["token"] in page.evaluate("navigator.clipboard.readText()")
+    lines = (made.value.json()["install"], f"covey agent --join {made.value.json()['token']}")
+    for copy, line in zip(("#copy", "#copy-plain"), lines, strict=True):
+        page.click(copy)
+        assert page.evaluate("navigator.clipboard.readText()") == line
 
 
 def test_a_phone_needs_no_sideways_scrolling_and_gets_its_colour_scheme(visit, keyed_fleet):
@@ -210,6 +180,7 @@ def test_an_unscored_fleet_is_followed_from_empty_to_gone(visit, tmp_path):
         fleet.kill("d0")
         expect(page.locator(".device .pill")).to_have_text("lost")
         expect(health).to_have_text("Cannot answer")
+        expect(page.locator("#history")).to_contain_text("d0 was lost")
     expect(health).to_have_text("No connection")
 
 

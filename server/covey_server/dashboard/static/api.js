@@ -1,6 +1,6 @@
 // Calling the coordinator, and keeping the token.
 
-import { toast } from "./dom.js";
+import { toast } from "./messages.js";
 
 const KEY = "covey-token";
 
@@ -17,8 +17,15 @@ let token = storage((store) => store.getItem(KEY));
 
 export const signedIn = () => Boolean(token);
 
+let session = new AbortController();
+
+/** No reply to the last token's requests is used, and "forget" has each part empty itself. */
 export function setToken(value) {
   token = value;
+  session.abort();
+  session = new AbortController();
+  running.clear();
+  dispatchEvent(new Event("forget"));
   storage((store) => (value ? store.setItem(KEY, value) : store.removeItem(KEY)));
 }
 
@@ -32,40 +39,81 @@ export function tokenFromAddress() {
 
 const failure = (message, status, code) => Object.assign(new Error(message), { status, code });
 
-/** The route's JSON, or an error with `status` and `code`. Paths are relative, to suit a proxy. */
-export async function call(path, { json, as = token, ...options } = {}) {
+async function fetched(path, options) {
+  // With credentials, a 401 would open the browser's own password box.
+  const response = await fetch(path, { ...options, credentials: "omit" });
+  return [response.status, await response.text()];
+}
+
+/** `fetch` cannot say how much of a body has left. */
+const uploaded = (path, { headers, body, signal, progress }) => new Promise((resolve, reject) => {
+  const request = new XMLHttpRequest();
+  request.open("POST", path);
+  for (const header of Object.entries(headers)) request.setRequestHeader(...header);
+  request.upload.onprogress = ({ loaded, total }) => progress(loaded / total);
+  request.onload = () => resolve([request.status, request.responseText]);
+  request.onerror = request.onabort = reject;
+  signal.addEventListener("abort", () => request.abort());
+  request.send(body);
+});
+
+/**
+ * The route's JSON, or an error with `status` and `code`. Paths are relative, to suit a proxy.
+ * It gives up after `seconds` without progress. The code "dropped" means that nobody waits for it.
+ */
+export async function call(path, { json, as = token, seconds = 60, signal, progress, ...options } = {}) {
   if (/[^ -~]/.test(as ?? "")) throw failure("A token holds only ASCII characters.", 401);
   const headers = as ? { authorization: `Bearer ${as}` } : {};
   if (json) {
     headers["content-type"] = "application/json";
     options = { ...options, method: "POST", body: JSON.stringify(json) };
   }
-  let response, body;
+  const wanted = [session.signal, signal].filter(Boolean);
+  const request = new AbortController();
+  for (const each of wanted) each.addEventListener("abort", () => request.abort(), { signal: request.signal });
+  let timer;
+  const wait = () => {
+    clearTimeout(timer);
+    timer = setTimeout(() => request.abort(), 1000 * seconds);
+  };
+  wait();
+  const sending = progress && ((share) => (wait(), progress(share)));
+  const [status, text] = await (progress ? uploaded : fetched)(path, { ...options, headers, signal: request.signal, progress: sending })
+    .catch(() => [0, request.signal.aborted ? `No reply came within ${Math.round(seconds)} s.` : "The connection to the coordinator failed."]);
+  clearTimeout(timer);
+  request.abort();
+  if (wanted.some((each) => each.aborted)) throw failure("", 0, "dropped");
+  if (!status) throw failure(text, 0);
+  let body;
   try {
-    // With credentials, a 401 would open the browser's own password box.
-    response = await fetch(path, { ...options, headers, credentials: "omit" });
-    body = await response.json();
+    body = JSON.parse(text);
   } catch {
-    throw failure("The coordinator does not answer. Check that `covey serve` is running.", 0);
+    throw failure(`The reply, with status ${status}, was not the coordinator's. Check any proxy in front of it.`, status);
   }
-  if (!response.ok) throw failure(body.error ?? response.statusText, response.status, body.code);
+  if (status >= 400) throw failure(body.error ?? `The reply had status ${status}.`, status, body.code);
   return body;
 }
+
+/** Sent with a change, which the coordinator refuses if the fleet has moved on: so a repeat does nothing. */
+export const expectation = ({ ensemble, policy }) => ({ generation: ensemble?.generation ?? 0, policy: policy.id });
+
+export const SHIPPING_SECONDS = 960; // the coordinator waits 900 s for new members
 
 const running = new Set();
 export const isRunning = (name) => running.has(name);
 export const refresh = () => dispatchEvent(new Event("refresh"));
 
-/** Run an admin's action, once at a time, and say how it went. */
+/** Run an admin's action, once at a time, and say how it went: it returns [text, tone]. */
 export async function act(name, work) {
   if (running.has(name)) return;
   running.add(name);
   refresh();
   try {
     const message = await work();
-    if (message) toast(message);
+    if (message) toast(...message);
   } catch (error) {
-    toast(error.message, true);
+    if (error.code === "dropped") return;
+    toast(error.status ? error.message : `${error.message} The request may or may not have been carried out.`, "bad");
   }
   running.delete(name);
   refresh();

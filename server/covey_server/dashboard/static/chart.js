@@ -2,7 +2,7 @@
 
 import { h } from "./dom.js";
 
-const MARGIN = { left: 46, right: 14, top: 18, bottom: 24 };
+const MARGIN = { right: 14, top: 10, bottom: 24 };
 
 /** Round values that span low to high in about `steps` steps. */
 export function ticks(low, high, steps) {
@@ -16,13 +16,14 @@ export function ticks(low, high, steps) {
 
 /**
  * `x` and `y` are {range, ticks, format}. A line is {points, style, area, dots}; a point is [x, y],
- * and a null y breaks the line. A mark is {point, style, text, below}.
+ * and a null y breaks the line. A mark is {point, style}: a ring, named outside the chart.
  */
 export function chart({ label, width, height, x, y, lines, marks = [] }) {
+  const left = Math.max(46, 10 + 6.5 * Math.max(...y.ticks.map((value) => y.format(value).length)));
   const right = Math.max(width, 120) - MARGIN.right;
   const bottom = height - MARGIN.bottom;
   const scale = ([low, high], from, to) => (v) => +(from + ((v - low) / (high - low || 1)) * (to - from)).toFixed(1);
-  const toX = scale(x.range, MARGIN.left, right);
+  const toX = scale(x.range, left, right);
   const toY = scale([y.ticks[0], y.ticks.at(-1)], bottom, MARGIN.top);
 
   const line = ({ points, style, area, dots }) => {
@@ -35,15 +36,11 @@ export function chart({ label, width, height, x, y, lines, marks = [] }) {
       h("path.line", { d }),
       dots && known.map(([at, value]) => h("circle.dot", { cx: toX(at), cy: toY(value), r: 3 }, h("title", dots(at, value)))));
   };
-  const mark = ({ point, style, text, below }) => {
-    const [cx, cy] = [toX(point[0]), toY(point[1])];
-    const anchor = cx > right - 40 ? "end" : cx < MARGIN.left + 40 ? "start" : "middle";
-    return h(`g.mark.${style}`, h("circle", { cx, cy, r: 7 }), h("text", { x: cx, y: cy + (below ? 21 : -13), "text-anchor": anchor }, text));
-  };
+  const mark = ({ point, style }) => h(`circle.ring.${style}`, { cx: toX(point[0]), cy: toY(point[1]), r: 7 });
   return h("svg.chart", { viewBox: `0 0 ${right + MARGIN.right} ${height}`, height, role: "img", "aria-label": label },
     h("g", y.ticks.map((value) => [
-      h("line.grid", { x1: MARGIN.left, x2: right, y1: toY(value), y2: toY(value) }),
-      h("text", { x: MARGIN.left - 8, y: toY(value) + 4, "text-anchor": "end" }, y.format(value)),
+      h("line.grid", { x1: left, x2: right, y1: toY(value), y2: toY(value) }),
+      h("text", { x: left - 8, y: toY(value) + 4, "text-anchor": "end" }, y.format(value)),
     ])),
     h("g", x.ticks.map((value) => h("text", { x: toX(value), y: height - 5, "text-anchor": "middle" }, x.format(value)))),
     h("g", lines.map(line)),

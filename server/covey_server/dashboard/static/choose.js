@@ -1,6 +1,7 @@
 // Each method's curve, and previewing and applying a reselection.
 
-import { act, call, isRunning, refresh } from "./api.js";
+import { working } from "./actions.js";
+import { act, call, expectation, isRunning, refresh, SHIPPING_SECONDS } from "./api.js";
 import { chart, ticks } from "./chart.js";
 import { $, count, empty, h, number, percent, prose, show } from "./dom.js";
 
@@ -24,30 +25,30 @@ export const bestAlone = ({ higher_is_better }) => {
 async function load(key) {
   const mine = (loaded = { key });
   try {
-    mine.curves = await call("v1/dashboard/curves");
+    mine.curves = await call("v1/dashboard/curves", { seconds: 600 });
   } catch (error) {
     mine.error = error.message;
-    setTimeout(() => (mine.key = null), 10_000);
+    setTimeout(() => (mine.key = null), 3000);
   }
   refresh();
 }
 
 export function drawChoice(state) {
-  const { pool, ensemble } = state;
+  const { pool } = state;
   const measure = written(pool.measure);
   if (loaded.key !== pool.curves) load(pool.curves);
-  if (!state.admin) preview = null;
   show($("choose-title"), `${measure.title} against k`);
   show($("choose-note"), pool.scored && `on validation data${measure.caveat && `, ${measure.caveat}`}`);
   fillForm(state);
-  show($("preview"), preview && previewBox(measure, ensemble));
+  if (!state.admin || preview?.basis !== basis(state)) preview = null;
+  show($("preview"), preview && previewBox(measure, state));
   if (!pool.scored) show($("curves"), empty(prose("The pool has no scores. Run `covey pool score POOL DATA`, then reselect.")));
   else if (!loaded.curves) show($("curves"), empty(prose(loaded.error ?? "Running each method on the pool's scores…")));
   else show($("curves"), curvesView(measure, state));
 }
 
 function curvesView(measure, { ensemble, policy }) {
-  const curves = Object.entries(loaded.curves).map(([method, values], i) => ({ method, values, colour: `c${i % 8}` }));
+  const curves = Object.entries(loaded.curves).map(([method, values], i) => ({ method, values, colour: `c${i % 9}` }));
   const front = highlighted ?? preview?.method ?? policy.method;
   const marks = [[ensemble, "serving"], [preview, "preview"]]
     .filter(([choice]) => choice?.[measure.field] != null)
@@ -55,9 +56,7 @@ function curvesView(measure, { ensemble, policy }) {
       style,
       point: [choice.members.length, choice[measure.field]],
       text: `${style} ${measure.exact(choice[measure.field])}`,
-    }))
-    .sort((a, b) => b.point[1] - a.point[1])
-    .map((mark, i) => ({ ...mark, below: i > 0 }));
+    }));
   const sizes = curves[0].values.map((_, i) => i + 1);
   const values = [...curves.flatMap((c) => c.values), ...marks.map((m) => m.point[1])].filter((v) => v != null);
   const width = $("curves").clientWidth;
@@ -75,6 +74,7 @@ function curvesView(measure, { ensemble, policy }) {
     refresh();
   };
   return [
+    h("div.legend.marks", marks.map(({ style, text }) => h(`span.mark.${style}`, text))),
     chart({
       label: `${measure.title} against the number of members. The table below has the values.`,
       width, height: 236, lines, marks,
@@ -104,17 +104,25 @@ function fillForm({ pool, policy }) {
   k.value = policy.k;
 }
 
-function previewBox(measure, ensemble) {
+/** A preview stands only while the policy and the form are what it was made from. */
+function basis({ pool, policy }) {
+  const { method, k } = $("policy").elements;
+  return JSON.stringify([pool.version, policy, method.value, k.value]);
+}
+
+function previewBox(measure, state) {
+  const { ensemble } = state;
+  const devices = working(state.devices).length;
   const { change, members, warnings } = preview;
   const [after, before] = [preview[measure.field], ensemble?.[measure.field]];
   const serving = ensemble?.members.map((member) => member.name) ?? [];
   const toShip = members.filter((member) => !member.ready).length;
   const apply = () => act("apply", async () => {
-    const served = await call("v1/admin/reselect", { json: change });
+    const served = await call("v1/admin/reselect", { json: { ...change, ...expectation(state) }, seconds: SHIPPING_SECONDS });
     preview = null;
     $("policy").elements.method.focus();
     const short = served.degraded ? `, but only ${served.members.length} of ${served.k} members have a device` : "";
-    return `Generation ${served.generation} is serving${short}.`;
+    return [`Applied as generation ${served.generation}${short}.`, short ? "warn" : "good"];
   });
   return h("div.proposal",
     h("div",
@@ -122,8 +130,8 @@ function previewBox(measure, ensemble) {
       h("p.small",
         after != null && [`${measure.title} `, h("strong", measure.exact(after)), before != null && ` (now ${measure.exact(before)})`, ". "],
         toShip ? `${count(toShip, "member")} to ship.` : "Every member is loaded already."),
-      members.length > preview.devices && h("p.small.warn",
-        `It needs ${members.length} devices and has ${preview.devices}, so answers would be degraded.`),
+      members.length > devices && h("p.small.warn",
+        `It needs ${members.length} devices and has ${devices}, so answers would be degraded.`),
       warnings.map((text) => h("p.small.warn", prose(text)))),
     h("button.primary", { onclick: apply, "aria-busy": isRunning("apply") }, isRunning("apply") ? "Applying…" : "Apply"));
 }
@@ -131,21 +139,21 @@ function previewBox(measure, ensemble) {
 export function setUpChoice(stateNow) {
   $("policy").onchange = () => {
     preview = null;
+    show($("preview"));
     refresh();
   };
   $("policy").onsubmit = (event) => {
     event.preventDefault();
     const { method, k } = event.target.elements;
     const change = { method: method.value, k: k.value === "auto" ? "auto" : Number(k.value) };
+    const madeFrom = basis(stateNow());
     act("preview", async () => {
-      const proposed = await call("v1/admin/preview", { json: change });
-      const devices = stateNow().devices.filter(({ state }) => !/lost|drain/.test(state)).length;
-      preview = { ...proposed, change, devices };
+      preview = { ...(await call("v1/admin/preview", { json: change, seconds: 600 })), change, basis: madeFrom };
       highlighted = null;
     });
   };
-  $("rollback").onclick = () => act("rollback", async () => {
-    const served = await call("v1/admin/rollback", { method: "POST" });
-    return `Rolled back: generation ${served.generation} is serving.`;
+  addEventListener("forget", () => {
+    [loaded, preview, formShows] = [{ key: null }, null, null];
+    for (const id of ["curves", "preview"]) show($(id));
   });
 }

@@ -66,13 +66,3 @@ export function ago(seconds) {
 
 /** A message of the coordinator's, whose `commands` are between backticks. */
 export const prose = (text) => text.split("`").map((part, i) => (i % 2 ? h("code", part) : part));
-
-let toastTimer;
-
-/** A failure stays until it is dismissed. */
-export function toast(text, failed = false) {
-  const close = () => show($("toast"));
-  show($("toast"), h(`div.notice.${failed ? "bad" : "good"}`, h("span", prose(text)), h("button", { onclick: close }, "Dismiss")));
-  clearTimeout(toastTimer);
-  if (!failed) toastTimer = setTimeout(close, 5000);
-}

@@ -1,8 +1,10 @@
-// The summary, the devices and the history of generations.
+// The summary, the devices and the history.
 
-import { act, call, isRunning } from "./api.js";
+import { drain, resume } from "./actions.js";
+import { isRunning } from "./api.js";
 import { written } from "./choose.js";
 import { $, ago, count, empty, h, number, percent, show } from "./dom.js";
+import { once } from "./messages.js";
 
 // Device states in the order of the count, each with its tone.
 const TONES = {
@@ -18,7 +20,7 @@ export function drawFigures({ ensemble, policy, pool }, traffic, bestAlone) {
     h("div.card.figure", h("h2", name), h("p.value", value ?? "–", value != null && h("small", unit)), h("p.quiet", note));
   const { field, heading, share, caveat, exact } = written(pool.measure);
   const value = ensemble?.[field];
-  const notes = pool.scored ? [caveat, bestAlone != null && `best member: ${exact(bestAlone)}`] : ["the pool has no scores"];
+  const notes = pool.scored ? ["on the pool's own samples", caveat, bestAlone != null && `best member: ${exact(bestAlone)}`] : ["the pool has no scores"];
   show($("figures"),
     figure("Members voting", able(ensemble), ` of ${ensemble?.k ?? policy.size}`,
       ensemble ? `chosen by ${ensemble.method}` : "no ensemble yet"),
@@ -29,17 +31,19 @@ export function drawFigures({ ensemble, policy, pool }, traffic, bestAlone) {
       traffic?.slow == null ? "no recent answers" : `95% within ${number(traffic.slow, 2)} ms`));
 }
 
-export function drawDevices({ devices, admin, time }) {
+export function drawDevices(fleet) {
+  const { devices, admin } = fleet;
   const counts = Object.keys(TONES).map((state) => [state, devices.filter((d) => d.state === state).length]);
   show($("device-count"), counts.filter(([, n]) => n).map(([state, n]) => `${n} ${spoken(state)}`).join(" · "));
   show($("devices"), devices.length
-    ? h("ul.devices", devices.map((device) => deviceCard(device, admin, time)))
+    ? h("ul.devices", devices.map((device) => deviceCard(device, fleet)))
     : empty("No device has joined yet. ", admin
       ? "“Add a device” gives the line to paste on one."
       : ["Sign in, or run ", h("code", "covey token"), ", for the line to paste on one."]));
 }
 
-function deviceCard(device, admin, now) {
+function deviceCard(device, fleet) {
+  const { admin, time: now } = fleet;
   const { hardware, loading, state } = device;
   const tone = TONES[state] ?? "quiet";
   const facts = state === "lost"
@@ -47,10 +51,7 @@ function deviceCard(device, admin, now) {
     : [device.latency_ms != null && `${number(device.latency_ms, 2)} ms`, hardware.temperature_c && `${hardware.temperature_c} °C`];
   const drained = state.startsWith("drain");
   const verb = drained ? "Resume" : "Drain";
-  const toggle = () => act(device.id, async () => {
-    await call(`v1/admin/devices/${encodeURIComponent(device.id)}/${verb.toLowerCase()}`, { method: "POST" });
-    return drained ? `${device.name} is back at work.` : `${device.name} hands its work to the others.`;
-  });
+  const toggle = once(() => (drained ? resume(device) : drain(device, fleet)));
   return h(`li.device.tone-${tone}`, { "data-key": device.name },
     h("div.spread", h("strong", device.name), h(`span.pill.${tone}`, spoken(state))),
     h("p.member", device.member ? h("span.chip", device.member) : state !== "lost" && h("span.quiet", "no member"),
@@ -68,20 +69,23 @@ function progress({ member, phase, received, size }) {
   return [h("p.small", text), h("progress.warn", { max: size, value: downloading ? received : size, "aria-label": text })];
 }
 
-export function drawHistory({ history, time }) {
+export function drawHistory({ history, events, time }) {
+  const when = (at) => h("time.quiet.small", { title: new Date(1000 * at).toLocaleString() }, ago(time - at));
+  const event = ({ time: at, text, bad }) => h("li.event", { "data-key": `${at} ${text}` },
+    h("span"), h("div.spread", h(`span.small.${bad ? "bad" : "quiet"}`, text), when(at)));
   const entry = ({ generation, members, method, reason, started }, index) => {
     const before = history[index + 1]?.members ?? members;
-    return h("li", { "data-key": generation },
+    return h(index ? "li" : "li.newest", { "data-key": generation },
       h("span.number", { "aria-label": `Generation ${generation}` }, generation),
       h("div",
-        h("div.spread", h("span.reason", reason),
-          h("time.quiet.small", { title: new Date(1000 * started).toLocaleString() }, ago(time - started))),
+        h("div.spread", h("span.reason", reason), when(started)),
         h("p.chips",
           members.map((name) => h(before.includes(name) ? "span.chip" : "ins.chip", name)),
           before.filter((name) => !members.includes(name)).map((name) => h("del.chip", name)),
           h("span.quiet.small", `${method}, ${count(members.length, "member")}`))));
   };
-  show($("history"), history.length
-    ? h("ol.history", history.map(entry))
+  const entries = [...history.map((each, index) => [each.started, entry(each, index)]), ...events.map((each) => [each.time, event(each)])];
+  show($("history"), entries.length
+    ? h("ol.history", entries.sort((a, b) => b[0] - a[0]).map(([, node]) => node))
     : empty("The first generation starts once a device has loaded its member."));
 }

@@ -1,14 +1,16 @@
 // Polling the coordinator, signing in, and drawing the whole page.
 
-import { act, call, isRunning, refresh, setToken, signedIn, tokenFromAddress } from "./api.js";
+import { rollBack, setUpJoining } from "./actions.js";
+import { call, isRunning, refresh, setToken, signedIn, tokenFromAddress } from "./api.js";
 import { drawAsk, setUpAsk } from "./ask.js";
 import { bestAlone, drawChoice, setUpChoice } from "./choose.js";
-import { $, count, h, prose, show, toast } from "./dom.js";
+import { $, count, h, prose, show } from "./dom.js";
 import { able, drawDevices, drawFigures, drawHistory } from "./fleet.js";
+import { closeToast, drawConfirmation, dropOutdated, notice, once, toast } from "./messages.js";
 import { drawTraffic, measure } from "./traffic.js";
 
 const POLL_MS = 1000;
-const PATIENCE_MS = 8000;
+const PATIENCE_SECONDS = 8;
 
 let state = null;
 let traffic = null;
@@ -18,7 +20,7 @@ let polls = 0;
 let timer;
 
 async function fetchState(admin, options) {
-  options = { ...options, signal: AbortSignal.timeout(PATIENCE_MS) };
+  options = { ...options, seconds: PATIENCE_SECONDS };
   try {
     if (admin) return await call("v1/admin/dashboard", options);
   } catch (error) {
@@ -36,27 +38,49 @@ async function poll() {
   if (fresh) [state, traffic, maybeAdmin] = [fresh, measure(fresh), fresh.admin];
   if (error?.status === 401) state = null;
   if (signedIn() && (error?.status === 401 || (fresh && !fresh.admin && !fresh.needs_key))) {
-    setToken(null);
-    toast("The coordinator does not accept this token. Sign in again.", true);
+    useToken(null);
+    toast("The coordinator did not accept the token. Sign in again.", "bad");
+    return;
   }
   if (!document.hidden) timer = setTimeout(poll, POLL_MS);
+  dropOutdated(situation());
   draw();
 }
+
+/** What a message about a failure can depend on. */
+const situation = () => JSON.stringify([problem?.status, state?.ready, state?.refusal, state?.failure, state?.policy,
+  state?.ensemble?.generation, state?.devices.map((device) => device.state)]);
 
 function health() {
   if (problem?.status === 401) return ["quiet", "Signed out"];
   if (problem) return problem.code === "standby" ? ["info", "Standing by"] : ["bad", "No connection"];
-  if (!state.ready) return state.devices.length ? ["bad", "Cannot answer"] : ["warn", "Waiting for devices"];
+  if (!state) return ["quiet", "Connecting"];
+  if (!state.devices.length) return ["warn", "Waiting for devices"];
+  if (!state.ready || state.refusal) return ["bad", "Cannot answer"];
   return state.ensemble.degraded ? ["warn", "Degraded"] : ["good", "Serving"];
 }
 
+/** Why nothing is answered. It stays in view as the page scrolls. */
+function outage() {
+  if (problem?.status === 401) return null;
+  if (problem) {
+    const cause = problem.status ? problem.message : "The coordinator does not answer. Check that `covey serve` is running.";
+    return `${cause} Trying again${state ? "; this is the last that was seen" : ""}.`;
+  }
+  if (state?.refusal) return `No ${state.pool.input.noun} can be answered. ${state.refusal}`;
+  if (!state?.ensemble || state.ready) return null;
+  return `Nothing is answered: ${able(state.ensemble)} of ${count(state.ensemble.k, "member")} can vote. Resume a device, bring one back, or add one.`;
+}
+
 function notices() {
-  const notice = (tone, text) => h(`p.notice.${tone}`, h("span", prose(text)));
   if (problem?.status === 401) return notice("info", "This coordinator needs an API key or the admin token. Sign in to see it.");
-  if (problem) return notice("bad", `${problem.message} Trying again${state ? "; this is the last that was seen" : ""}.`);
-  const { ensemble, pool } = state;
+  if (problem || !state) return null;
+  const { ensemble, pool, policy, pending, failure } = state;
+  const change = `The change to ${policy.method}, k = ${policy.k}`;
   return [
-    ensemble?.degraded && notice(state.ready ? "warn" : "bad",
+    failure && notice("bad", pending ? `${change} has failed to ship. ${failure} covey keeps trying; Roll back withdraws it.` : failure),
+    pending && !failure && notice("info", `${change} is not serving yet.`),
+    state.ready && ensemble.degraded && notice("warn",
       `${able(ensemble)} of ${ensemble.k} members can vote. Bring a device back, add one, or choose a smaller k.`),
     pool.scored && ensemble?.warnings.map((text) => notice("warn", text)),
   ];
@@ -65,6 +89,7 @@ function notices() {
 function draw() {
   const [tone, word] = health();
   show($("health"), h(`span.pill.${tone}`, word));
+  show($("outage"), outage() && notice("bad", outage()));
   show($("notices"), notices());
   show($("sign"), signedIn() ? "Sign out" : "Sign in");
   document.title = `${word} · covey`;
@@ -81,12 +106,23 @@ function draw() {
   drawAsk(state);
   drawTraffic(state);
   drawHistory(state);
+  drawConfirmation(state);
 }
 
 function useToken(token) {
   setToken(token);
-  maybeAdmin = true;
   refresh();
+}
+
+/** At once, and whether or not the coordinator can be reached. */
+function forget() {
+  [state, maybeAdmin] = [null, true];
+  if (problem?.status === 401) problem = null;
+  closeToast();
+  for (const dialog of document.querySelectorAll("dialog")) dialog.close();
+  for (const id of ["figures", "device-count", "devices", "history", "traffic", "confirm-title", "effect", "join-warnings"]) show($(id));
+  for (const node of document.querySelectorAll("[data-admin]")) node.hidden = true;
+  draw();
 }
 
 $("sign").onclick = () => (signedIn() ? useToken(null) : $("sign-dialog").showModal());
@@ -108,22 +144,7 @@ $("sign-form").onsubmit = async (event) => {
   }
 };
 
-$("add").onclick = () => act("add", async () => {
-  const made = await call("v1/admin/tokens", { method: "POST" });
-  $("join-line").value = made.install;
-  show($("join-note"), `Paste this on each device. It works until ${new Date(1000 * made.expires).toLocaleString()}; keep it secret.`);
-  show($("join-warnings"), made.warnings.map((text) => h("p.notice.warn", h("span", prose(text)))));
-  show($("copy"), "Copy");
-  $("join-dialog").showModal();
-});
-
-$("join-dialog").onclose = () => ($("join-line").value = "");
-
-$("copy").onclick = () => {
-  // navigator.clipboard exists only on HTTPS and localhost, and most fleets are on neither.
-  $("join-line").select();
-  show($("copy"), document.execCommand("copy") ? "Copied" : "Press Ctrl-C");
-};
+$("rollback").onclick = once(() => rollBack(state));
 
 for (const button of document.querySelectorAll("[data-close]")) button.onclick = () => button.closest("dialog").close();
 
@@ -135,6 +156,8 @@ function start() {
 
 setUpChoice(() => state);
 setUpAsk();
+setUpJoining();
+addEventListener("forget", forget);
 addEventListener("refresh", poll);
 addEventListener("hashchange", start);
 addEventListener("resize", () => state && draw());
