@@ -14,6 +14,7 @@ twice on a new machine: the first time includes the downloads.
 """
 
 import argparse
+import json
 import os
 import shutil
 import subprocess
@@ -34,9 +35,9 @@ from covey_core.runner import Runner
 from covey_export.training.heads.backbones import obtain, sources_for
 from covey_export.training.heads.features import features_of
 from covey_export.training.heads.members import backbone_of
-from tests.fleet import Fleet
+from tests.fleet import Fleet, covey
 
-COVERAGE = 0.9
+COVERAGE = 0.98  # above the accuracy, or the top class alone would meet it
 EVERY = 4  # beside a class that is left out, every fourth picture of the others is sent
 
 
@@ -61,7 +62,7 @@ def run_train(data, out):
 def serving(pool):
     """Plain `covey serve`, with a device for each member that it chooses."""
     with tempfile.TemporaryDirectory() as folder, Fleet(folder, pool) as fleet:
-        fleet.add(fleet.ensemble()["policy"]["k"])
+        fleet.add(json.loads(covey("select", pool, "--json").stdout)["k"])
         yield fleet
 
 

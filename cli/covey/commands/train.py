@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from covey_core.pool import Pool
 
 _MEMBERS = 8
+_MANY_PICTURES = 10_000
 
 
 @click.command()
@@ -160,6 +161,8 @@ def _heads(
     backbones, skipped = gather(sources_for(named) if named else DEFAULTS, members, say)
     if backbones:
         say(describe(dataset))
+        if len(dataset.labels) > _MANY_PICTURES:
+            say("Backbones take long on so many pictures. --recipe small is quicker, and weaker.")
         warnings = [f"The pool lacks {name}, which could not be had." for name in skipped]
         return train_heads(dataset, out, backbones, members, seed, say), warnings
     if named:

@@ -44,18 +44,21 @@ def _repository(name: str) -> str:
 
 
 def _download(repository: str) -> Path:
-    from huggingface_hub import hf_hub_download
-    from huggingface_hub.errors import EntryNotFoundError, RemoteEntryNotFoundError
+    import huggingface_hub as client
+    from huggingface_hub.errors import EntryNotFoundError, HfHubHTTPError, RemoteEntryNotFoundError
 
     try:
-        config = Path(hf_hub_download(repository, CONFIG))
+        if not isinstance(client.try_to_load_from_cache(repository, CONFIG), str):
+            with suppress(HfHubHTTPError):  # without a network, a download would retry for 23 s
+                client.get_hf_file_metadata(client.hf_hub_url(repository, CONFIG))
+        config = Path(client.hf_hub_download(repository, CONFIG))
         try:
-            hf_hub_download(repository, _WEIGHTS[0])
+            client.hf_hub_download(repository, _WEIGHTS[0])
         except RemoteEntryNotFoundError:
-            hf_hub_download(repository, _WEIGHTS[1])
+            client.hf_hub_download(repository, _WEIGHTS[1])
         if not repository.startswith("timm/"):
             with suppress(EntryNotFoundError):
-                hf_hub_download(repository, PREPROCESSOR)
+                client.hf_hub_download(repository, PREPROCESSOR)
     except Exception as error:  # the hub's client passes on its HTTP library's own errors
         cause = shorten(str(error.__cause__ or error).partition(" for url")[0], 120)
         raise Unavailable(

@@ -1,5 +1,7 @@
 """Backbones from timm and transformers: tiny ones from folders, and a real one by name."""
 
+import socket
+
 import numpy as np
 import onnx
 import pytest
@@ -99,6 +101,17 @@ def test_a_name_that_cannot_be_had_says_why(tmp_path, monkeypatch):
         hub.model_folder("resnet19")
     with pytest.raises(BadInput, match="no such file"):
         hub.model_folder("models/mine.onnx")
+
+
+def test_a_hub_that_cannot_be_reached_is_asked_only_once(tmp_path, monkeypatch):
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        address = f"http://127.0.0.1:{deaf.getsockname()[1]}"
+        monkeypatch.setattr("huggingface_hub.hf_hub_url", lambda *_: address)
+        monkeypatch.setattr("huggingface_hub.hf_hub_download", pytest.fail)
+        monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path))
+        with pytest.raises(Unavailable, match="refused"):
+            hub.model_folder("timm/resnet18.a1_in1k")
 
 
 def test_a_real_backbone_by_name_learns_waste_from_90_photos(tmp_path, shared_data):
