@@ -28,9 +28,10 @@ for interpreter in "$@"; do
             "$(uv pip freeze --quiet --python "$venv" |
                 grep -E '^(click|filelock|grpcio|msgspec|numpy|onnxruntime|protobuf)==' | xargs)"
         install --no-deps "$wheel"
-        install pytest pytest-timeout hypothesis httpx
-        "$venv/bin/python" -m pytest -q -p no:cacheprovider tests/agent \
-            --ignore tests/agent/install
+        install pytest pytest-timeout hypothesis httpx pillow pillow-heif
+        # The tests read a pool, with parts of covey that the wheel lacks. The fleet needs none.
+        "$venv/bin/python" -m pytest -q -p no:cacheprovider --noconftest -o "pythonpath=. core" \
+            tests/agent --ignore tests/agent/install --ignore tests/agent/test_doctor.py
         python -m tests.deploy.mixed_fleet "$venv/bin/python" "$work/fleet" "$(uname -m)"
     done
 done

@@ -4,6 +4,7 @@ import signal
 import subprocess
 import sys
 
+import httpx
 import psutil
 import pytest
 
@@ -25,6 +26,9 @@ def test_the_curl_line_works_and_no_process_outlives_the_demo(number, tmp_path):
         try:
             line = next(line for line in demo.stdout if re.match(r"\s*curl ", line))
             assert json.loads(subprocess.check_output(line, shell=True))["label"] == "ankle-boot"
+            said = next(line for line in demo.stdout if line.startswith("The dashboard says"))
+            served = httpx.get(line.split()[-1].replace("predict", "ensemble"), trust_env=False)
+            assert f"{served.json()['validation_accuracy']:.2%}, since" in said
             children = psutil.Process(demo.pid).children(recursive=True)
         finally:
             demo.send_signal(number)
