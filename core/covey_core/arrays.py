@@ -19,6 +19,10 @@ Outputs: TypeAlias = dict[str, Array]
 MAIN, FEATURES = "output", "features"
 
 
+def mean_over_windows(outputs: Outputs) -> Outputs:
+    return {name: values.mean(axis=0) for name, values in outputs.items()}
+
+
 def read_npz(
     path: Path, required: tuple[str, ...], optional: tuple[str, ...] = ()
 ) -> dict[str, Array]:

@@ -12,7 +12,7 @@ from typing import Any, ClassVar
 import msgspec
 import numpy as np
 
-from covey_core.arrays import MAIN, Array, Outputs
+from covey_core.arrays import MAIN, Array, Outputs, mean_over_windows
 from covey_core.datasets.labelled import Labels
 from covey_core.errors import BadInput
 from covey_core.inputs.kinds import kind_of
@@ -121,6 +121,10 @@ class Task(ABC):
         """What to do to a whole batch of a member's outputs, if that is quicker than row by row."""
         return None
 
+    def over_windows(self, outputs: Outputs) -> Outputs:
+        """One member's outputs for a whole input that lasts, from a row for each window."""
+        return mean_over_windows(outputs)
+
     def calibrate(self, pool: Pool, members: Sequence[int], false_alarms: float) -> Any:
         """What stored scores say about these voters. It comes back to `combine`."""
         return None
@@ -146,6 +150,10 @@ class Task(ABC):
     @abstractmethod
     def as_tensor(self, answer: Answer) -> Sequence[Any]:
         """In `shape`."""
+
+    def findings(self, answer: Answer) -> dict[str, float]:
+        """What the answer says is there, and how surely. Runs of these make events."""
+        return {}
 
     def columns(self, coverage: float | None) -> list[str]:
         """The fields of an answer that go into a CSV file."""

@@ -39,6 +39,7 @@ class Prediction(Struct, frozen=True, kw_only=True, repr_omit_defaults=True):
     missing: tuple[Missing, ...]
     degraded: bool
     votes: tuple[dict[str, Any], ...] = ()
+    windows: tuple[dict[str, Any], ...] = ()
 
 
 class Voter(Struct, frozen=True):

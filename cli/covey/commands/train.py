@@ -68,7 +68,7 @@ def train(
     ignore: tuple[str, ...],
     as_json: bool,
 ) -> None:
-    """Train a pool: for pictures, a head on each of several pretrained backbones.
+    """Train a pool: for pictures or sounds, a head on each of several pretrained backbones.
 
     DATA is a folder of class folders, an .npz file, a CSV table, or cifar10, cifar100 or
     fashion-mnist. After an interrupt, the same command resumes.
@@ -113,6 +113,16 @@ def train(
             f"--members is {members}, but each of the {len(set(backbones))} backbones gives a "
             "member. Raise it, or leave it out."
         )
+
+    from covey_export.training.sounds.data import holds_sounds
+
+    if holds_sounds(Path(data)):
+        from covey.commands.train_sounds import train_sounds
+
+        if pretrained or weights:
+            raise BadInput("--pretrained and --weights are for pictures. For sounds: --backbone.")
+        train_sounds(Path(data), out, members, backbones, mobilenets, epochs, seed, as_json)
+        return
 
     from covey.commands.pool_summary import report_pool
     from covey_core.datasets.pictures import load_dataset

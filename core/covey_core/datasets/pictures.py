@@ -1,9 +1,9 @@
 """Reading labelled pictures: a folder in any usual layout, or an `.npz`."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import overload
+from typing import NamedTuple, overload
 
 import numpy as np
 
@@ -23,6 +23,18 @@ NAMED = ("cifar10", "cifar100", "fashion-mnist")
 """The public sets that the command fetches by name."""
 
 _LARGEST_FILE = 256 << 20
+
+
+class Medium(NamedTuple):
+    """What a folder's files are. `check` raises a `CoveyError` for one that cannot be used."""
+
+    noun: str
+    example: str
+    seems_one: Callable[[Path], bool]
+    check: Callable[[bytes], object]
+
+
+PICTURES = Medium("picture", "cat/1.jpg", seems_a_picture, lambda data: decode(open_picture(data)))
 
 
 @dataclass(frozen=True)
@@ -99,7 +111,7 @@ def load_dataset(data: Path | str, *, test: bool = False, choosing: bool = False
     """
     path = Path(data)
     if path.is_dir():
-        return _from_folder(path, "choosing" if choosing else "measuring" if test else "training")
+        return from_folder(path, "choosing" if choosing else "measuring" if test else "training")
     if path.exists():
         return _from_npz(path)
     raise BadInput(
@@ -112,23 +124,27 @@ def load_unlabelled(path: Path) -> tuple[Inputs, list[Skipped]]:
     """The pictures of a folder, at any depth, or of an `.npz`."""
     if not path.is_dir():
         return _images(path, read_npz(path, ("images",))["images"]), []
-    reasons = {file: _why_unreadable(file) for file in files_under(path)}
+    return unlabelled_in(path, PICTURES)
+
+
+def unlabelled_in(path: Path, medium: Medium) -> tuple[Inputs, list[Skipped]]:
+    reasons = {file: why_unreadable(file, medium) for file in files_under(path)}
     if all(reasons.values()):
-        raise BadInput(f"{path} has no readable pictures.")
+        raise BadInput(f"{path} has no readable {medium.noun}s.")
     skipped = [Skipped(file, "", reason) for file, reason in reasons.items() if reason]
     return Files([file for file, reason in reasons.items() if not reason]), skipped
 
 
-def _from_folder(root: Path, purpose: Purpose) -> Dataset:
+def from_folder(root: Path, purpose: Purpose, medium: Medium = PICTURES) -> Dataset:
     found = survey(root, purpose)
     classes = tuple(sorted({*found.classes, *(e.label for e in found.entries if e.label)}))
     indices = {name: index for index, name in enumerate(classes)}
     paths, labels, skipped = [], [], []
     for entry in found.entries:
         if entry.label is None:
-            if entry.listed or seems_a_picture(entry.path):
+            if entry.listed or medium.seems_one(entry.path):
                 skipped.append(Skipped(entry.path, "", entry.reason))
-        elif reason := _why_unreadable(entry.path):
+        elif reason := why_unreadable(entry.path, medium):
             skipped.append(Skipped(entry.path, entry.label, reason))
         else:
             paths.append(entry.path)
@@ -136,21 +152,21 @@ def _from_folder(root: Path, purpose: Purpose) -> Dataset:
     if not paths:
         example = f" For one, {skipped[0].path}: {skipped[0].reason}" if skipped else ""
         raise BadInput(
-            f"{root} has no readable pictures with labels. Lay them out as "
-            f"{root / 'cat' / '1.jpg'}, one folder a class, or put a CSV file with the columns "
+            f"{root} has no readable {medium.noun}s with labels. Lay them out as "
+            f"{root / medium.example}, one folder a class, or put a CSV file with the columns "
             f"file,label beside them.{example}"
         )
     notes = [printable(note, 1000) for note in found.notes]
     return Dataset(Files(paths), np.array(labels, np.int64), classes, True, skipped, notes)
 
 
-def _why_unreadable(path: Path) -> str | None:
+def why_unreadable(path: Path, medium: Medium) -> str | None:
     try:
         if not path.is_file():
             return "It is a broken link, a folder that cannot be listed, or no plain file."
         if path.stat().st_size > _LARGEST_FILE:
             return f"It is larger than {_LARGEST_FILE >> 20} MiB."
-        decode(open_picture(path.read_bytes()))
+        medium.check(path.read_bytes())
     except (CoveyError, OSError) as error:
         return str(error)
     return None

@@ -30,9 +30,23 @@ class Geometry(NamedTuple):
         return self.left + x * (self.right - self.left), self.top + y * (self.bottom - self.top)
 
 
+class Span(NamedTuple):
+    """A window of an input that lasts, in seconds from its start."""
+
+    start: float
+    end: float
+
+
 class Prepared(NamedTuple):
+    """With `spans`, the tensor has one more axis in front: a member's input for each of them."""
+
     tensor: Array
     geometry: Geometry | None = None
+    spans: tuple[Span, ...] = ()
+
+    @property
+    def batch(self) -> Array:
+        return self.tensor if self.spans else self.tensor[None]
 
 
 class Opened(NamedTuple):
@@ -55,6 +69,7 @@ class InputKind(ABC, Generic[Spec]):
     tensor_name: str  # in the Open Inference Protocol
     dtype: Literal["uint8", "float32"]
     accept = ""  # the files that a browser should offer
+    timed = False  # an item lasts, and is prepared as windows
     # How members are chosen unless the pool or the user says otherwise.
     usual_method = "soft-margin"
     usual_k: int | Literal["auto"] = 3
@@ -65,7 +80,7 @@ class InputKind(ABC, Generic[Spec]):
 
     @abstractmethod
     def batch(self, inputs: Inputs, spec: Spec) -> Array:
-        """Stored samples as one batch for a member."""
+        """Stored samples as one batch for a member. Of one that lasts, its first window."""
 
     @abstractmethod
     def blank(self, count: int, spec: Spec) -> Array:
@@ -78,6 +93,10 @@ class InputKind(ABC, Generic[Spec]):
     def recognises(self, data: bytes) -> bool:
         """Whether a form's part looks like an item, and not like a note that came with one."""
         return True
+
+    def seems_one(self, path: Path) -> bool:
+        """Whether a file is meant to be an item, without decoding it."""
+        return False
 
     @abstractmethod
     def from_bytes(self, data: bytes) -> Item:
@@ -101,6 +120,10 @@ class InputKind(ABC, Generic[Spec]):
 
     def thumbnail(self, data: bytes, side: int) -> bytes | None:
         """A PNG that shows a file of this kind."""
+        return None
+
+    def playable(self, data: bytes) -> tuple[str, bytes] | None:
+        """A media type and a file that a browser plays, if this kind is played."""
         return None
 
     def fields(self, spec: Spec) -> tuple[Column, ...]:

@@ -8,9 +8,10 @@ import msgspec
 from covey_core.inputs.base import InputKind
 from covey_core.inputs.picture.kind import Pictures
 from covey_core.inputs.row.kind import Rows
+from covey_core.inputs.sound.kind import Sounds
 from covey_core.inputs.specs import InputSpec
 
-INPUT_KINDS: dict[str, InputKind[Any]] = {kind.tag: kind for kind in (Pictures(), Rows())}
+INPUT_KINDS: dict[str, InputKind[Any]] = {kind.tag: kind for kind in (Pictures(), Rows(), Sounds())}
 
 
 def kind_of(spec: InputSpec) -> InputKind[Any]:

@@ -40,4 +40,19 @@ class TableSpec(Struct, frozen=True, tag="table", tag_field="kind"):
         return (len(self.columns),)
 
 
-InputSpec: TypeAlias = PictureSpec | TableSpec
+class SoundSpec(Struct, frozen=True, tag="sound", tag_field="kind"):
+    """How a window of sound becomes a member's input: float32, mono, from -1 to 1."""
+
+    rate: Annotated[int, Meta(ge=4000, le=96_000)]
+    samples: Annotated[int, Meta(ge=400, le=1_500_000)]
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return (self.samples,)
+
+    @property
+    def seconds(self) -> float:
+        return self.samples / self.rate
+
+
+InputSpec: TypeAlias = PictureSpec | TableSpec | SoundSpec

@@ -43,6 +43,8 @@ class Rules(Protocol):
 
     def check_outputs(self, member: str, outputs: Outputs) -> None: ...
 
+    def over_windows(self, outputs: Outputs) -> Outputs: ...
+
 
 class PoolEditor:
     """Adds files to a folder and builds the manifest that names them. It commits nothing."""
@@ -105,7 +107,9 @@ class PoolEditor:
         del runner
         if scores is None and self.samples is not None:
             inputs = self.samples.inputs
-            scores = score_all(Runner(model, backbone=backbone), spec, inputs, progress)
+            scores = score_all(
+                Runner(model, backbone=backbone), spec, inputs, progress, self._task.over_windows
+            )
         member = Member(
             name=name,
             sha256=self._put(member_file, model),
@@ -141,7 +145,11 @@ class PoolEditor:
             pool = Pool(self.folder, self.manifest_json())
             for member in pool.members:
                 scores = score_all(
-                    pool.runner(member), member.input, self._samples.inputs, progress
+                    pool.runner(member),
+                    member.input,
+                    self._samples.inputs,
+                    progress,
+                    self._task.over_windows,
                 )
                 members.append(replace(member, scores=self._put_scores(member.name, scores)))
                 del scores
@@ -155,7 +163,9 @@ class PoolEditor:
         members = []
         for member in pool.members:
             inputs = self._samples.inputs[count:]
-            new = score_all(pool.runner(member), member.input, inputs, progress)
+            new = score_all(
+                pool.runner(member), member.input, inputs, progress, self._task.over_windows
+            )
             scores = {k: np.concatenate([v, new[k]]) for k, v in pool.scores(member).items()}
             rows = None
             if kept := pool.features(member):

@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from covey_core.arrays import MAIN, Array, Outputs
+from covey_core.arrays import MAIN, Array, Outputs, mean_over_windows
 from covey_core.datasets.labelled import Inputs
 from covey_core.inputs.kinds import kind_of
 from covey_core.inputs.specs import InputSpec
@@ -33,9 +33,23 @@ def score(
 
 
 def score_all(
-    runner: Runner, spec: InputSpec, inputs: Inputs, progress: Progress | None = None
+    runner: Runner,
+    spec: InputSpec,
+    inputs: Inputs,
+    progress: Progress | None = None,
+    join: Callable[[Outputs], Outputs] = mean_over_windows,
 ) -> Outputs:
-    """Every output of the member. It holds little more memory than they take."""
+    """Every output of the member. It holds little more memory than they take.
+
+    `join` makes one input's outputs of its windows', for a kind whose inputs last.
+    """
+    if (kind := kind_of(spec)).timed:
+        rows = []
+        for item in inputs:
+            rows.append(join(runner.outputs(kind.open(item, [spec], 0).prepare()[0].batch, 1)))
+            if progress:
+                progress(1)
+        return {name: np.array([row[name] for row in rows]) for name in (rows[0] if rows else ())}
     size = math.prod(spec.shape)
     block = max(1, min(_LARGEST_BLOCK, _BLOCK_BYTES // size))
     outputs: Outputs = {}

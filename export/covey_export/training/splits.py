@@ -12,12 +12,12 @@ from covey_core.pool.samples import Samples
 from covey_selector.heads.groups import random_groups
 
 
-def require_enough(dataset: Dataset) -> None:
+def require_enough(dataset: Dataset, nouns: str = "pictures") -> None:
     if np.count_nonzero(dataset.counts() >= 2) < 2:
         found = ", ".join(
             f"{c}: {n}" for c, n in zip(dataset.classes, dataset.counts(), strict=True)
         )
-        raise BadInput(f"Training needs two classes with two pictures each or more; found {found}.")
+        raise BadInput(f"Training needs two classes with two {nouns} each or more; found {found}.")
 
 
 def split_by_group(inputs: Inputs, labels: Array, groups: Array, seed: int) -> Samples:

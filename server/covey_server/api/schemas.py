@@ -69,6 +69,9 @@ class _Voted(BaseModel):
     missing: list[Missing]
     degraded: bool
     votes: list[dict[str, Any]] | None = None
+    windows: list[dict[str, Any]] | None = Field(
+        None, description="For a sound: each window's `start` and `end` in seconds, and its answer."
+    )
     summary: dict[str, Any] | None = None
 
 

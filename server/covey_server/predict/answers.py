@@ -21,6 +21,12 @@ async def answer_of(ballot: Ballot, options: Options) -> Answer:
         if len(slots) + len(ballot.missing) == len(names):
             calibration = await generation.calibration_for(slots)
     answer = task.combine(votes, calibration, options)
+    if ballot.spans:
+        answer["windows"] = [
+            {"start": round(span.start, 3), "end": round(span.end, 3)}
+            | task.combine([window[slot] for slot in slots], calibration, options)
+            for span, window in zip(ballot.spans, ballot.windows(), strict=True)
+        ]
     missing = [ballot.missing[slot] for slot in sorted(ballot.missing)] + generation.vacancies
     answer["generation"] = generation.record.number
     answer["voters"] = [names[slot] for slot in slots]
@@ -33,7 +39,8 @@ async def answer_of(ballot: Ballot, options: Options) -> Answer:
             for slot, vote in zip(slots, votes, strict=True)
         ]
     if options.summary:
-        answer["summary"] = task.summarise(answer)
+        for part in (answer, *answer.get("windows", ())):
+            part["summary"] = task.summarise(part)
         for vote, agrees in zip(answer.get("votes", ()), agreed, strict=False):
             vote.update(summary=task.summarise(vote), agrees=agrees)
     for slot, agrees in zip(slots, agreed, strict=True):

@@ -24,6 +24,7 @@ class Ballot:
         self.asked: dict[int, list[Device]] = {}  # each slot's devices, in the order tried
         self.faults: list[tuple[Device, str, Fault]] = []  # that the input may have caused
         self.timed_out = False
+        self.spans = prepared[0].spans if prepared else ()
         self._prepared = prepared
         self._payloads = [each.tensor.tobytes() for each in prepared]
         self._jobs: dict[int, Job] = {}
@@ -38,7 +39,7 @@ class Ballot:
         try:
             for slot in hopeless:
                 self.asked[slot] = []
-                self._miss(slot, generation.seats[slot].devices[0], _LATE)
+                self._miss(slot, next(iter(generation.seats[slot].devices), None), _LATE)
             self._advance()
             await self._done
         finally:
@@ -47,6 +48,10 @@ class Ballot:
             generation.ballots -= 1
             if generation.on_drained and not generation.ballots:
                 generation.on_drained()
+
+    def windows(self) -> Sequence[dict[int, Vote]]:
+        """The votes on each of `spans`."""
+        return [self.votes]
 
     def answered(self, job: Job, outputs: Outputs) -> None:
         generation, slot = self.generation, job.slot

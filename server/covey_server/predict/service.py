@@ -14,6 +14,7 @@ from covey_server.predict import admission
 from covey_server.predict.answers import answer_of
 from covey_server.predict.ballot import Ballot, CascadeBallot, EarlyBallot
 from covey_server.predict.decoding import Decoder
+from covey_server.predict.windows import WindowedBallot
 from covey_tasks.voting import Answer, Options
 
 _WINDOW = 64  # the most items of one batch request that are queued at once
@@ -133,6 +134,8 @@ class Service:
         return admission.has_room(seen, len(seen) if patient else generation.quorum, seconds)
 
     async def _ballot(self, generation: Generation, prepared: list[Prepared], mode: str) -> Ballot:
+        if len(prepared[0].spans) > 1:
+            return WindowedBallot(generation, prepared)
         if mode == "cascade":
             return CascadeBallot(generation, prepared, await generation.cascades())
         return (EarlyBallot if mode == "early" else Ballot)(generation, prepared)

@@ -148,6 +148,9 @@ class Classes(Task):
     def as_tensor(self, answer: Answer) -> Sequence[Any]:
         return list(answer["probabilities"])
 
+    def findings(self, answer: Answer) -> dict[str, float]:
+        return {"unfamiliar" if answer["unfamiliar"] else answer["label"]: answer["confidence"]}
+
     def columns(self, coverage: float | None) -> list[str]:
         plain = ["label", "confidence", "entropy", "disagreement", "unfamiliar"]
         return [*plain, "label_set", "coverage"] if coverage else plain

@@ -18,6 +18,7 @@ from covey_core.errors import BadInput, CoveyError, TooLarge, Unsupported
 from covey_core.inputs.base import InputKind, Item, Opened, Prepared
 from covey_core.inputs.json_body import json_of
 from covey_core.inputs.picture import decoding
+from covey_core.inputs.picture.file_names import seems_a_picture
 from covey_core.inputs.picture.fitting import fit, preprocess, side_needed
 from covey_core.inputs.specs import PictureSpec
 
@@ -72,6 +73,9 @@ class Pictures(InputKind[PictureSpec]):
         except CoveyError as error:
             return isinstance(error, TooLarge) or bool(_DATA_URL.match(data))
         return True
+
+    def seems_one(self, path: Path) -> bool:
+        return seems_a_picture(path)
 
     def from_bytes(self, data: bytes) -> Item:
         """No picture starts as JSON or a data: URL does, so the content type need not be right."""

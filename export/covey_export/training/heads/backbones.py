@@ -17,7 +17,7 @@ import onnx
 
 from covey_core.errors import BadInput
 from covey_core.files import sha256_file, write_atomically
-from covey_core.inputs.specs import PictureSpec
+from covey_core.inputs.specs import InputSpec, PictureSpec
 from covey_core.names import LONGEST_NAME
 from covey_export.importing.intake import dims_of
 from covey_export.named_sets import cache_folder
@@ -50,7 +50,7 @@ class Backbone:
     name: str
     path: Path
     sha256: str
-    spec: PictureSpec
+    spec: InputSpec
     origin: str
     int8: bool = False
 

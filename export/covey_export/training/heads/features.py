@@ -1,4 +1,4 @@
-"""Running backbones over pictures. Each result is cached, so a run resumes where it stopped."""
+"""Running backbones over inputs. Each result is cached, so a run resumes where it stopped."""
 
 import hashlib
 import sqlite3
@@ -11,8 +11,8 @@ import numpy as np
 from covey_core.arrays import Array
 from covey_core.datasets.labelled import Inputs
 from covey_core.errors import BadInput, CoveyError
-from covey_core.inputs.picture.decoding import decode, from_pixels, open_picture
-from covey_core.inputs.picture.fitting import fit, side_needed
+from covey_core.inputs.kinds import kind_of
+from covey_core.inputs.picture.decoding import MAX_PIXELS
 from covey_core.runner import Runner
 from covey_export.named_sets import cache_folder
 from covey_export.training.heads.backbones import Backbone
@@ -23,7 +23,10 @@ _BLOCK = 8  # pictures for each core, between two writes to the cache
 
 
 def features_of(backbones: Sequence[Backbone], inputs: Inputs) -> dict[str, Array]:
-    """Float32, N×D, by backbone's name. A picture is run alone, as a lone request is."""
+    """Float32, N×D, by backbone's name. An input is run alone, as a lone request is.
+
+    One that lasts gets the mean over its windows.
+    """
     found: dict[str, list[bytes]] = {backbone.name: [] for backbone in backbones}
     with _cache() as cache:
         digests = list(map(_digest, inputs))
@@ -49,13 +52,14 @@ def _fill(
 ) -> None:
     runners = {backbone: Runner(backbone.path, threads=1) for backbone in backbones}
     rows = [i for i in range(len(inputs)) if not all(found[b.name][i] for b in backbones)]
-    side = side_needed(backbone.spec for backbone in backbones)
+    kind, specs = kind_of(backbones[0].spec), [backbone.spec for backbone in backbones]
 
     def run(row: int) -> list[tuple[bytes, bytes]]:
-        item, new = inputs[row], []
-        image = decode(open_picture(item), side) if isinstance(item, bytes) else from_pixels(item)
-        for backbone in (b for b in backbones if not found[b.name][row]):
-            values = runners[backbone].run(fit(image, backbone.spec).tensor[None])
+        prepared, new = kind.open(inputs[row], specs, MAX_PIXELS).prepare(), []
+        for backbone, each in zip(backbones, prepared, strict=True):
+            if found[backbone.name][row]:
+                continue
+            values = runners[backbone].run(each.batch, 1).mean(axis=0)
             if not np.isfinite(values).all():
                 raise BadInput(f"{backbone.name} gives NaN or infinite features.", "bad_model")
             found[backbone.name][row] = values.astype("<f4").tobytes()
@@ -63,7 +67,7 @@ def _fill(
         return new
 
     executor, step = ThreadPoolExecutor(cores()), _BLOCK * cores()
-    bar = progress_bar("Extracting features", len(inputs), "picture", len(inputs) - len(rows))
+    bar = progress_bar("Extracting features", len(inputs), kind.noun, len(inputs) - len(rows))
     try:
         for start in range(0, len(rows), step):
             results = list(executor.map(run, rows[start : start + step]))

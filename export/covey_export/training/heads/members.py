@@ -7,7 +7,6 @@ import numpy as np
 from onnx import GraphProto, TensorProto, helper
 
 from covey_core.arrays import FEATURES, MAIN, Array
-from covey_core.inputs.specs import PictureSpec
 from covey_core.pool import Pool
 from covey_core.pool.editor import FLOAT_TOLERANCE, PoolEditor
 from covey_core.pool.manifest import Member, member_file
@@ -60,7 +59,7 @@ def add_head(
 
 def backbone_of(pool: Pool, member: Member) -> Backbone:
     """The backbone of one of a pool's heads, for fitting another head on it."""
-    assert member.backbone is not None and isinstance(member.input, PictureSpec)
+    assert member.backbone is not None
     path = pool.checked(member_file(member.backbone.sha256))
     int8 = member.tolerance > FLOAT_TOLERANCE
     return Backbone(member.name, path, member.backbone.sha256, member.input, member.origin, int8)

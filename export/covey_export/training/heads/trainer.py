@@ -10,6 +10,7 @@ import numpy as np
 from covey_core.arrays import Array
 from covey_core.datasets.pictures import Dataset
 from covey_core.errors import CoveyError
+from covey_core.inputs.kinds import kind_of
 from covey_core.pool import Pool
 from covey_core.pool.manifest import Suggestion
 from covey_core.pool.samples import Samples
@@ -30,7 +31,10 @@ Say = Callable[[str], None]
 
 
 def gather(
-    sources: Sequence[Source], most: int | None, say: Say
+    sources: Sequence[Source],
+    most: int | None,
+    say: Say,
+    obtain: Callable[[Source, Say], Backbone] = obtain,
 ) -> tuple[list[Backbone], dict[str, str]]:
     """The first `most` backbones that can be had, and why each one before them could not."""
     backbones: list[Backbone] = []
@@ -56,16 +60,17 @@ def train_heads(
 ) -> Pool:
     """With more members than backbones, each backbone in turn gets a further head."""
     features = features_of(backbones, dataset.inputs)
-    samples = out_of_fold_samples(dataset, features, seed)
+    kind = kind_of(backbones[0].spec)
+    samples = replace(out_of_fold_samples(dataset, features, seed), kind=kind.tag)
     assert samples.groups is not None
     sizes = np.bincount(samples.groups)
     if alike := int(sizes[sizes > 1].sum()):
-        say(f"{alike} pictures have near duplicates; each set is held out as one.")
+        say(f"{alike} {kind.noun}s have near duplicates; each set is held out as one.")
     chosen = {
         backbone.name + (f".{turn + 1}" if (turn := i // len(backbones)) else ""): backbone
         for i, backbone in enumerate(islice(cycle(backbones), members or len(backbones)))
     }
-    say(f"Fitting {len(chosen)} heads on all {len(dataset.labels):,} pictures.")
+    say(f"Fitting {len(chosen)} heads on all {len(dataset.labels):,} {kind.noun}s.")
     inputs = {name: features[backbone.name] for name, backbone in chosen.items()}
     heads = fit_heads(
         inputs, samples.labels, len(dataset.classes), samples.groups, ~samples.calibration

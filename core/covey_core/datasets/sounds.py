@@ -1,0 +1,42 @@
+"""Reading labelled sounds, which lie in folders as pictures do."""
+
+from pathlib import Path
+
+from covey_core.datasets.labelled import Inputs, Skipped
+from covey_core.datasets.pictures import Dataset, Medium, from_folder, unlabelled_in
+from covey_core.datasets.splits import Purpose
+from covey_core.errors import BadInput
+from covey_core.inputs.sound import decoding
+from covey_core.inputs.sound.windows import spans_of
+
+_SUFFIXES = (
+    *(".wav", ".wave", ".w64", ".aif", ".aiff", ".aifc", ".caf", ".flac", ".ogg", ".oga"),
+    *(".opus", ".mp3", ".aac", ".m4a", ".weba", ".webm", ".mka", ".amr", ".3ga"),
+)
+
+
+def seems_a_sound(path: Path) -> bool:
+    return path.suffix.lower() in _SUFFIXES
+
+
+SOUNDS = Medium(
+    "sound",
+    "dog/1.wav",
+    seems_a_sound,
+    lambda data: spans_of(decoding.decode(data, 16_000), 16_000, 1),
+)
+
+
+def load_sounds(path: Path, purpose: Purpose) -> Dataset:
+    return from_folder(_folder(path), purpose, SOUNDS)
+
+
+def unlabelled_sounds(path: Path) -> tuple[Inputs, list[Skipped]]:
+    return unlabelled_in(_folder(path), SOUNDS)
+
+
+def _folder(path: Path) -> Path:
+    decoding.library()
+    if not path.is_dir():
+        raise BadInput(f"{path} is no folder. Give a folder of sounds, with one folder a class.")
+    return path

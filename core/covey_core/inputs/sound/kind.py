@@ -1,0 +1,135 @@
+"""The input kind `sound`."""
+
+import base64
+import io
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import Image, ImageOps
+
+from covey_core.arrays import Array
+from covey_core.datasets.labelled import Inputs, Labelled, Skipped
+from covey_core.datasets.sounds import load_sounds, seems_a_sound, unlabelled_sounds
+from covey_core.errors import BadInput, CoveyError, TooLarge
+from covey_core.inputs.base import InputKind, Item, Opened, Prepared
+from covey_core.inputs.json_body import json_of
+from covey_core.inputs.sound import decoding
+from covey_core.inputs.sound.windows import cut, spans_of
+from covey_core.inputs.specs import SoundSpec
+
+_JSON_START = re.compile(rb'(?:\xef\xbb\xbf)?\s{0,64}["{]')
+_DATA_URL = re.compile(rb"\s{0,64}data:[^,]{0,200};base64,", re.IGNORECASE)
+_AS_JSON = 'a sound as base64 text or a data: URL, such as {"sound": "UklGR…"}'
+_COPIES = 6  # of the samples: in parts, joined, and twice over in windows and in their stack
+_SHOWN_RATE = 16_000
+_PLAYED_RATE = 22_050
+
+
+class Sounds(InputKind[SoundSpec]):
+    tag = noun = tensor_name = "sound"
+    dtype = "float32"
+    accept = "audio/*,.wav,.flac,.ogg,.opus,.mp3,.m4a"
+    timed = True
+
+    def open(self, item: Item, specs: Sequence[SoundSpec], max_pixels: int) -> Opened:
+        if not isinstance(item, bytes):
+            raise BadInput(f"This pool takes sounds. Send a file, or in JSON {_AS_JSON}.")
+        # A header may understate the length, so the worst case is what counts against the budget.
+        decoding.open_sound(item).close()
+        memory = sum(4 * _COPIES * decoding.LONGEST_SECONDS * spec.rate for spec in specs)
+        return Opened(lambda: prepare(item, specs), min(memory, 2000 * len(item)), False)
+
+    def batch(self, inputs: Inputs, spec: SoundSpec) -> Array:
+        return np.stack([prepare(data, [spec])[0].tensor[0] for data in inputs])
+
+    def blank(self, count: int, spec: SoundSpec) -> Array:
+        """Noise under a tone that throbs."""
+        generator, times = np.random.default_rng(0), np.arange(spec.samples) / spec.rate
+        notes, beats = generator.uniform((200, 1), (3000, 8), (count, 2)).T[:, :, None]
+        tones = 0.3 * np.sin(2 * np.pi * notes * times) * np.sin(np.pi * beats * times)
+        sounds: Array = (tones + generator.normal(0, 0.03, tones.shape)).astype(np.float32)
+        return sounds
+
+    def recognises(self, data: bytes) -> bool:
+        try:
+            decoding.open_sound(data).close()
+        except CoveyError:
+            return bool(_DATA_URL.match(data))
+        return True
+
+    def seems_one(self, path: Path) -> bool:
+        return seems_a_sound(path)
+
+    def from_bytes(self, data: bytes) -> Item:
+        if _JSON_START.match(data):
+            return self.from_json(json_of(data, _AS_JSON))
+        return self.from_text(data) if _DATA_URL.match(data) else data
+
+    def from_json(self, value: Any) -> Item:
+        if isinstance(value, dict):
+            texts = [text for text in value.values() if isinstance(text, str)]
+            value = max(texts, key=len, default=None)
+        if not isinstance(value, str):
+            raise BadInput(f"This pool takes sounds. Send a file, or in JSON {_AS_JSON}.")
+        return self.from_text(value.encode())
+
+    def from_text(self, text: bytes) -> Item:
+        start = _DATA_URL.match(text)
+        packed = b"".join(text[start.end() if start else 0 :].split()).rstrip(b"=")
+        try:
+            return base64.b64decode(packed + b"=" * (-len(packed) % 4), b"-_", validate=True)
+        except ValueError as error:
+            raise BadInput("In JSON, each sound must be base64 text or a data: URL.") from error
+
+    def from_array(self, values: Array, spec: SoundSpec) -> list[Item]:
+        if values.dtype.kind != "f" or values.ndim != 2:
+            raise BadInput(
+                f"`sound` takes BYTES of shape [N], or FP32 of shape [N, samples] at {spec.rate} "
+                f"Hz; this is {values.dtype} of shape {list(values.shape)}."
+            )
+        if values.shape[1] > decoding.LONGEST_SECONDS * spec.rate:
+            raise TooLarge(f"A sound may last {decoding.LONGEST_SECONDS} s.", "too_long")
+        return [decoding.to_wav(decoding.checked(row, spec.rate), spec.rate) for row in values]
+
+    def as_sent(self, sample: bytes | Array, spec: SoundSpec) -> bytes:
+        return sample if isinstance(sample, bytes) else decoding.to_wav(sample, spec.rate)
+
+    def thumbnail(self, data: bytes, side: int) -> bytes:
+        """A spectrogram: time runs to the right, and notes rise to 8 kHz on a mel scale."""
+        samples = decoding.decode(data, _SHOWN_RATE)
+        frames = np.lib.stride_tricks.sliding_window_view(samples, 512)
+        frames = frames[:: int(np.clip(len(frames) // (2 * side), 1, 2048))]
+        energy = np.abs(np.fft.rfft(frames * np.hanning(512))) ** 2
+        hertz = 700 * np.expm1(np.linspace(np.log1p(8000 / 700), 0, side))
+        decibels = 10 * np.log10(energy[:, np.rint(hertz * 512 / _SHOWN_RATE).astype(int)] + 1e-12)
+        shades = ((decibels.T - max(decibels.max(), -20)) / 70 + 1).clip(0, 1)
+        grey = Image.fromarray((255 * shades).astype(np.uint8)).resize((side, side))
+        buffer = io.BytesIO()
+        ImageOps.colorize(grey, "#0b0724", "#fcf3b0", "#b5367a").save(buffer, "PNG")
+        return buffer.getvalue()
+
+    def playable(self, data: bytes) -> tuple[str, bytes]:
+        """WAV is the one format that every browser plays."""
+        return "audio/wav", decoding.to_wav(decoding.decode(data, _PLAYED_RATE), _PLAYED_RATE)
+
+    def describe(self, spec: SoundSpec) -> str:
+        return f"{spec.seconds:.3g} s at {spec.rate / 1000:g} kHz"
+
+    def read_labelled(
+        self, path: Path, spec: SoundSpec, target: str | None, choosing: bool = False
+    ) -> Labelled:
+        return load_sounds(path, "choosing" if choosing else "measuring").labelled()
+
+    def read_unlabelled(self, path: Path, spec: SoundSpec) -> tuple[Inputs, Sequence[Skipped]]:
+        return unlabelled_sounds(path)
+
+
+def prepare(data: bytes, specs: Sequence[SoundSpec]) -> list[Prepared]:
+    """Every spec gets the same spans, which are as long as the longest of them takes."""
+    decoded = {rate: decoding.decode(data, rate) for rate in {spec.rate for spec in specs}}
+    longest = max(specs, key=lambda spec: spec.seconds)
+    spans = tuple(spans_of(decoded[longest.rate], longest.rate, longest.seconds))
+    return [Prepared(cut(decoded[s.rate], s.rate, spans, s.samples), None, spans) for s in specs]

@@ -1,0 +1,100 @@
+"""The importer for sounds: a model takes a waveform, or patches of log-mel features."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import msgspec
+import onnx
+from onnx import TensorProto
+
+from covey_core.arrays import Array
+from covey_core.errors import BadInput
+from covey_core.inputs.kinds import kind_of
+from covey_core.inputs.specs import SoundSpec
+from covey_core.runner import Runner
+from covey_export.importing.intake import Destination, Request, dims_of, element_of
+from covey_export.onnx import log_mel
+from covey_export.onnx.building import Builder
+from covey_export.onnx.graphs import metadata_of, portable_bytes
+from covey_export.onnx.log_mel import RATE, YAMNET, Mel
+
+_FLOATS = (TensorProto.FLOAT, TensorProto.FLOAT16, TensorProto.DOUBLE)
+_PATCH_FRAMES = 96
+_USUAL_SECONDS = 2.0
+
+
+@dataclass(frozen=True)
+class SoundIntake:
+    """`shape` is that of the model's own input, with -1 for the batch."""
+
+    spec: SoundSpec
+    shape: tuple[int, ...]
+    element: int
+    mel: Mel | None = None
+    why: str = ""
+
+    def __str__(self) -> str:
+        form = f"{self.mel.bands} log-mel bands" if self.mel else "a waveform"
+        return f"it is fed {kind_of(self.spec).describe(self.spec)} as {form} ({self.why})"
+
+    def trial(self) -> Array:
+        return kind_of(self.spec).blank(3, self.spec)
+
+    def prepare(self, inputs: Array) -> Array:
+        if self.mel:
+            inputs = Runner(portable_bytes(log_mel.alone(self.mel, self.spec.samples))).run(inputs)
+        return inputs.reshape(self.shape)
+
+    def build(self, builder: Builder, x: str) -> tuple[str, dict[str, str]]:
+        x = log_mel.log_mel(builder, x, self.mel) if self.mel else x
+        return builder.reshape(x, self.shape), {}
+
+
+class SoundImporter:
+    takes = "sounds (float, N×samples, or N×frames×64 log-mel bands)"
+    lone_logit = gives_features = True
+
+    def fits(self, dims: Sequence[int | None], element: int) -> bool:
+        sides = _sides(dims)
+        is_waveform = len(sides) == 1 and (sides[0] or RATE) >= 400
+        return element in _FLOATS and (is_waveform or (len(sides) == 2 and bool(sides[1])))
+
+    def intakes(
+        self, path: Path, model: onnx.ModelProto, request: Request, pool: Destination
+    ) -> Iterator[SoundIntake]:
+        """A model that takes any length gets the pool's."""
+        if request.columns or request.target or request.size or request.preset or request.feed:
+            raise BadInput("It takes sounds. Leave out the options for pictures and rows.")
+        dims, metadata = dims_of(model), metadata_of(model)
+        first, *bands = _sides(dims)
+        mel, rate = None, metadata.get("sample_rate", RATE)
+        why = "as it declares" if {"sample_rate", "log_mel"} & set(metadata) else "assumed"
+        try:
+            if bands:
+                mel, rate = YAMNET, RATE
+                if "log_mel" in metadata:
+                    mel = msgspec.json.decode(metadata["log_mel"], type=Mel)
+                else:
+                    why = "assumed to be YAMNet's"
+                first = first or _PATCH_FRAMES
+            rate = msgspec.convert(rate, int, strict=False)
+            seconds = pool.spec.seconds if isinstance(pool.spec, SoundSpec) else _USUAL_SECONDS
+            first = first or math.ceil(seconds * rate)
+            samples = mel.frame + (first - 1) * mel.hop if mel else first
+            spec = msgspec.convert({"kind": "sound", "rate": rate, "samples": samples}, SoundSpec)
+        except msgspec.DecodeError as error:
+            raise BadInput(f"Its length, `sample_rate` or `log_mel` is wrong: {error}") from error
+        if mel and bands != [mel.bands]:
+            raise BadInput(
+                f"It takes patches of {first}×{bands[0]}, but its features have {mel.bands} bands "
+                f"({why}). State them in its metadata as `log_mel`: see docs/sound.md."
+            )
+        shape = (-1, *(side or first for side in dims[1:]))
+        yield SoundIntake(spec, shape, element_of(model), mel, why)
+
+
+def _sides(dims: Sequence[int | None]) -> list[int | None]:
+    """Those of one input. A lone side is a waveform's, without a batch."""
+    return [side for side in dims[1:] or dims if side != 1]
