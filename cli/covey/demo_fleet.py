@@ -34,7 +34,7 @@ class DemoFleet(ExitStack):
 
     def start(self, devices: int, k: int, port: int) -> Client:
         """Returns a client once every device holds its member."""
-        options = ["--state", self.state, "--k", k, "--port", port, "--grpc-port", 0]
+        options = ["--state", self.state, "--k", k, "--port", port, "--grpc-port", 0, "--history"]
         self._spawn(
             "coordinator", ["serve", DATA / "pool", *options], COVEY_ADMIN_TOKEN=self.admin_token
         )

@@ -28,6 +28,11 @@ _COMMANDS = {
     "reselect": ("admin", "client"),
     "rollback": ("admin", "client"),
     "device": ("admin", "client"),
+    "deploy": ("deploy", "client"),
+    "undeploy": ("deploy", "client"),
+    "history": ("history", "client"),
+    "label": ("history", "client"),
+    "retrain": ("history", "client"),
 }
 
 # Libraries that only some uses of a command need.

@@ -19,6 +19,7 @@ class Remote:
     admin_token: str | None
     api_key: str | None
     ca_file: Path | None
+    pool: str | None = None
 
     def client(self, *, admin: bool = False, timeout: float = 60.0) -> "Client":
         """Without --url: the coordinator of the state folder, or else the default address."""
@@ -36,13 +37,14 @@ class Remote:
         )
         if key is None and trusted and (state / ADMIN_TOKEN_FILE).exists():
             key = secret(None, state / ADMIN_TOKEN_FILE)
-        return Client(url, api_key=key, timeout=timeout, ca_file=self.ca_file)
+        return Client(url, api_key=key, timeout=timeout, ca_file=self.ca_file, pool=self.pool)
 
 
 def remote_options(command: Callable[..., None]) -> Callable[..., None]:
     """Adds the options, and passes them on as one `remote` argument."""
 
     @option("--url", help="The coordinator.  [default: that of --state, or http://127.0.0.1:8000]")
+    @option("--pool", metavar="NAME", help="Which of the served pools.  [default: the first]")
     @option("--state", type=PATH, help="The coordinator's state folder, if on this machine.")
     @secret_option("--admin-token", "Otherwise it is read from the state folder.")
     @secret_option("--api-key", "If the coordinator asks callers for one.")
@@ -51,6 +53,7 @@ def remote_options(command: Callable[..., None]) -> Callable[..., None]:
     def wrapped(
         url: str | None,
         state: Path | None,
+        pool: str | None,
         admin_token: str | None,
         admin_token_file: Path | None,
         api_key: str | None,
@@ -61,7 +64,8 @@ def remote_options(command: Callable[..., None]) -> Callable[..., None]:
         keys = secret(api_key, api_key_file)
         key = keys.replace(",", " ").split()[0] if keys else None  # a server's list will do
         command(
-            remote=Remote(url, state, secret(admin_token, admin_token_file), key, ca_file), **others
+            remote=Remote(url, state, secret(admin_token, admin_token_file), key, ca_file, pool),
+            **others,
         )
 
     return wrapped

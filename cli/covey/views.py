@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from covey_core.names import printable
 from covey_core.text import table
 
 
@@ -17,17 +18,38 @@ def ensemble_text(ensemble: dict[str, Any]) -> str:
     return "\n".join(lines)
 
 
-def devices_text(devices: list[dict[str, Any]]) -> str:
+def rollout_text(result: dict[str, Any]) -> str:
+    comparison = result["comparison"] or {}
+    lines = [comparison["text"]] if comparison else []
+    if examples := comparison.get("examples", [])[:10]:
+        rows = [[printable(each[key], 40) for key in ("label", "old", "new")] for each in examples]
+        lines.append(table(["label", "was", "would be"], rows))
+    if result.get("ensemble"):
+        return "\n".join([*lines, ensemble_text(result["ensemble"])])
+    outcome = "Nothing was changed" if result["state"] == "compared" else "It waits for a device"
+    return "\n".join([*lines, f"{outcome}. These would vote: {', '.join(result['members'])}."])
+
+
+def devices_text(devices: list[dict[str, Any]], by_pool: bool = False) -> str:
     header = ["device", "state", "member", "latency ms", "provider", "note"]
     rows = [
         (
-            *(device["name"], device["state"], device["member"], device["latency_ms"]),
+            *(
+                device["name"],
+                device["state"],
+                _members(device) if by_pool else device["member"],
+                device["latency_ms"],
+            ),
             (device["provider"] or "").removesuffix("ExecutionProvider") or None,
             _note(device),
         )
         for device in devices
     ]
     return table(header, rows)
+
+
+def _members(device: dict[str, Any]) -> str | None:
+    return ", ".join(f"{pool}: {member}" for pool, member in device["members"].items()) or None
 
 
 def _note(device: dict[str, Any]) -> str:

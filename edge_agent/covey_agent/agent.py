@@ -14,7 +14,7 @@ import grpc
 from filelock import FileLock, Timeout
 from msgspec.structs import replace
 
-from covey_agent import hardware
+from covey_agent import hardware, memory
 from covey_agent.cache import Cache
 from covey_agent.connection import Connection, Found, explain, find_coordinator
 from covey_agent.identity import resolve_identity, stored_identity
@@ -46,6 +46,7 @@ class AgentSettings:
     name: str | None = None
     addresses: tuple[str, ...] = ()
     cache_bytes: int = 1 << 30
+    memory_bytes: int = memory.PLENTY
 
 
 class Agent:
@@ -64,7 +65,9 @@ class Agent:
                 f"Another agent is running on {state}. Give each agent its own --state folder."
             ) from error
         cache = Cache(state / "members", settings.cache_bytes)
-        self._shelf = Shelf(cache, self._fetch, open_model, self._report_soon)
+        self._shelf = Shelf(
+            cache, self._fetch, open_model, self._report_soon, settings.memory_bytes
+        )
         self._worker = ThreadPoolExecutor(1, "inference")
         self._instance = secrets.token_hex(8)
         self._session: Session | None = None
@@ -188,6 +191,7 @@ class Agent:
             cached=self._shelf.cache.members(),
             hardware=hardware.describe(),
             leaving=self._leaving,
+            free_memory=self._shelf.free_memory(),
         )
 
     def _report_soon(self) -> None:

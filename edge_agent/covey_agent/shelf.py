@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from weakref import WeakValueDictionary
 
+from covey_agent import memory
 from covey_agent.cache import Cache, Source
 from covey_agent.loading import Loaded, OpenModel, load
 from covey_core.errors import CoveyError
@@ -30,8 +31,15 @@ class Shelf:
     """It outlives connections, so a download or a loaded member survives a reconnection."""
 
     def __init__(
-        self, cache: Cache, source: Source, open_model: OpenModel, changed: Callable[[], None]
+        self,
+        cache: Cache,
+        source: Source,
+        open_model: OpenModel,
+        changed: Callable[[], None],
+        most_memory: int = memory.PLENTY,
     ) -> None:
+        self._most_memory = most_memory
+        self._loading = asyncio.Lock()
         self.cache = cache
         self._source = source
         self._open_model = open_model
@@ -46,11 +54,17 @@ class Shelf:
     def holdings(self) -> list[pb.Holding]:
         return [entry.holding for entry in self._entries.values()]
 
+    def free_memory(self) -> int:
+        held = sum(entry.holding.memory for entry in self._entries.values() if entry.loaded)
+        return max(0, min(memory.available(), self._most_memory - held))
+
     def assign(self, shipments: Sequence[pb.Shipment]) -> None:
         wanted = {shipment.member: shipment for shipment in shipments}
         for member, entry in list(self._entries.items()):
             if member not in wanted or entry.holding.phase == pb.Holding.FAILED:
                 self._entries.pop(member).task.cancel()
+                entry.loaded = None
+                memory.give_back()
         for member, shipment in wanted.items():
             if member not in self._entries:
                 entry = _Entry(
@@ -63,7 +77,12 @@ class Shelf:
         holding = entry.holding
         try:
             path = await self._fetch(holding, shipment)
-            entry.loaded = await self._load(path, shipment)
+            async with self._loading:  # one at a time, or each would count on the same memory
+                room = self.free_memory()
+                holding.memory = await memory.needed(path, shipment, room)
+                if holding.memory > room:
+                    raise memory.too_little(holding.memory, room)
+                entry.loaded = await self._load(path, shipment)
         except Exception as error:  # whatever went wrong, the admin must hear of it
             holding.phase, holding.error = pb.Holding.FAILED, str(error)
             unexpected = not isinstance(error, CoveyError | OSError)

@@ -13,7 +13,7 @@ disable_created_metrics()  # type: ignore[no-untyped-call]
 REGISTRY = CollectorRegistry()
 ProcessCollector(registry=REGISTRY)
 
-_SECONDS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10)
+SECONDS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10)
 
 
 def _counter(name: str, text: str, *labels: str) -> Counter:
@@ -29,11 +29,11 @@ def _histogram(name: str, text: str, buckets: tuple[float, ...], *labels: str) -
 
 
 REQUESTS = _counter("requests", "Prediction requests, by route and HTTP status.", "route", "status")
-REQUEST_SECONDS = _histogram("request_seconds", "Time to answer a prediction request.", _SECONDS)
+REQUEST_SECONDS = _histogram("request_seconds", "Time to answer a prediction request.", SECONDS)
 _STAGES = _histogram(
     "stage_seconds",
     "Time in each stage: decode for an input, the others for a batch.",
-    _SECONDS,
+    SECONDS,
     "stage",
 )
 DECODE_SECONDS, QUEUE_SECONDS, NETWORK_SECONDS, INFERENCE_SECONDS = (
@@ -44,9 +44,6 @@ BATCH_SIZE = _histogram(
 )
 MEMBER_RUNS = _histogram("member_runs", "Members asked for one answer.", (1, 2, 3, 4, 5, 7, 10, 20))
 DEGRADED = _counter("degraded_answers", "Answers that lacked a member.")
-VOTES = _counter(
-    "member_votes", "Votes, by whether they agreed with the answer.", "member", "agreed"
-)
 DOWNLOAD_BYTES = _counter("download_bytes", "Bytes of members sent to devices.")
 DEVICES = _gauge("devices", "Devices in each state.", "state")
 GENERATION = _gauge("generation", "The number of the serving generation.")

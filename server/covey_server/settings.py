@@ -1,10 +1,12 @@
 """How a coordinator is set up. None of this is stored; `Policy` holds what is."""
 
+import os
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from covey_core.errors import TooLarge
+from covey_core.errors import BadInput, TooLarge
 from covey_core.inputs.picture.decoding import MAX_PIXELS
+from covey_core.pool_routes import name_from
 from covey_server.storage.records import Change
 
 
@@ -61,3 +63,17 @@ class Settings:
     admin_token: str | None = field(default=None, repr=False)
     api_keys: tuple[str, ...] = field(default=(), repr=False)
     access_log: bool = False
+    further_pools: tuple[Path, ...] = ()
+    history_bytes: int = 0  # for each deployment; 0 keeps no history
+
+    def folders(self) -> dict[str, Path]:
+        """By the name of their deployments, the default one first."""
+        folders: dict[str, Path] = {}
+        for folder in (self.pool, *self.further_pools):
+            name = name_from(Path(os.path.abspath(folder)).name)  # noqa: PTH100 (a link keeps its name)
+            if name in folders:
+                raise BadInput(
+                    f"{folders[name]} and {folder} would both be served as {name!r}. Rename one."
+                )
+            folders[name] = folder
+        return folders

@@ -21,6 +21,7 @@ from covey_core.pool.manifest import Member, Suggestion
 from covey_core.text import table
 from covey_selector.search.choice import Selection, Size, check_choice
 from covey_tasks.shown import Entity, Field, Measure, Plot, Report, Summary
+from covey_tasks.teaching import Teacher
 from covey_tasks.voting import Answer, Options, Stopping, Vote
 
 
@@ -82,6 +83,10 @@ class Task(ABC):
 
     @abstractmethod
     def label_text(self, label: Any) -> str: ...
+
+    def teacher(self) -> Teacher | None:
+        """None if its answers cannot be labelled one by one."""
+        return None
 
     # Choosing members
 

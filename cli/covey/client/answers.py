@@ -40,6 +40,14 @@ class Prediction(Struct, frozen=True, kw_only=True, repr_omit_defaults=True):
     degraded: bool
     votes: tuple[dict[str, Any], ...] = ()
     windows: tuple[dict[str, Any], ...] = ()
+    id: str | None = None
+
+
+class ServedPool(Struct, frozen=True):
+    name: str
+    input: dict[str, Any]
+    task: dict[str, Any]
+    ready: bool
 
 
 class Voter(Struct, frozen=True):

@@ -9,14 +9,18 @@ import httpx
 from typing_extensions import Self, Unpack
 
 from covey.client import wire
-from covey.client.answers import Ensemble, Prediction
+from covey.client.answers import Ensemble, Prediction, ServedPool
 from covey.client.wire import DEFAULT_URL, Input, Query
 from covey_core.arrays import Array
 from covey_core.errors import CoveyError
+from covey_core.pool_routes import named
 
 
 class Client:
-    """Safe to share between threads. `api_key` may also be the admin token."""
+    """Safe to share between threads. `api_key` may also be the admin token.
+
+    `pool` names one of several that the coordinator serves; without it, the first is meant.
+    """
 
     def __init__(
         self,
@@ -25,7 +29,9 @@ class Client:
         api_key: str | None = None,
         timeout: float = 60.0,
         ca_file: str | Path | None = None,
+        pool: str | None = None,
     ) -> None:
+        self.pool = pool
         self._http = httpx.Client(**wire.client_settings(url, api_key, timeout, ca_file))
 
     def predict(self, item: Input, **query: Unpack[Query]) -> Prediction:
@@ -43,10 +49,21 @@ class Client:
     def ensemble(self) -> Ensemble:
         return wire.typed(self.request("GET", "/v1/ensemble"), Ensemble)
 
+    def pools(self) -> list[ServedPool]:
+        return wire.typed(self.request("GET", "/v1/pools"), list[ServedPool])
+
     def request(self, method: str, path: str, **arguments: Any) -> Any:
         """The JSON of any route, such as the admin's. The arguments are those of httpx."""
         with wire.reaching(self._http.base_url):
-            return wire.read(self._http.request(method, path, **arguments))
+            return wire.read(self._http.request(method, named(path, self.pool), **arguments))
+
+    def download(self, path: str) -> tuple[bytes, str]:
+        """The bytes and the media type of a route that gives no JSON."""
+        with wire.reaching(self._http.base_url):
+            response = self._http.get(named(path, self.pool))
+        if not response.is_success:
+            wire.read(response)
+        return response.content, response.headers.get("content-type", "")
 
     def close(self) -> None:
         self._http.close()
@@ -68,7 +85,9 @@ class AsyncClient:
         api_key: str | None = None,
         timeout: float = 60.0,
         ca_file: str | Path | None = None,
+        pool: str | None = None,
     ) -> None:
+        self.pool = pool
         self._http = httpx.AsyncClient(**wire.client_settings(url, api_key, timeout, ca_file))
 
     async def predict(self, item: Input, **query: Unpack[Query]) -> Prediction:
@@ -86,9 +105,12 @@ class AsyncClient:
     async def ensemble(self) -> Ensemble:
         return wire.typed(await self.request("GET", "/v1/ensemble"), Ensemble)
 
+    async def pools(self) -> list[ServedPool]:
+        return wire.typed(await self.request("GET", "/v1/pools"), list[ServedPool])
+
     async def request(self, method: str, path: str, **arguments: Any) -> Any:
         with wire.reaching(self._http.base_url):
-            return wire.read(await self._http.request(method, path, **arguments))
+            return wire.read(await self._http.request(method, named(path, self.pool), **arguments))
 
     async def close(self) -> None:
         await self._http.aclose()

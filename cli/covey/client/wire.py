@@ -132,6 +132,8 @@ def reaching(url: httpx.URL) -> Iterator[None]:
 
 def read(response: httpx.Response) -> Any:
     """The reply's JSON, or its error as an exception."""
+    if response.status_code == 204:
+        return None
     try:
         body = msgspec.json.decode(response.content)
         if response.is_success:

@@ -28,6 +28,7 @@ def device_options(command: Command) -> Command:
 @option(
     "--threads", type=click.IntRange(0, 1024), default=0, help="For inference; 0 is one a core."
 )
+@option("--memory-mb", type=click.IntRange(1), help="The most that loaded members take.")
 @option("--health-file", type=PATH, help="Touched every 5 s while connected; else removed.")
 @log_options
 def agent(
@@ -39,6 +40,7 @@ def agent(
     cache_mb: int,
     name: str | None,
     threads: int,
+    memory_mb: int | None,
     health_file: Path | None,
     log_format: str,
     log_level: str,
@@ -51,6 +53,7 @@ def agent(
 
     from covey_agent.agent import Agent, AgentSettings
     from covey_agent.heartbeat import heartbeat
+    from covey_agent.memory import PLENTY
     from covey_agent.providers import Opener
     from covey_core import logs
     from covey_core.link.join_token import JoinToken
@@ -59,7 +62,9 @@ def agent(
     logs.configure(log_format, log_level)
     text = secret(join, join_file)
     token = JoinToken.decode(text) if text else None
-    settings = AgentSettings(state, token, name, address, cache_mb << 20)
+    settings = AgentSettings(
+        state, token, name, address, cache_mb << 20, memory_mb << 20 if memory_mb else PLENTY
+    )
 
     async def serve() -> None:
         device = Agent(settings, Opener(threads, provider))

@@ -21,7 +21,7 @@ _COUNT = click.IntRange(1)
 
 
 @click.command()
-@click.argument("pool", type=PATH)
+@click.argument("pools", metavar="POOL...", type=PATH, nargs=-1, required=True)
 @option("--state", type=PATH, default=STATE, help="Holds the database, CA and admin token.")
 @policy_options
 @option("--host", default="127.0.0.1", help="0.0.0.0 lets other machines connect.")
@@ -50,6 +50,8 @@ _COUNT = click.IntRange(1)
 @option("--max-queued", type=_COUNT, default=512, help="Requests waiting at once.")
 @option("--max-queued-mb", type=Number(0.001, 1e6), default=256, help="Their bodies together.")
 @option("--max-downloads", type=_COUNT, default=4, help="Members being shipped at once.")
+@option("--history", is_flag=True, help="Keep answers with their inputs, to review and learn.")
+@option("--history-mb", type=Number(0.01, 1e7), default=1024, help="The most for each pool.")
 @secret_option("--admin-token", "Otherwise one is made in the state folder.")
 @secret_option("--api-key", "Callers must show one of these keys, split by commas or lines.")
 @secret_option("--database", "A postgresql:// URL, in place of SQLite in the state folder.")
@@ -57,10 +59,11 @@ _COUNT = click.IntRange(1)
 @option("--tls-key", type=PATH, help="Its private key.")
 @option("--access-log", is_flag=True, help="Log every request.")
 @log_options
-def serve(pool: Path, state: Path, **given: Any) -> None:
+def serve(pools: tuple[Path, ...], state: Path, **given: Any) -> None:
     """Run the coordinator: place members on devices, and vote on their replies.
 
-    The policy is stored. On a later start, only flags that have changed override it.
+    The first POOL is the default one. The policy is stored. On a later start, only flags that
+    have changed override it.
     """
     from covey_core import logs
     from covey_server.app import run
@@ -73,7 +76,9 @@ def serve(pool: Path, state: Path, **given: Any) -> None:
     body_bytes = int(given["max_body_mb"] * 2**20)
     keys = secret(given["api_key"], given["api_key_file"]) or ""
     settings = Settings(
-        pool=pool,
+        pool=pools[0],
+        further_pools=pools[1:],
+        history_bytes=int(given["history_mb"] * 2**20) if given["history"] else 0,
         state=state,
         launch=Change(**{name: given[name] for name in Change.__struct_fields__}),
         network=Network(**{name: given[name] for name in Network.__dataclass_fields__}),

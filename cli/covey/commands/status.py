@@ -8,7 +8,8 @@ import click
 from covey.options import Number, json_option, option, report
 from covey.remote import Remote, remote_options
 from covey.views import devices_text, ensemble_text
-from covey_core.errors import CoveyError, Unauthorized, Unavailable
+from covey_core.errors import CoveyError, NotFound, Unauthorized, Unavailable
+from covey_core.pool_routes import named
 
 if TYPE_CHECKING:
     from covey.client import Client
@@ -20,15 +21,15 @@ if TYPE_CHECKING:
 @json_option
 @remote_options
 def status(remote: Remote, watch: bool, interval: float, as_json: bool) -> None:
-    """Show the ensemble and, with the admin token, every device."""
+    """Show each pool's ensemble and, with the admin token, every device."""
     caller, admin = remote.client(), remote.client(admin=True)
     if not watch:
-        report(as_json, *_look(caller, admin))
+        report(as_json, *_look(remote, caller, admin))
         return
     try:
         while True:
             try:
-                value, text = _look(caller, admin)
+                value, text = _look(remote, caller, admin)
             except CoveyError as error:
                 value, text = {"error": str(error), "code": error.code}, str(error)
             if not as_json:
@@ -39,20 +40,33 @@ def status(remote: Remote, watch: bool, interval: float, as_json: bool) -> None:
         pass
 
 
-def _look(caller: "Client", admin: "Client") -> tuple[dict[str, Any], str]:
-    ensemble = devices = None
+def _look(remote: Remote, caller: "Client", admin: "Client") -> tuple[dict[str, Any], str]:
+    devices = None
+    ensemble, text = _ensemble(caller, "/v1/ensemble")
     try:
-        ensemble = caller.request("GET", "/v1/ensemble")
-        text = ensemble_text(ensemble)
-    except Unavailable as error:
-        if error.code not in ("no_devices", "no_quorum"):
-            raise
-        text = str(error)
+        pools = caller.request("GET", "/v1/pools")
+    except NotFound:  # an older coordinator, which serves one
+        pools = []
+    texts = []
+    for pool in pools if pools[1:] and not remote.pool else ():
+        pool["ensemble"], said = _ensemble(caller, named("/v1/ensemble", pool["name"]))
+        texts.append(f"{pool['name']} ({pool['input']['kind']}, {pool['task']['kind']})\n{said}")
+    text = "\n\n".join(texts) or text
     try:
         devices = admin.request("GET", "/v1/admin/devices")
-        text += f"\n\n{devices_text(devices)}" if devices else ""
+        text += f"\n\n{devices_text(devices, len(pools) > 1)}" if devices else ""
     except Unauthorized:
         text += (
             "\n\nTo see the devices, give the right --admin-token, or the coordinator's --state."
         )
-    return {"ensemble": ensemble, "devices": devices}, text
+    return {"ensemble": ensemble, "devices": devices, "pools": pools}, text
+
+
+def _ensemble(caller: "Client", path: str) -> tuple[dict[str, Any] | None, str]:
+    try:
+        ensemble = caller.request("GET", path)
+    except Unavailable as error:
+        if error.code not in ("no_devices", "no_quorum"):
+            raise
+        return None, str(error)
+    return ensemble, ensemble_text(ensemble)

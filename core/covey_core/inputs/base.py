@@ -118,6 +118,13 @@ class InputKind(ABC, Generic[Spec]):
     def as_sent(self, sample: bytes | Array, spec: Spec) -> bytes | dict[str, object]:
         """A stored sample as a caller would send it: a file, or fields by name."""
 
+    def as_stored(self, sent: bytes, spec: Spec) -> bytes | Array:
+        """The other way: a file, or fields as JSON, as a sample that a pool could store."""
+        return self.compact(sent)
+
+    def media_type(self, sent: bytes) -> str:
+        return "application/octet-stream"
+
     def thumbnail(self, data: bytes, side: int) -> bytes | None:
         """A PNG that shows a file of this kind."""
         return None

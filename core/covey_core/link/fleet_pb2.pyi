@@ -115,7 +115,7 @@ class Hello(_message.Message):
     def __init__(self, protocol: _Optional[int] = ..., version: _Optional[str] = ..., credential: _Optional[_Union[Credential, _Mapping]] = ..., name: _Optional[str] = ..., instance: _Optional[str] = ..., status: _Optional[_Union[Status, _Mapping]] = ...) -> None: ...
 
 class Status(_message.Message):
-    __slots__ = ("serial", "holdings", "cached", "hardware", "leaving")
+    __slots__ = ("serial", "holdings", "cached", "hardware", "leaving", "free_memory")
     class HardwareEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -128,15 +128,17 @@ class Status(_message.Message):
     CACHED_FIELD_NUMBER: _ClassVar[int]
     HARDWARE_FIELD_NUMBER: _ClassVar[int]
     LEAVING_FIELD_NUMBER: _ClassVar[int]
+    FREE_MEMORY_FIELD_NUMBER: _ClassVar[int]
     serial: int
     holdings: _containers.RepeatedCompositeFieldContainer[Holding]
     cached: _containers.RepeatedScalarFieldContainer[str]
     hardware: _containers.ScalarMap[str, str]
     leaving: bool
-    def __init__(self, serial: _Optional[int] = ..., holdings: _Optional[_Iterable[_Union[Holding, _Mapping]]] = ..., cached: _Optional[_Iterable[str]] = ..., hardware: _Optional[_Mapping[str, str]] = ..., leaving: bool = ...) -> None: ...
+    free_memory: int
+    def __init__(self, serial: _Optional[int] = ..., holdings: _Optional[_Iterable[_Union[Holding, _Mapping]]] = ..., cached: _Optional[_Iterable[str]] = ..., hardware: _Optional[_Mapping[str, str]] = ..., leaving: bool = ..., free_memory: _Optional[int] = ...) -> None: ...
 
 class Holding(_message.Message):
-    __slots__ = ("member", "phase", "received", "error", "provider", "item_ms", "chunk")
+    __slots__ = ("member", "phase", "received", "error", "provider", "item_ms", "chunk", "memory")
     class Phase(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
         __slots__ = ()
         DOWNLOADING: _ClassVar[Holding.Phase]
@@ -154,6 +156,7 @@ class Holding(_message.Message):
     PROVIDER_FIELD_NUMBER: _ClassVar[int]
     ITEM_MS_FIELD_NUMBER: _ClassVar[int]
     CHUNK_FIELD_NUMBER: _ClassVar[int]
+    MEMORY_FIELD_NUMBER: _ClassVar[int]
     member: str
     phase: Holding.Phase
     received: int
@@ -161,7 +164,8 @@ class Holding(_message.Message):
     provider: str
     item_ms: float
     chunk: int
-    def __init__(self, member: _Optional[str] = ..., phase: _Optional[_Union[Holding.Phase, str]] = ..., received: _Optional[int] = ..., error: _Optional[str] = ..., provider: _Optional[str] = ..., item_ms: _Optional[float] = ..., chunk: _Optional[int] = ...) -> None: ...
+    memory: int
+    def __init__(self, member: _Optional[str] = ..., phase: _Optional[_Union[Holding.Phase, str]] = ..., received: _Optional[int] = ..., error: _Optional[str] = ..., provider: _Optional[str] = ..., item_ms: _Optional[float] = ..., chunk: _Optional[int] = ..., memory: _Optional[int] = ...) -> None: ...
 
 class Assign(_message.Message):
     __slots__ = ("serial", "members")
@@ -172,7 +176,7 @@ class Assign(_message.Message):
     def __init__(self, serial: _Optional[int] = ..., members: _Optional[_Iterable[_Union[Shipment, _Mapping]]] = ...) -> None: ...
 
 class Shipment(_message.Message):
-    __slots__ = ("member", "name", "size", "probe", "expected", "tolerance", "largest_batch", "backbone", "backbone_size", "accelerator_tolerance")
+    __slots__ = ("member", "name", "size", "probe", "expected", "tolerance", "largest_batch", "backbone", "backbone_size", "accelerator_tolerance", "memory")
     MEMBER_FIELD_NUMBER: _ClassVar[int]
     NAME_FIELD_NUMBER: _ClassVar[int]
     SIZE_FIELD_NUMBER: _ClassVar[int]
@@ -183,6 +187,7 @@ class Shipment(_message.Message):
     BACKBONE_FIELD_NUMBER: _ClassVar[int]
     BACKBONE_SIZE_FIELD_NUMBER: _ClassVar[int]
     ACCELERATOR_TOLERANCE_FIELD_NUMBER: _ClassVar[int]
+    MEMORY_FIELD_NUMBER: _ClassVar[int]
     member: str
     name: str
     size: int
@@ -193,7 +198,8 @@ class Shipment(_message.Message):
     backbone: str
     backbone_size: int
     accelerator_tolerance: float
-    def __init__(self, member: _Optional[str] = ..., name: _Optional[str] = ..., size: _Optional[int] = ..., probe: _Optional[_Union[Tensor, _Mapping]] = ..., expected: _Optional[_Union[Tensor, _Mapping]] = ..., tolerance: _Optional[float] = ..., largest_batch: _Optional[int] = ..., backbone: _Optional[str] = ..., backbone_size: _Optional[int] = ..., accelerator_tolerance: _Optional[float] = ...) -> None: ...
+    memory: int
+    def __init__(self, member: _Optional[str] = ..., name: _Optional[str] = ..., size: _Optional[int] = ..., probe: _Optional[_Union[Tensor, _Mapping]] = ..., expected: _Optional[_Union[Tensor, _Mapping]] = ..., tolerance: _Optional[float] = ..., largest_batch: _Optional[int] = ..., backbone: _Optional[str] = ..., backbone_size: _Optional[int] = ..., accelerator_tolerance: _Optional[float] = ..., memory: _Optional[int] = ...) -> None: ...
 
 class Ping(_message.Message):
     __slots__ = ()

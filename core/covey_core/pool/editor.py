@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from covey_core.arrays import FEATURES, MAIN, Array, Outputs, npz_bytes
 from covey_core.errors import BadInput, Conflict, NotFound
-from covey_core.files import write_atomically
+from covey_core.files import sha256_file, write_atomically
 from covey_core.inputs.kinds import INPUT_KINDS, kind_of
 from covey_core.inputs.specs import InputSpec
 from covey_core.names import check_name
@@ -194,7 +194,7 @@ class PoolEditor:
                 "inputs": np.frombuffer(b"".join(encoded), np.uint8),
                 "offsets": np.cumsum([0, *map(len, encoded)]),
             }
-        names = ("labels", "calibration", "groups", "folds")
+        names = ("labels", "calibration", "groups", "folds", "origins")
         labels = {n: getattr(samples, n) for n in names if getattr(samples, n) is not None}
         record = SampleSet(len(samples.labels), self._put_arrays(stored), self._put_arrays(labels))
         return record, samples
@@ -235,7 +235,8 @@ class PoolEditor:
         sha256 = hashlib.sha256(data).hexdigest()
         path = self.folder / named(sha256)
         path.parent.mkdir(exist_ok=True)
-        write_atomically(path, data)
+        if not (path.is_file() and sha256_file(path) == sha256):
+            write_atomically(path, data)
         return sha256
 
 

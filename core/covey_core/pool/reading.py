@@ -23,7 +23,7 @@ from covey_core.pool.manifest import (
     data_file,
     member_file,
 )
-from covey_core.pool.samples import Samples
+from covey_core.pool.samples import DRAWN, OWN, Samples
 from covey_core.stored import parse_record
 
 if TYPE_CHECKING:
@@ -200,6 +200,22 @@ class Pool:
         """The split for conformal quantiles."""
         return self._split(self._calibrating)
 
+    @cached_property
+    def fair(self) -> Array:
+        """Marks the samples that were not picked for being hard. Figures are reported on these."""
+        origins = self._labels.get("origins")
+        return (
+            np.ones_like(self._calibrating) if origins is None else np.isin(origins, (OWN, DRAWN))
+        )
+
+    def fair_selection(self, members: Sequence[int]) -> Scored:
+        scored = self.selection.of(members)
+        fair = self.fair if self.is_out_of_fold else self.fair[~self._calibrating]
+        if fair.all() or not fair.any():
+            return scored
+        extras = {name: values[:, fair] for name, values in scored.extras.items()}
+        return Scored(scored.outputs[:, fair], scored.labels[fair], extras, scored.costs_ms)
+
     def outputs_on(self, member: int, rows: Array) -> Array:
         """One member's first output on these samples, from the splits that are in memory."""
         if self.is_out_of_fold:
@@ -248,7 +264,7 @@ class Pool:
         return self._labels_of(self._scored_on)
 
     def _labels_of(self, samples: SampleSet) -> dict[str, Array]:
-        return self._data(samples.labels, ("labels", "calibration"), ("groups", "folds"))
+        return self._data(samples.labels, ("labels", "calibration"), ("groups", "folds", "origins"))
 
     def _samples(self, samples: SampleSet) -> Samples:
         arrays = self._data(samples.inputs, ("inputs",), ("offsets",))

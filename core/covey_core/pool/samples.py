@@ -15,6 +15,10 @@ CALIBRATION_SHARE = 1 / 3
 _ENOUGH_FOR_95 = 19
 _MOST_WITH_FEATURES = 1000
 
+OWN, UPLOADED, DRAWN, CHOSEN = range(4)
+"""Where a sample is from: the pool's data, a small upload, or the history's review queue, at
+random or for being hard. Only `OWN` and `DRAWN` ones are a fair sample of inputs."""
+
 
 @dataclass(frozen=True)
 class Samples:
@@ -22,7 +26,8 @@ class Samples:
 
     `calibration` marks that split. Near duplicates share a number in `groups`. With `folds`, the
     heads were fitted on these very samples, and their scores come from heads that were fitted
-    without the sample's fold. `kind` tags the input kind of encoded inputs.
+    without the sample's fold. `kind` tags the input kind of encoded inputs, and `origins`
+    says where each came from, if not all are `OWN`.
     """
 
     inputs: Inputs
@@ -31,6 +36,7 @@ class Samples:
     groups: Array | None = None
     folds: Array | None = None
     kind: str = "picture"
+    origins: Array | None = None
 
     @classmethod
     def split(
@@ -65,7 +71,7 @@ def take(inputs: Inputs, rows: Sequence[int] | Array) -> Inputs:
 
 
 def joined(old: Samples, more: Samples, spec: InputSpec) -> Samples:
-    """The new samples choose members but do not calibrate: nothing says that they are random."""
+    """New samples that do not say where they are from choose members, but do not calibrate."""
     added = len(more.labels)
     inputs: Any
     arrays = isinstance(old.inputs, np.ndarray) and isinstance(more.inputs, np.ndarray)
@@ -78,6 +84,10 @@ def joined(old: Samples, more: Samples, spec: InputSpec) -> Samples:
         groups = np.concatenate([old.groups, old.groups.max() + 1 + np.arange(added)])
     if old.folds is not None:
         folds = np.concatenate([old.folds, np.full(added, -1)])
-    calibration = np.concatenate([old.calibration, np.zeros(added, bool)])
+    calibration = np.concatenate([old.calibration, more.calibration & (more.origins is not None)])
+    origins = [
+        np.full(len(each.labels), usual, np.int8) if each.origins is None else each.origins
+        for each, usual in ((old, OWN), (more, UPLOADED))
+    ]
     labels = np.concatenate([old.labels, more.labels])
-    return Samples(inputs, labels, calibration, groups, folds, old.kind)
+    return Samples(inputs, labels, calibration, groups, folds, old.kind, np.concatenate(origins))

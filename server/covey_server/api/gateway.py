@@ -19,11 +19,13 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from covey_core.errors import BadInput, CoveyError, Overloaded, TooLarge
+from covey_core.errors import CoveyError, NotFound, Overloaded
+from covey_core.pool_routes import unnamed
 from covey_server import metrics
 from covey_server.api.access import Access
+from covey_server.api.bodies import read_body
 from covey_server.api.schemas import options_of
-from covey_server.coordinator.assembly import Served
+from covey_server.coordinator.assembly import Active, Served
 from covey_server.coordinator.leadership import Coordinator
 
 log = logging.getLogger("covey.http")
@@ -32,11 +34,13 @@ Handler = Callable[[Request], Awaitable[Response]]
 
 WAITING = "covey.waiting"
 """Holds a prediction's task. If the caller hangs up, the connection removes and cancels it."""
+POOL, _SERVED = "covey.pool", "covey.served"
 
 UPLOAD_PATH = "/v1/admin/samples"
-UPLOAD_BYTES = 512 << 20
+FILES_PATH = "/v1/admin/files/"
+DEFAULT_MODEL = "ensemble"
+_LIMITS = ((UPLOAD_PATH, 512 << 20), ("/v1/admin/pools/", 16 << 20), ("/v1/admin/labels", 1 << 20))
 _OTHER_BYTES = 64 << 10
-_BODY_SECONDS = 60.0
 _REQUEST_ID = re.compile(rb"[\w.:-]{1,64}")
 _OPEN = ("/v2/health/live", "/v2/health/ready")
 
@@ -72,10 +76,10 @@ class Gateway:
         self._access = access
         self._direct = direct
         self._prefix, self._count = secrets.token_hex(4).encode(), itertools.count(1)
-        self._requests = self._bytes = 0
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        started, path, headers = time.monotonic(), scope["path"], dict(scope["headers"])
+        started, asked, headers = time.monotonic(), scope["path"], dict(scope["headers"])
+        path = asked if asked in self._direct else _name_the_pool(scope)
         request_id = headers.get(b"x-request-id")
         if request_id is None or not _REQUEST_ID.fullmatch(request_id):
             request_id = b"%s-%x" % (self._prefix, next(self._count))
@@ -94,9 +98,11 @@ class Gateway:
             self._authorise(path, headers.get(b"authorization", b""))
             if route:
                 await self._predict(scope, receive, send_with_id, headers)
+            elif path.startswith(FILES_PATH):  # its handler streams it to the disk
+                await self._app(scope, receive, send_with_id)
             else:
-                limit = UPLOAD_BYTES if path == UPLOAD_PATH else _OTHER_BYTES
-                body = await self._read(receive, headers, limit, queued=False)
+                limit = next((n for start, n in _LIMITS if path.startswith(start)), _OTHER_BYTES)
+                body = await read_body(receive, headers, limit)
                 await self._app(scope, _replay(body, receive), send_with_id)
         except ClientDisconnect:
             status = 499
@@ -107,6 +113,8 @@ class Gateway:
         seconds = time.monotonic() - started
         if route:
             _counter(route, status).inc()
+            if _SERVED in scope:
+                scope[_SERVED].service.tally.note_request(status, seconds)
             if status == 200:
                 metrics.REQUEST_SECONDS.observe(seconds)
         level = logging.INFO if self._coordinator.settings.access_log else logging.DEBUG
@@ -117,7 +125,7 @@ class Gateway:
                 "ms": round(1000 * seconds, 2),
             }
             fields |= {"code": problem.code} if problem else {}
-            log.log(level, "%s %s", scope["method"], path[:200], extra={"fields": fields})
+            log.log(level, "%s %s", scope["method"], asked[:200], extra={"fields": fields})
 
     def _authorise(self, path: str, authorization: bytes) -> None:
         if path.startswith("/v1/admin"):
@@ -128,17 +136,25 @@ class Gateway:
     async def _predict(
         self, scope: Scope, receive: Receive, send: Send, headers: Mapping[bytes, bytes]
     ) -> None:
-        self._require_place()
-        service = self._coordinator.active.default.service
+        """Each deployment has an equal share of the limits, so a flooded one keeps no other out."""
+        active = self._coordinator.active
+        service = (served := _find(active, scope)).service
+        scope[_SERVED], tally, pools = served, service.tally, len(active.served)
+        places = max(1, self._limits.queued_requests // pools)
+        room = max(
+            self._limits.queued_bytes // pools,
+            min(self._limits.queued_bytes, self._limits.body_bytes),
+        )
+        _require_place(tally.waiting, places)
         if scope["path"] == "/v1/predict":  # the items of a batch wait for their turn instead
             service.admit(options_of(scope["query_string"]))
         # A request takes its place only once it has arrived, so a stalled one keeps nobody out.
-        body = scope["covey.body"] = await self._read(
-            receive, headers, self._limits.body_bytes, queued=True
+        body = scope["covey.body"] = await read_body(
+            receive, headers, self._limits.body_bytes, tally, room
         )
-        self._requests += 1
+        tally.waiting += 1
         try:
-            self._require_place(beside=1)
+            _require_place(tally.waiting - 1, places)
             scope[WAITING] = asyncio.current_task()
             if handler := self._direct.get(scope["path"]):
                 await (await handler(Request(scope)))(scope, receive, send)
@@ -151,56 +167,33 @@ class Gateway:
         finally:
             scope.pop(WAITING, None)
             scope.pop("covey.body", None)
-            self._requests -= 1
-            self._bytes -= len(body)
+            tally.waiting -= 1
+            tally.waiting_bytes -= len(body)
 
-    def _require_place(self, beside: int = 0) -> None:
-        if (waiting := self._requests - beside) >= self._limits.queued_requests:
-            raise Overloaded(
-                f"{waiting} requests are waiting already, which is the limit. Retry shortly."
-            )
 
-    async def _read(
-        self, receive: Receive, headers: Mapping[bytes, bytes], limit: int, queued: bool
-    ) -> bytes:
-        """The whole body. With `queued`, it counts as queued bytes until the caller releases it."""
-        declared = int(headers.get(b"content-length", 0))
-        self._require_room(declared, declared, limit, queued)
-        parts, size = [], 0
-        # A sender that stalls would otherwise hold its bytes for ever.
-        task = asyncio.current_task()
-        assert task is not None
-        timer = task.get_loop().call_later(
-            _BODY_SECONDS * max(1, limit >> 25), task.cancel, "stalled"
+def _find(active: Active, scope: Scope) -> Served:
+    try:
+        return active.find(scope.get(POOL))
+    except NotFound as error:
+        if scope["path"].startswith("/v2"):
+            raise NotFound(f"{error} {DEFAULT_MODEL!r} means the first.", "unknown_model") from None
+        raise
+
+
+def _require_place(waiting: int, places: int) -> None:
+    if waiting >= places:
+        raise Overloaded(
+            f"{waiting} requests are waiting already, which is the limit. Retry shortly."
         )
-        try:
-            while True:
-                message = await receive()
-                if message["type"] == "http.disconnect":
-                    raise ClientDisconnect
-                part = message.get("body", b"")
-                self._require_room(size + len(part), len(part), limit, queued)
-                parts.append(part)
-                size += len(part)
-                self._bytes += queued * len(part)
-                if not message.get("more_body"):
-                    return b"".join(parts)
-        except BaseException as error:
-            self._bytes -= queued * size
-            if isinstance(error, asyncio.CancelledError) and error.args == ("stalled",):
-                raise BadInput("The body did not arrive in time.", "body_timeout") from None
-            raise
-        finally:
-            timer.cancel()
 
-    def _require_room(self, total: int, more: int, limit: int, queued: bool) -> None:
-        if total > limit:
-            raise TooLarge(f"The body is over the limit of {limit:,} bytes. Send less at a time.")
-        if queued and self._bytes + more > self._limits.queued_bytes:
-            raise Overloaded(
-                f"Waiting requests hold the limit of {self._limits.queued_bytes:,} bytes. "
-                "Retry shortly."
-            )
+
+def _name_the_pool(scope: Scope) -> str:
+    """Note which deployment the path means, and give the plain route."""
+    path, pool = unnamed(scope["path"])
+    if path.startswith("/v2/models/") and (model := path.split("/")[3]) != DEFAULT_MODEL:
+        pool = model
+    scope["path"], scope[POOL] = path, pool
+    return path
 
 
 def body_of(request: Request) -> bytes:
@@ -216,7 +209,8 @@ def coordinator_of(request: Request) -> Coordinator:
 
 def served_of(request: Request) -> Served:
     """The deployment that the request means."""
-    return coordinator_of(request).active.default
+    served: Served | None = request.scope.get(_SERVED)
+    return served or _find(coordinator_of(request).active, request.scope)
 
 
 def _prediction_route(path: str) -> str | None:

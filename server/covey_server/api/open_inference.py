@@ -1,4 +1,4 @@
-"""`/v2/...`: the Open Inference Protocol over REST, for the one model `ensemble`."""
+"""`/v2/...`: the Open Inference Protocol over REST, with a model for each pool."""
 
 import asyncio
 from typing import Annotated, Any
@@ -12,11 +12,17 @@ from covey_core import __version__
 from covey_core.errors import BadInput, CoveyError, NotFound, Unavailable, Unsupported
 from covey_server.api import operations, schemas, tensors
 from covey_server.api.forms import INLINE_BYTES
-from covey_server.api.gateway import body_of, coordinator_of, json_response, served_of
+from covey_server.api.gateway import (
+    DEFAULT_MODEL,
+    body_of,
+    coordinator_of,
+    json_response,
+    served_of,
+)
 from covey_tasks import Task
 from covey_tasks.voting import Answer, Options
 
-MODEL, VERSION = "ensemble", "1"
+MODEL, VERSION = DEFAULT_MODEL, "1"
 _JSON_LENGTH = "inference-header-content-length"
 
 
@@ -55,8 +61,10 @@ class InferResponse(BaseModel):
 
 
 async def _known_model(request: Request, model: Annotated[str, Path(examples=[MODEL])]) -> None:
-    if (model, request.path_params.get("version", VERSION)) != (MODEL, VERSION):
-        raise NotFound(f"The only model is {MODEL!r}, in version {VERSION}.", "unknown_model")
+    if model != MODEL:
+        served_of(request)
+    if request.path_params.get("version", VERSION) != VERSION:
+        raise NotFound(f"A model's only version is {VERSION}.", "unknown_model")
 
 
 router = APIRouter(tags=["open inference"], responses=schemas.errors())
@@ -88,7 +96,7 @@ async def server_ready(request: Request) -> dict[str, bool]:
 @_model.get("/ready")
 async def model_ready(request: Request) -> dict[str, str | bool]:
     """Enough members can answer."""
-    return {"name": MODEL, **await server_ready(request)}
+    return {"name": request.path_params["model"], **await server_ready(request)}
 
 
 @_model.get("", response_model=ModelMetadata)
@@ -97,7 +105,7 @@ async def model_metadata(request: Request) -> Response:
     ranking = served_of(request).deployment.ranking
     return json_response(
         {
-            "name": MODEL,
+            "name": request.path_params["model"],
             "versions": [VERSION],
             "platform": "ensemble",
             "inputs": [{"name": ranking.kind.tensor_name, "datatype": "BYTES", "shape": [-1]}],
@@ -145,7 +153,7 @@ async def infer(request: Request) -> Response:
         if isinstance(result, CoveyError):
             raise type(result)(f"Item {index}: {result}", result.code)
         answers.append(result)
-    return _response(asked.id, answers, ranking.task, output, binary)
+    return _response(request.path_params["model"], asked.id, answers, ranking.task, output, binary)
 
 
 def _output(task: Task, count: int) -> dict[str, Any]:
@@ -165,7 +173,12 @@ def _wants_binary(asked: tensors.InferRequest, name: str, by_default: bool) -> b
 
 
 def _response(
-    request_id: str | None, answers: list[Answer], task: Task, output: dict[str, Any], binary: bool
+    model: str,
+    request_id: str | None,
+    answers: list[Answer],
+    task: Task,
+    output: dict[str, Any],
+    binary: bool,
 ) -> Response:
     rows = list(map(task.as_tensor, answers))
     if len({len(row) for row in rows}) > 1:
@@ -173,7 +186,7 @@ def _response(
     output["shape"][1] = len(rows[0])
     values = np.array(rows, "<f4" if output["datatype"] == "FP32" else "<f8")
     reply = {
-        "model_name": MODEL,
+        "model_name": model,
         "model_version": VERSION,
         **({} if request_id is None else {"id": request_id}),
         "parameters": {

@@ -10,6 +10,8 @@ from covey_core.errors import Unavailable
 from covey_server import metrics
 from covey_server.api import schemas
 from covey_server.api.gateway import coordinator_of, json_response, served_of
+from covey_server.api.pool_metrics import PoolMetrics
+from covey_server.coordinator.assembly import Served
 from covey_server.devices.device import STATES
 
 router = APIRouter(tags=["operations"])
@@ -37,9 +39,11 @@ async def ready(request: Request) -> Response:
 async def prometheus(request: Request) -> Response:
     """Prometheus metrics."""
     states: Counter[str] = Counter()
+    served: list[Served] = []
     metrics.VOTERS.set(0)
     with suppress(Unavailable):
         deployment = served_of(request).deployment
+        served += coordinator_of(request).active.served.values()
         states.update(device.state for device in deployment.registry.devices.values())
         metrics.WANTED_VOTERS.set(deployment.ranking.k)
         if deployment.generation:
@@ -48,4 +52,7 @@ async def prometheus(request: Request) -> Response:
     for state in STATES:
         metrics.DEVICES.labels(state).set(states[state])
     encode, content_type = choose_encoder("text/plain")
-    return Response(encode(metrics.REGISTRY), headers={"content-type": content_type})
+    return Response(
+        encode(metrics.REGISTRY) + encode(PoolMetrics(served)),
+        headers={"content-type": content_type},
+    )

@@ -73,6 +73,7 @@ class _Voted(BaseModel):
         None, description="For a sound: each window's `start` and `end` in seconds, and its answer."
     )
     summary: dict[str, Any] | None = None
+    id: str | None = Field(None, description="With --history; null if the answer is not kept.")
 
 
 def _answer_model(task: type[Task]) -> type[BaseModel]:
@@ -182,6 +183,8 @@ class Device(BaseModel):
     name: str
     state: str
     member: str | None
+    members: dict[str, str] = Field(description="By pool.")
+    free_memory_mb: int | None
     loading: Loading | None
     problem: str | None
     latency_ms: float | None

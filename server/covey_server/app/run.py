@@ -54,7 +54,8 @@ class _Http(uvicorn.Server):
 def serve(settings: Settings) -> None:
     """Run until Ctrl-C or SIGTERM, then answer the requests in hand and stop."""
     if not (settings.state / "pools").is_dir():  # or else a copy may stand in for the folder
-        Pool.open(settings.pool)
+        for folder in settings.folders().values():
+            Pool.open(folder)
     Connection.most = _open_files() * 3 // 4
     settings.state.mkdir(mode=0o700, parents=True, exist_ok=True)
     with ExitStack() as stack:
@@ -129,6 +130,8 @@ async def _serve(settings: Settings, database: Database) -> None:
         await answering
         with suppress(CoveyError):
             for served in coordinator.active.served.values():
+                if served.history:
+                    await served.history.flush()
                 await served.writer.save()
         leading.cancel()
         await asyncio.wait([leading])

@@ -10,7 +10,17 @@ from starlette.exceptions import HTTPException
 
 from covey_core import __version__
 from covey_core.errors import BadInput, CoveyError
-from covey_server.api import admin, install, open_inference, operations, predictions, schemas
+from covey_core.pool_routes import is_per_pool, named
+from covey_server.api import (
+    admin,
+    feedback,
+    install,
+    open_inference,
+    operations,
+    pools,
+    predictions,
+    schemas,
+)
 from covey_server.api.access import Access
 from covey_server.api.gateway import Gateway, error_response, json_response
 from covey_server.api.tensors import InferRequest
@@ -18,17 +28,25 @@ from covey_server.coordinator.leadership import Coordinator
 from covey_server.dashboard import routes as dashboard
 
 _CODES = {404: "not_found", 405: "method_not_allowed"}
+_ERROR = {"application/json": {"schema": {"$ref": "#/components/schemas/Error"}}}
 
 
 class _Api(FastAPI):
     def openapi(self) -> dict[str, Any]:
         """Adds what the gateway does, and drops the 422 that covey never sends."""
+        if self.openapi_schema:
+            return self.openapi_schema
         document = super().openapi()
         document["components"]["securitySchemes"] = {"bearer": {"type": "http", "scheme": "bearer"}}
         for name in ("HTTPValidationError", "ValidationError"):
             document["components"]["schemas"].pop(name, None)
         infer = InferRequest.model_json_schema(ref_template="#/components/schemas/{model}")
         document["components"]["schemas"] |= {**infer.pop("$defs"), "InferRequest": infer}
+        for path, methods in list(document["paths"].items()):
+            if is_per_pool(path):
+                document["paths"][named(path, "@").replace("%40", "{name}")] = _under_a_name(
+                    methods
+                )
         for path, methods in document["paths"].items():
             for operation in methods.values():
                 operation["responses"].pop("422", None)
@@ -36,6 +54,21 @@ class _Api(FastAPI):
                     optional: list[dict[str, Any]] = [] if path.startswith("/v1/admin") else [{}]
                     operation["security"] = [{"bearer": []}, *optional]
         return document
+
+
+def _under_a_name(methods: dict[str, Any]) -> dict[str, Any]:
+    name = {"name": "name", "in": "path", "required": True, "schema": {"type": "string"}}
+    unknown = {"description": "No such pool", "content": _ERROR}
+    return {
+        method: {
+            **operation,
+            "operationId": f"{operation['operationId']}_of_pool",
+            "parameters": [name, *operation.get("parameters", [])],
+            "responses": {"404": unknown, **operation["responses"]},
+            "tags": ["one of several pools"],
+        }
+        for method, operation in methods.items()
+    }
 
 
 def make_app(coordinator: Coordinator, admin_token: str) -> Gateway:
@@ -53,7 +86,16 @@ def make_app(coordinator: Coordinator, admin_token: str) -> Gateway:
         },
     )
     app.state.coordinator = coordinator
-    for module in (predictions, admin, open_inference, install, operations, dashboard):
+    for module in (
+        predictions,
+        admin,
+        pools,
+        feedback,
+        open_inference,
+        install,
+        operations,
+        dashboard,
+    ):
         app.include_router(module.router)
     _serve_docs(app)
     access = Access(admin_token, coordinator.settings.api_keys)

@@ -7,7 +7,7 @@ from contextlib import suppress
 
 from covey_core.errors import CoveyError, Unavailable
 from covey_server import metrics
-from covey_server.coordinator.assembly import DEFAULT, Active
+from covey_server.coordinator.assembly import Active
 from covey_server.coordinator.peers import Peers
 from covey_server.devices.enrolment import Enrolment
 from covey_server.predict.decoding import Decoder
@@ -28,7 +28,7 @@ class Coordinator:
         self.database = database
         self.stopping = False
         self.decided = asyncio.Event()  # set once it is known to be active or standing by
-        self._copies = PoolCopies(settings.pool, settings.state / "pools")
+        self._copies = PoolCopies(None, settings.state / "pools")
         self._decoder = Decoder(settings.limits)
         self._peers = Peers(database)
         self._active: Active | None = None
@@ -62,7 +62,7 @@ class Coordinator:
                     outage = time.monotonic()
                 self.decided.set()
                 for task in [watching, *(self._active.tasks if self._active else ())]:
-                    if task.done():
+                    if task.done() and not task.cancelled():
                         task.result()
                 await asyncio.sleep(_CLAIM_EVERY)
         finally:
@@ -71,7 +71,11 @@ class Coordinator:
 
     async def _follow(self, leading: bool) -> None:
         if leading and self._active is None:
-            task = asyncio.create_task(self._assemble())
+            task = asyncio.create_task(
+                Active.start(
+                    self.settings, self.database, self._decoder, self._copies, self.decided.is_set()
+                )
+            )
             try:  # keeping the lock's session alive meanwhile
                 while not (await asyncio.wait([task], timeout=1.0))[0]:
                     if not await self.database.claim():
@@ -82,23 +86,15 @@ class Coordinator:
             metrics.ACTIVE.set(1)
         elif not leading and (self._active or not self.decided.is_set()):
             if not self.decided.is_set():
-                await self._copy_the_folder()
+                await self._copy_the_folders()
             log.warning("Another coordinator is active; standing by.")
             self._step_down()
 
-    async def _assemble(self) -> Active:
-        active = await Active.start(self.settings, self.database, self._decoder)
-        try:
-            await active.deploy(DEFAULT, self._copies, self.settings.launch, self.decided.is_set())
-        except BaseException:
-            active.stop()
-            raise
-        return active
-
-    async def _copy_the_folder(self) -> None:
+    async def _copy_the_folders(self) -> None:
         """So that a takeover is quick, and a wrong folder shows now."""
         try:
-            await asyncio.to_thread(self._copies.take_up)
+            for folder in self.settings.folders().values():
+                await asyncio.to_thread(self._copies.with_source(folder).take_up)
         except CoveyError as error:
             if not any((self.settings.state / "pools").glob("*.json")):
                 raise

@@ -68,14 +68,18 @@ async def static(name: str) -> Response:
     return Response(_files()[name], 200, _PAGE_HEADERS, _TYPES[name.split(".")[-1]])
 
 
+def _state(request: Request, admin: bool) -> dict[str, Any]:
+    return snapshot.take(coordinator_of(request), served_of(request), admin)
+
+
 @router.get("/v1/dashboard")
 async def caller_state(request: Request) -> Response:
-    return json_response(snapshot.take(coordinator_of(request), False), headers=_DATA_HEADERS)
+    return json_response(_state(request, False), headers=_DATA_HEADERS)
 
 
 @router.get("/v1/admin/dashboard")
 async def admin_state(request: Request) -> Response:
-    return json_response(snapshot.take(coordinator_of(request), True), headers=_DATA_HEADERS)
+    return json_response(_state(request, True), headers=_DATA_HEADERS)
 
 
 @router.get("/v1/dashboard/curves")

@@ -8,6 +8,7 @@ import numpy as np
 from covey_core import __version__
 from covey_core.errors import Conflict
 from covey_server import metrics
+from covey_server.coordinator.assembly import Served
 from covey_server.coordinator.leadership import Coordinator
 from covey_server.dashboard.pool_views import curves_key
 from covey_server.deployments.generation import Generation
@@ -18,8 +19,8 @@ _GENERATIONS_SHOWN = 50
 _FOR_CALLERS = ("name", "state", "member", "loading", "latency_ms")
 
 
-def take(coordinator: Coordinator, admin: bool) -> dict[str, Any]:
-    served, registry = coordinator.active.default, coordinator.active.registry
+def take(coordinator: Coordinator, served: Served, admin: bool) -> dict[str, Any]:
+    registry = coordinator.active.registry
     deployment, stack = served.deployment, served.policies.stack
     ranking, devices, policy = deployment.ranking, registry.views(), stack[-1]
     return {

@@ -18,11 +18,15 @@ from covey_server.devices.device import Device
 from covey_server.devices.registry import Registry
 from covey_server.devices.shipments import Shipment
 from covey_server.placement.candidates import Needs, candidates, too_slow
-from covey_server.placement.planner import Plan, Serving, plan
+from covey_server.placement.planner import Plan, Serving
 from covey_server.placement.reconciler import Reconciler
+from covey_server.placement.sharing import Demand
 from covey_server.storage.records import GenerationRecord
 
 log = logging.getLogger("covey.fleet")
+
+DEFAULT = ""
+"""The name under which the default deployment is stored, whatever its folder is called."""
 
 GRACE_SECONDS = 10.0
 HISTORY = 200
@@ -39,17 +43,21 @@ class Past:
 
 
 class Deployment:
-    """`mend` checks the coordinator's copies of some files against the pool folder, on a thread."""
+    """`name` is its key, and `title` what users call it.
+
+    `mend` checks the coordinator's copies of some files against the pool folder, on a thread.
+    """
 
     def __init__(
         self,
         name: str,
+        title: str,
         registry: Registry,
         ranking: Ranking,
         past: Past,
         mend: Callable[[Collection[str]], object],
     ) -> None:
-        self.name = name
+        self.name, self.title, self.is_default = name, title, name == DEFAULT
         self.registry = registry
         self.history = deque(past.history, maxlen=HISTORY)
         self.generation = past.generation
@@ -57,17 +65,20 @@ class Deployment:
         self.planned_for: Ranking | None = None
         self.catalogue: dict[str, Shipment] = {}
         self.notice: str | None = None  # about the pool folder
+        self.trouble: str | None = None
+        self.votes: dict[str, list[int]] = {}  # by member: that disagreed, and agreed
         self._mend = mend
         self._mending: asyncio.Future[object] | None = None
         self._reconciler = Reconciler(registry, self)
         self._retired: list[Generation] = []
         self._reasons: dict[str, None] = {}
-        self._stale = asyncio.Event()
         self._started = time.monotonic()
         if past.generation:
             self.catalogue |= past.generation.ranking.shipments
         registry.tenants[name] = self
         self.adopt(ranking, "start")
+        self._count_votes()
+        asyncio.get_running_loop().call_later(GRACE_SECONDS + 0.05, self.replan)
         self._awaited = past.targets.keys() & registry.devices.keys()
         for device in self._awaited:
             registry.devices[device].posts[name].target = past.targets[device]
@@ -76,6 +87,7 @@ class Deployment:
 
     def adopt(self, ranking: Ranking, reason: str) -> None:
         """Work towards another policy. The ensemble changes once its members are ready."""
+        self.trouble = None
         self.ranking, devices = ranking, self.registry.devices.values()
         in_use = {m for d in devices if d.link for m in d.link.assigned}
         in_use |= set(self.generation.record.members) if self.generation else set()
@@ -111,7 +123,7 @@ class Deployment:
     def replan(self, reason: str | None = None) -> None:
         if reason and len(self._reasons) < 20:
             self._reasons[reason] = None
-        self._stale.set()
+        self.registry.stale.set()
 
     def review(self, device: Device) -> None:
         if too_slow(device, self.needs(self.ranking)) != device.posts[self.name].too_slow:
@@ -131,7 +143,7 @@ class Deployment:
     def is_whole(self) -> bool:
         """Whether every seat is filled, or is about to be."""
         generation, planned = self.generation, self.plan
-        if self._stale.is_set() or generation is None or planned is None:
+        if self.registry.stale.is_set() or generation is None or planned is None:
             return True
         return len(set(planned.targets.values())) >= generation.record.k
 
@@ -144,22 +156,42 @@ class Deployment:
 
     def may_answer_soon(self) -> bool:
         working = [d for d in self.registry.devices.values() if d.link and not d.record.drained]
+        if self.name not in self.registry.tenants or (
+            self.plan and self.plan.no_room and not self.plan.targets
+        ):
+            return False
         return bool(self._awaited) or len(working) >= self.quorum
 
     def failure(self) -> str | None:
         """Why the policy's members are not all serving, if no device could load some."""
         if not (self.plan and self.planned_for is self.ranking and self.plan.unplaced):
-            return None
+            return self.trouble
+        if self.plan.no_room:
+            return self._lack_of_room(self.plan.no_room)
         names = ", ".join(self.ranking.members[member].name for member in self.plan.unplaced)
         troubled = [d for d in self.registry.devices.values() if d.link and d.problem]
         causes = " ".join(f"On {d.name}, {d.problem}." for d in troubled[:3])
         return f"No device could load {names}. {causes}".rstrip()
 
+    def _lack_of_room(self, members: Collection[str]) -> str:
+        registry = self.registry
+        sizes = ", ".join(
+            f"{self.ranking.members[m].name} ({registry.memory_of(m) >> 20:,} MB)" for m in members
+        )
+        links = (d.link for d in registry.devices.values() if not d.posts[self.name].role)
+        free = max((link.free_memory or 0 for link in links if link), default=0)
+        return (
+            f"No device has the memory for {sizes}; the most that one has free is {free >> 20:,} "
+            "MB. Add a device, lower a pool's --k, use smaller members (`covey pool quantize`), or "
+            "undeploy a pool."
+        )
+
     def ensemble(self) -> dict[str, Any]:
         if self.generation is None:
             raise self.not_ready()
         view = self.generation.view()
-        return {**view, "warnings": [*view["warnings"], self.notice]} if self.notice else view
+        no_room = self.failure() if self.plan and self.plan.no_room else None
+        return {**view, "warnings": [*view["warnings"], *filter(None, (no_room, self.notice))]}
 
     def not_ready(self) -> Unavailable:
         connected = sum(device.link is not None for device in self.registry.devices.values())
@@ -169,20 +201,23 @@ class Deployment:
                 "`covey agent --join TOKEN` on a device.",
                 "no_devices",
             )
+        if self.plan and self.plan.no_room and (failure := self.failure()):
+            return Unavailable(failure, "no_quorum")
         return Unavailable(
             f"Too few of the {connected} connected devices can answer: the quorum is "
             f"{self.quorum}. `covey status` shows what each is doing.",
             "no_quorum",
         )
 
-    async def run(self) -> None:
-        asyncio.get_running_loop().call_later(GRACE_SECONDS + 0.05, self.replan)
-        while True:
-            await self._stale.wait()
-            self._stale.clear()
-            if not self._wait_for_stored_devices():
-                await self._reconcile()
-            self.registry.plan_applied()
+    def demand(self) -> Demand | None:
+        """What to plan for; nothing while the stored placement stands."""
+        if self._wait_for_stored_devices():
+            return None
+        old, needs = self.generation, self.needs(self.ranking)
+        self._asked = self.ranking, needs, list(self._reasons)
+        offered = candidates(self.registry.devices.values(), needs, time.monotonic())
+        serving = Serving(old.record.members, old.record.k) if old else None
+        return Demand(self.ranking, offered, serving)
 
     def _wait_for_stored_devices(self) -> bool:
         """After a restart, keep the stored placement and ensemble while devices find us again."""
@@ -197,18 +232,17 @@ class Deployment:
         self._awaited = set()
         return False
 
-    async def _reconcile(self) -> None:
-        ranking, old, needs = self.ranking, self.generation, self.needs(self.ranking)
-        offered = candidates(self.registry.devices.values(), needs, time.monotonic())
-        current = Serving(old.record.members, old.record.k) if old else None
-        reasons = list(self._reasons)
-        decided = await asyncio.to_thread(plan, ranking, offered, current)
+    async def apply(self, decided: Plan) -> None:
+        """The plan for the last `demand`."""
+        (ranking, needs, reasons), old = self._asked, self.generation
         source = old.ranking if old and decided.carried else ranking
         members = tuple(decided.routes)
         if members and (old is None or (members, source) != (old.record.members, old.ranking)):
             if source is not self.ranking and not decided.carried:
                 return  # the policy changed meanwhile, and another plan is due
             await self._start_generation(source, members, reasons)
+        if self.registry.tenants.get(self.name) is not self:
+            return  # it was removed meanwhile
         if decided.settled:
             for reason in reasons:
                 self._reasons.pop(reason, None)
@@ -241,10 +275,18 @@ class Deployment:
             self.generation.on_drained = self.replan
             self._retired.append(self.generation)
         self.generation = new
+        self._count_votes()
         self.history.append(record)
         for reason in reasons:
             self._reasons.pop(reason, None)
-        log.info("Generation %d: %s (%s).", record.number, ", ".join(record.names), record.reason)
+        of = "" if self.is_default else f" of {self.title}"
+        log.info(
+            "Generation %d%s: %s (%s).", record.number, of, ", ".join(record.names), record.reason
+        )
+
+    def _count_votes(self) -> None:
+        for seat in self.generation.seats if self.generation else ():
+            seat.votes = self.votes.setdefault(seat.form.member.name, [0, 0])
 
     def _route(self, routes: Mapping[str, tuple[str, ...]]) -> None:
         seats = self.generation.seats if self.generation else []

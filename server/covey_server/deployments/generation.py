@@ -8,7 +8,6 @@ from typing import Any
 import msgspec
 
 from covey_selector.classes.stopping import cascade_orders
-from covey_server import metrics
 from covey_server.deployments.ranking import Ranking
 from covey_server.devices.batcher import Batcher
 from covey_server.devices.device import Device
@@ -28,7 +27,7 @@ class Seat:
 
     form: Form
     index: int  # in the pool
-    votes: tuple[Any, Any]  # the counters of those that disagreed and agreed
+    votes: list[int] = field(default_factory=lambda: [0, 0])  # that disagreed, and agreed
     devices: list[Device] = field(default_factory=list)
 
     def soonest(self, excluded: Sequence[Device] = ()) -> tuple[Device, Batcher] | None:
@@ -57,12 +56,8 @@ class Generation:
         self.task = task = ranking.task
         pool, indices = ranking.pool, [ranking.index[member] for member in record.members]
         self.seats = [
-            Seat(
-                Form(pool.members[index], task, task.reader(pool, index)),
-                index,
-                (metrics.VOTES.labels(name, "false"), metrics.VOTES.labels(name, "true")),
-            )
-            for index, name in zip(indices, record.names, strict=True)
+            Seat(Form(pool.members[index], task, ranking.owner, task.reader(pool, index)), index)
+            for index in indices
         ]
         self.specs = tuple(dict.fromkeys(seat.form.member.input for seat in self.seats))
         self.spec_of = [self.specs.index(seat.form.member.input) for seat in self.seats]

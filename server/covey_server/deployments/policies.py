@@ -73,6 +73,10 @@ class Policies:
             **await asyncio.to_thread(ranking.summary, wanted),
         }
 
+    async def ranking_on(self, pool: Pool) -> Ranking:
+        """What `apply` would make of this pool."""
+        return (await asyncio.to_thread(self._propose, Change(), pool, False))[0]
+
     async def reselect(self, change: Change, expected: Expected, take_up: bool) -> dict[str, Any]:
         """Returns the new ensemble once it serves. A changed pool folder is taken up."""
         async with self.changing:
@@ -81,23 +85,22 @@ class Policies:
         return await self.served(ranking)
 
     async def apply(
-        self, change: Change, rescored: Pool | None = None, take_up: bool = False
+        self, change: Change, given: Pool | None = None, take_up: bool = False, reason: str = ""
     ) -> Ranking:
-        """Call this while holding `changing`."""
+        """Call this while holding `changing`. A `given` pool takes the place of the one served."""
         deployment = self._deployment
-        ranking, seen = await asyncio.to_thread(self._propose, change, rescored, take_up)
+        ranking, seen = await asyncio.to_thread(self._propose, change, given, take_up)
         policy, launch = ranking.policy, replace(self._launch, source=seen)
-        self._require_devices(ranking, change)
+        self._require_devices(ranking, change, given is not None)
         await self.copies.share(self._database, ranking.pool, policy.source)
         self.stack = await self._database.run(
             lambda store: store.push_policy(deployment.name, policy, launch)
         )
         self._launch = launch
-        what = "uploaded samples" if rescored else f"{policy.method}, k = {ranking.k}"
-        self._adopt(ranking, f"reselected on {what}")
+        self.copies.release(ranking.pool)
+        self._adopt(ranking, reason or f"reselected on {policy.method}, k = {ranking.k}")
         with suppress(CoveyError):  # the change itself is stored
-            in_use = {each.pool for each in (*self.stack, deployment.serving.policy)}
-            await self.copies.keep_only(self._database, in_use)
+            await self.copies.tidy(self._database, [deployment.serving.pool.version])
         return ranking
 
     async def rollback(self, expected: Expected) -> dict[str, Any]:
@@ -118,7 +121,7 @@ class Policies:
                     "under traffic. To go back to it, start `covey serve` on it.",
                     "no_rollback",
                 )
-            ranking = await asyncio.to_thread(Ranking, earlier, pool)
+            ranking = await asyncio.to_thread(Ranking, earlier, pool, deployment.name)
             self._require_devices(ranking, Change())
             await self._database.run(lambda store: store.drop_policy(deployment.name, last.id))
             self.stack, self._rolled_back_from = self.stack[:-1], expected.generation
@@ -151,14 +154,14 @@ class Policies:
         notice = self.copies.absence() or rolled_back_notice(ranking.policy, self._launch)
         self._deployment.notice = notice
 
-    def _propose(self, change: Change, rescored: Pool | None, take_up: bool) -> tuple[Ranking, str]:
+    def _propose(self, change: Change, given: Pool | None, take_up: bool) -> tuple[Ranking, str]:
         """Also gives the folder's version. One that was seen before is taken up only if asked:
         it may have been rolled back."""
         current, seen = self._deployment.ranking, self._launch.source
-        pool, policy = rescored or current.pool, current.policy
-        if rescored:
-            policy = replace(policy, pool=rescored.version)
-        elif take_up or (not self.copies.absence() and self.copies.folder_version() != seen):
+        pool, policy = given or current.pool, current.policy
+        if given:
+            policy = replace(moved_to(policy, current.pool, given), source=policy.source)
+        elif take_up or self.copies.folder_changed(seen):
             folder = self.copies.take_up()
             if kinds_of(folder) != kinds_of(pool):
                 raise BadInput(
@@ -171,15 +174,17 @@ class Policies:
         policy = replace(policy, **change.given())
         if policy == current.policy:
             return current, seen
-        return Ranking(replace(policy, id=policy.id + 1), pool), seen
+        return Ranking(replace(policy, id=policy.id + 1), pool, current.owner), seen
 
-    def _require_devices(self, ranking: Ranking, change: Change) -> None:
+    def _require_devices(
+        self, ranking: Ranking, change: Change, idle_is_fine: bool = False
+    ) -> None:
         deployment = self._deployment
         devices, needs = deployment.registry.devices.values(), deployment.needs(ranking)
         able = [c for c in strict_candidates(devices, needs, time.monotonic()) if not c.draining]
-        if not able:
+        if not able and not (idle_is_fine and deployment.generation is None):
             raise deployment.not_ready()
-        if change.max_latency_ms and all(c.too_slow >= ranking.costs.keys() for c in able):
+        if able and change.max_latency_ms and all(c.too_slow >= ranking.costs.keys() for c in able):
             raise Conflict(
                 f"Every device was measured slower than {change.max_latency_ms:g} ms, so nothing "
                 "was changed. Raise the budget; `covey status` shows each one's latency.",

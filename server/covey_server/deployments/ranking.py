@@ -16,7 +16,8 @@ from covey_tasks.base import Choice
 class Ranking:
     """Making one runs the selection, so do that on a thread. Members are named by their hashes."""
 
-    def __init__(self, policy: Policy, pool: Pool) -> None:
+    def __init__(self, policy: Policy, pool: Pool, owner: str) -> None:
+        self.owner = owner  # the deployment
         self.policy = policy
         self.pool = pool
         self.task = task_of(pool.task)
@@ -26,7 +27,7 @@ class Ranking:
         self.costs = {member.sha256: member.cost_ms for member in pool.members}
         self.standbys = policy.standbys
         self.task.check_choice(len(pool.members), Choice(policy.method, policy.k))
-        self.shipments = {m.sha256: Shipment(pool, m, self.task) for m in pool.members}
+        self.shipments = {m.sha256: Shipment(pool, m, self.task, owner) for m in pool.members}
         selection = self._select(range(len(pool.members)), policy.k)
         self.k = selection.k
         if pool.is_scored:
@@ -69,7 +70,7 @@ class Ranking:
             )
             return {**summary, "warnings": [warning]}
         scored, measure = (
-            self.pool.selection.of([self.index[m] for m in members]),
+            self.pool.fair_selection([self.index[m] for m in members]),
             self.task.measure,
         )
         summary |= self.task.quality(scored)

@@ -109,7 +109,9 @@ class Rescoring:
                 scored = await asyncio.to_thread(
                     policies.copies.edited, pool, lambda e: self._score(job, ranking, e, samples)
                 )
-                chosen = await policies.apply(change, scored)
+                chosen = await policies.apply(
+                    change, scored, reason="reselected on uploaded samples"
+                )
             job["state"] = "shipping"
             job.update(ensemble=await policies.served(chosen), state="done")
         except Exception as error:  # the admin is polling, and must not wait for ever

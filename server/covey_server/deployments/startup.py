@@ -13,6 +13,13 @@ def first_policy(pool: Pool, number: int = 1) -> Policy:
     return Policy(number, pool.version, pool.version, usual.method, usual.k)
 
 
+def fitted_to(flags: Change, pool: Pool) -> Change:
+    """The flags of `covey serve`, as far as they suit a further pool."""
+    k = min(flags.k, len(pool.members)) if isinstance(flags.k, int) else flags.k
+    method = flags.method if flags.method in task_of(pool.task).methods else None
+    return replace(flags, k=k, method=method)
+
+
 def moved_to(policy: Policy, old: Pool | None, new: Pool) -> Policy:
     """The policy for another version of the pool folder.
 

@@ -36,7 +36,9 @@ class Writer:
         deployment, name = self._deployment, self._deployment.name
         generations = [record for record in deployment.history if record.number > self._saved]
         devices = deployment.registry.devices.values()
-        targets = {d.id: target for d in devices if (target := d.posts[name].target)}
+        targets = {
+            d.id: target for d in devices if (target := name in d.posts and d.posts[name].target)
+        }
         if not generations and targets == self._targets:
             return
 

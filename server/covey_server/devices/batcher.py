@@ -1,11 +1,13 @@
 """One device's stream: its queue of work, batched without a timer, and the batches in flight.
 
-A lone job leaves at once. Jobs that arrive while the device is busy leave together.
+A lone job leaves at once. Jobs that arrive while the device is busy leave together. Each
+deployment has a queue of its own, and the one that has had the least of the device's time is next.
 """
 
 import asyncio
+import math
 import time
-from collections import Counter, deque
+from collections import Counter, defaultdict, deque
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 
@@ -16,6 +18,7 @@ from covey_server.devices.jobs import Fault, Form, Job
 from covey_server.devices.pace import Pace
 
 _BATCH_SECONDS = 0.05  # of expected work, so that a batch's first answers do not wait long
+_SHARED_BATCH_SECONDS = 0.005  # the same, where another deployment may be waiting
 _PIPELINE_FROM_SECONDS = 0.002
 _FLIGHTS = 2
 _TELLING_SILENCE = 0.5  # it is counted in the watchdog's ticks, so less may be no delay at all
@@ -29,18 +32,21 @@ class _Flight:
 
 
 class Batcher:
-    def __init__(self, patience: float, on_fault: Callable[[str], None]) -> None:
+    def __init__(self, patience: float, on_fault: Callable[[str, str], None]) -> None:
         self.outstanding = 0
         self.paces: dict[str, Pace] = {}  # by member
         self.latency: float | None = None  # a moving average
         self.slow_streak = 0  # of batches that took far longer than when the member was loaded
         self.silence = 0.0  # how long the oldest batch has been waited for
         self.heard = time.monotonic()
-        self._owed: Counter[str] = Counter()
+        self.shared = False  # whether the device votes for several deployments
+        self._owed: Counter[tuple[str, str]] = Counter()  # by deployment and member
+        self._had: dict[str, float] = {}  # seconds, by deployment
+        self._clock = 0.0
         self._trip = 0.0
         self._patience = patience
         self._on_fault = on_fault
-        self._queue: deque[Job] = deque()
+        self._queues: defaultdict[str, deque[Job]] = defaultdict(deque)
         self._control: deque[pb.ToAgent] = deque()
         self._flights: dict[int, _Flight] = {}
         self._next_id = 0
@@ -58,21 +64,30 @@ class Batcher:
             return max(recent, self.silence / len(self._oldest().jobs))
         return recent
 
-    def backlog(self) -> float:
-        """The seconds until the device will have done all that it was given."""
+    def backlog(self, owner: str, member: str) -> tuple[float, float]:
+        """The seconds that a new job would wait, and how many of them for other deployments."""
         if not self.outstanding:
-            return 0.0
-        owed = sum(count * self.pace(member) for member, count in self._owed.items() if count)
+            return 0.0, 0.0
+        own, others = 0.0, []
+        for (asker, asked), count in self._owed.items():
+            if count and asker == owner:
+                own += count * self.pace(asked)
+            elif count:
+                others.append((count, self.pace(asked)))
+        turn = own + self.pace(member)  # another gets as much time meanwhile, and its run in hand
+        theirs = sum(min(count * pace, turn + _FLIGHTS * pace) for count, pace in others)
         # A batch that is late may take as long again.
-        return owed - self.silence if self.silence < 0.9 * owed else owed / 2
+        wait = own + theirs
+        wait = wait - self.silence if self.silence < 0.9 * wait else wait / 2
+        return wait, min(wait, theirs)
 
     def holds_work_for(self, members: frozenset[str]) -> bool:
         """Whether jobs for these members have yet to leave, so that they must stay loaded."""
-        return any(job.queued and job.form.sha256 in members for job in self._queue)
+        return any(job.queued and job.form.sha256 in members for job in self._queued())
 
     def submit(self, job: Job) -> None:
         job.queued, job.on_leave = True, self._settle
-        self._queue.append(job)
+        self._queues[job.form.owner].append(job)
         self._settle(job, 1)
         if len(self._flights) < _FLIGHTS:
             self._wake.set()
@@ -96,7 +111,7 @@ class Batcher:
         jobs, form = flight.jobs, flight.jobs[0].form
         self._settle(jobs[0], -len(jobs))
         self._measure(flight, reply)
-        if self._queue:
+        if self.outstanding:
             self._wake.set()
         if reply.error:
             self._take_error(jobs, printable(reply.error))
@@ -104,7 +119,7 @@ class Batcher:
         try:
             rows = form.read(reply, len(jobs))
         except ValueError as error:
-            self._on_fault(f"bad reply: {error}")
+            self._on_fault(form.sha256, f"bad reply: {error}")
             for job in jobs:
                 job.fail(f"bad reply: {error}")
             return
@@ -129,19 +144,31 @@ class Batcher:
     def allowance(self, expected: float, share: float = 1.0) -> float:
         return share * self._patience + 4 * expected
 
-    def fail_all(self, reason: str) -> None:
-        """Release everyone who waits here. Replies that come late are only timed."""
-        jobs = [job for flight in self._flights.values() for job in flight.jobs] + list(self._queue)
-        self._queue.clear()
+    def fail_all(self, reason: str, member: str | None = None) -> None:
+        """Release all who wait here, or for one member. Replies that come late are only timed."""
+        jobs = [job for flight in self._flights.values() for job in flight.jobs] + self._queued()
         for job in jobs:
-            job.fail(reason)
+            if member in (None, job.form.sha256):
+                job.fail(reason)
+
+    def _queued(self) -> list[Job]:
+        return [job for queue in self._queues.values() for job in queue]
+
+    def _next_queue(self) -> deque[Job] | None:
+        best, least = None, math.inf
+        for owner, queue in self._queues.items():
+            while queue and not queue[0].queued:
+                queue.popleft()
+            if queue and (had := max(self._had.get(owner, 0.0), self._clock)) < least:
+                best, least = queue, had
+        return best
 
     def _oldest(self) -> _Flight:
         return next(iter(self._flights.values()))
 
     def _settle(self, job: Job, change: int = -1) -> None:
         self.outstanding += change
-        self._owed[job.form.sha256] += change
+        self._owed[job.form.owner, job.form.sha256] += change
 
     def _take_error(self, jobs: list[Job], error: str) -> None:
         """One input can make a run raise, so its neighbours in the batch are tried again alone."""
@@ -154,14 +181,14 @@ class Batcher:
                 self.submit(job)
 
     def _next_batch(self) -> pb.ToAgent | None:
-        queue = self._queue
-        while queue and not queue[0].queued:
-            queue.popleft()
-        if not queue or len(self._flights) >= _FLIGHTS:
+        if len(self._flights) >= _FLIGHTS or (queue := self._next_queue()) is None:
             return None
         form: Form = queue[0].form
         pace = self.paces.get(form.sha256, _UNKNOWN).recent
-        most = max(1, min(form.largest_batch, int(_BATCH_SECONDS / max(pace, 1e-6))))
+        seconds = _SHARED_BATCH_SECONDS if self.shared else _BATCH_SECONDS
+        most = max(1, min(form.largest_batch, int(seconds / max(pace, 1e-6))))
+        if self.shared and self._flights and pace > _BATCH_SECONDS:
+            return None  # a long run sent ahead would double another deployment's wait
         # A second batch hides the round trip, but doubles the messages, which costs more than it
         # saves when both the work and the trip are short.
         if self._flights and len(queue) < most and pace + self._trip < _PIPELINE_FROM_SECONDS:
@@ -177,6 +204,8 @@ class Batcher:
             if job.queued:
                 job.queued = False
                 jobs.append(job)
+        self._clock = max(self._had.get(form.owner, 0.0), self._clock)
+        self._had[form.owner] = self._clock + max(pace, 1e-6) * len(jobs)
         self._next_id += 1
         self._flights[self._next_id] = _Flight(jobs, now)
         return form.batch(self._next_id, jobs)

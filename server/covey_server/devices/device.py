@@ -19,7 +19,7 @@ The first row that fits is the state:
 import asyncio
 import time
 from collections import defaultdict, deque
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -56,6 +56,8 @@ class Link:
     cached: frozenset[str] = frozenset()
     leaving: bool = False
     pinged: float = 0.0
+    free_memory: int | None = None  # an agent of protocol 1 does not say
+    due: bool = False  # whether a plan has spoken of it since its last assignment
 
     def close(self, error: Exception | None = None) -> None:
         if not self.closed.done():
@@ -93,6 +95,8 @@ class Device:
         self.member_retry: dict[str, Backoff] = {}
         self.trips: deque[float] = deque(maxlen=5)  # of probes, less the member's own time
         self.probing: str | None = None  # the member
+        self.suspected = ""
+        self.probes = 0
         self.probed_at = self.probe_at = 0.0
 
     @property
@@ -127,6 +131,7 @@ class Device:
     def suspect(self, member: str) -> None:
         """Probe it soon, but not so often that bad inputs could keep a slow device at it."""
         if self.link:
+            self.suspected = member
             self.probe_at = min(self.probe_at, self.probed_at + 5 * self.link.batcher.pace(member))
 
     def take_status(self, status: pb.Status, members: Lookup, now: float) -> bool:
@@ -141,6 +146,7 @@ class Device:
         before, paces = (link.ready, link.leaving, link.assigned), link.batcher.paces
         link.holdings = {h.member: h for h in status.holdings if h.member in link.assigned}
         link.cached, link.leaving = frozenset(status.cached), status.leaving
+        link.free_memory = status.free_memory if status.HasField("free_memory") else None
         link.ready = frozenset(m for m, h in link.holdings.items() if h.phase == pb.Holding.READY)
         link.batcher.paces = {
             m: paces.get(m) or Pace(_seconds(link.holdings[m].item_ms)) for m in link.ready
@@ -192,7 +198,7 @@ class Device:
             return "too_slow" if link.ready <= too_slow else "standby"
         return "failed" if self.problem else "idle"
 
-    def view(self, members: Lookup) -> dict[str, Any]:
+    def view(self, members: Lookup, titles: Mapping[str, str]) -> dict[str, Any]:
         link, member, loading = self.link, next(iter(self.members()), ""), self.loading()
         holding = link.holdings.get(member) if link else None
         pace = link.batcher.paces.get(member) if link else None
@@ -203,6 +209,12 @@ class Device:
             "name": self.name,
             "state": self.state,
             "member": held.name if held else None,
+            "members": {
+                titles[name]: known.name
+                for name, post in self.posts.items()
+                if name in titles and (known := members(post.role or post.target or ""))
+            },
+            "free_memory_mb": link and link.free_memory and link.free_memory >> 20,
             "loading": None
             if loading is None or coming is None
             else {

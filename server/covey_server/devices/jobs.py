@@ -28,12 +28,19 @@ class Fault(Enum):
 
 
 class Form:
-    """What goes to a member, and what must come back. `reader` is the task's, if it has one."""
+    """What goes to a member, and what must come back.
+
+    `owner` is the deployment that asks, and `reader` its task's, if it has one.
+    """
 
     def __init__(
-        self, member: Member, task: Task, reader: Callable[[Outputs], Outputs] | None = None
+        self,
+        member: Member,
+        task: Task,
+        owner: str,
+        reader: Callable[[Outputs], Outputs] | None = None,
     ) -> None:
-        self.member, self.sha256 = member, member.sha256
+        self.member, self.sha256, self.owner = member, member.sha256, owner
         self._dtype, self._input = kind_of(member.input).dtype, member.input.shape
         self._shapes = {MAIN: task.shape, **{extra.name: extra.shape for extra in member.extras}}
         self._valid, self._reader = task.valid, reader

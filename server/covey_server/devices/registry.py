@@ -16,6 +16,7 @@ from covey_core.errors import Unavailable
 from covey_core.link import fleet_pb2 as pb
 from covey_core.names import printable
 from covey_core.pool.manifest import Member
+from covey_server.devices.backoff import Backoff
 from covey_server.devices.batcher import Batcher
 from covey_server.devices.device import Device, Link
 from covey_server.devices.shipments import Shipment
@@ -31,6 +32,7 @@ class Tenant(Protocol):
     """A deployment, as far as devices need to know it."""
 
     name: str
+    title: str
 
     @property
     def catalogue(self) -> Mapping[str, Shipment]: ...
@@ -57,7 +59,9 @@ class Registry:
         self.devices = {record.id: Device(record) for record in devices}
         self.tenants: dict[str, Tenant] = {}
         self.events: deque[dict[str, Any]] = deque(maxlen=_EVENTS)
+        self.stale = asyncio.Event()  # set when a plan is due
         self._applied = asyncio.Event()
+        self._measured: dict[str, int] = {}  # members' memory, as agents have found it
 
     def replan(self, reason: str | None = None) -> None:
         for tenant in self.tenants.values():
@@ -85,6 +89,10 @@ class Registry:
         shipment = self.shipment(member)
         return shipment.member if shipment else None
 
+    def memory_of(self, member: str) -> int:
+        shipment = self.shipment(member)
+        return self._measured.get(member) or (shipment.memory if shipment else 0)
+
     def file_for(self, device: Device, file: str) -> tuple[Path, int]:
         """The path and size of a file, if a member that the device was assigned needs it."""
         for member in device.link.assigned if device.link else ():
@@ -93,7 +101,9 @@ class Registry:
         raise Unavailable("The member is not assigned to this device.")
 
     def view_of(self, device: Device) -> dict[str, Any]:
-        return device.view(self.member)
+        return device.view(
+            self.member, {name: tenant.title for name, tenant in self.tenants.items()}
+        )
 
     def views(self) -> list[dict[str, Any]]:
         return [self.view_of(d) for d in sorted(self.devices.values(), key=lambda d: d.name)]
@@ -101,7 +111,9 @@ class Registry:
     def connect(self, device: Device, hello: pb.Hello) -> Link:
         if device.link:
             self.disconnect(device, device.link, Unavailable("A newer stream took over."))
-        batcher = Batcher(self.serving.patience, lambda fault: self.set_aside(device, fault))
+        batcher = Batcher(
+            self.serving.patience, lambda member, fault: self.blame(device, member, fault)
+        )
         held = frozenset(h.member for h in hello.status.holdings if h.phase != pb.Holding.FAILED)
         closed, version = asyncio.get_running_loop().create_future(), printable(hello.version, 40)
         link = device.link = Link(batcher, hello.instance, version, hello.protocol, closed, held)
@@ -134,9 +146,15 @@ class Registry:
 
     def take_status(self, device: Device, status: pb.Status) -> None:
         assert device.link is not None
-        error, assigned = device.error, device.link.assigned
+        error, assigned, free = device.error, device.link.assigned, device.link.free_memory
+        for holding in status.holdings:
+            shipment = self.shipment(holding.member)
+            if shipment and holding.memory not in (0, shipment.memory):
+                self._measured[holding.member] = holding.memory
         if device.take_status(status, self.member, time.monotonic()):
             self.replan(f"{device.name} is leaving" if status.leaving else None)
+        elif free is not None and status.free_memory > 1.05 * free:
+            self.replan()  # what did not fit may do so now
         if device.error and device.error != error:
             self.record(f"{device.name} cannot serve {device.error}")
         if failed := assigned - device.link.assigned:
@@ -155,27 +173,66 @@ class Registry:
         if not let_finish:
             device.link.batcher.fail_all(reason)
 
+    def blame(self, device: Device, member: str, reason: str) -> None:
+        """A member gave something wrong. Where others serve beside it, only it is taken off, to
+        be loaded and checked again later."""
+        link, known = device.link, self.member(member)
+        owners = [t for t in self.tenants.values() if member in t.catalogue]
+        names = {tenant.name for tenant in owners}
+        beside = any(post.role for name, post in device.posts.items() if name not in names)
+        if link is None or known is None or not beside:
+            self.set_aside(device, reason)
+        elif member in link.assigned:
+            device.error = f"{known.name}: {reason}"
+            device.member_retry.setdefault(member, Backoff(10.0)).strike(time.monotonic())
+            self._send_assignment(link, link.assigned - {member})
+            link.batcher.fail_all(reason, member)
+            self.record(f"{device.name} cannot serve {device.error}")
+            for tenant in owners:
+                tenant.replan(f"{known.name} was taken off {device.name} ({reason})")
+
     def take_back(self, device: Device) -> None:
         device.aside = None
         self.record(f"{device.name} is back", bad=False)
         self.replan(f"{device.name} recovered")
 
     def assign(self, device: Device, tenant: Tenant, hold: frozenset[str]) -> None:
-        """Have the device hold these members for the tenant, beside those of the others."""
-        link = device.link
-        assert link is not None
-        whole = own = hold.intersection(tenant.catalogue)
-        for other in self.tenants.values():
-            if other is not tenant:
-                kept = device.posts[other.name].hold
-                whole |= link.assigned.intersection(other.catalogue if kept is None else kept)
-        if link.ready - whole and link.batcher.holds_work_for(link.ready - whole):
-            asyncio.get_running_loop().call_later(0.05, tenant.replan)
-            return
-        device.posts[tenant.name].hold = own
-        shipments = [
-            s for s in map(self.shipment, sorted(whole)) if s and s.protocol <= link.protocol
-        ]
+        """Note what the device is to hold for the tenant. `send_assignments` tells it."""
+        assert device.link is not None
+        device.posts[tenant.name].hold, device.link.due = hold.intersection(tenant.catalogue), True
+
+    def send_assignments(self) -> None:
+        """One message for all tenants, so that what goes makes room for what comes."""
+        for device in self.devices.values():
+            if (link := device.link) is None:
+                continue
+            link.batcher.shared = sum(bool(post.role) for post in device.posts.values()) > 1
+            if not link.due:
+                continue
+            link.due, now = False, time.monotonic()
+            whole: set[str] = set()
+            for tenant in self.tenants.values():
+                hold = device.posts[tenant.name].hold
+                whole |= link.assigned.intersection(tenant.catalogue) if hold is None else hold
+            whole -= {m for m, retry in device.member_retry.items() if now < retry.until}
+            if link.ready - whole and link.batcher.holds_work_for(link.ready - whole):
+                asyncio.get_running_loop().call_later(0.05, self.replan)
+            else:
+                self._send_assignment(link, whole)
+
+    def withdraw(self, tenant: Tenant) -> None:
+        del self.tenants[tenant.name]
+        for device in self.devices.values():
+            device.posts.pop(tenant.name, None)
+            device.member_retry = {m: r for m, r in device.member_retry.items() if self.shipment(m)}
+            device.error = device.error if device.member_retry else None
+            if device.link:
+                device.link.due = True
+        self.stale.set()
+
+    def _send_assignment(self, link: Link, members: Collection[str]) -> None:
+        found = (self.shipment(member) for member in sorted(members))
+        shipments = [each for each in found if each and each.protocol <= link.protocol]
         whole = frozenset(shipment.member.sha256 for shipment in shipments)
         if whole != link.assigned:
             link.serial, link.assigned, link.ready = link.serial + 1, whole, link.ready & whole

@@ -16,14 +16,16 @@ from covey_tasks import Task
 class Shipment:
     """Making one reads files, so do that on a thread."""
 
-    def __init__(self, pool: Pool, member: Member, task: Task) -> None:
-        self.member, self.form, self._folder = member, Form(member, task), pool.folder
+    def __init__(self, pool: Pool, member: Member, task: Task, owner: str) -> None:
+        self.member, self.form, self._folder = member, Form(member, task, owner), pool.folder
         if self.form.reply_bytes > protocol.LARGEST_MESSAGE // 4:
             raise TooLarge(
                 f"{member.name} gives {self.form.reply_bytes:,} bytes for one input; the limit is "
                 f"{protocol.LARGEST_MESSAGE // 4:,}. Remove it from the pool."
             )
         self.probe, self.expected = pool.probe(member)
+        # Weights are held twice while they load. An agent that is short of memory measures it.
+        self.memory = 2 * member.whole_size + 150 * self.probe[0].nbytes + (8 << 20)
         self.protocol = 2 if member.backbone or member.extras or member.one_at_a_time else 1
         # `protocol.deviation` has a unit of its own, which every version of the agent knows.
         share, unit = task.allowed_error(member, self.expected)
@@ -46,5 +48,6 @@ class Shipment:
             accelerator_tolerance=self.loose_tolerance,
             largest_batch=1 if member.one_at_a_time else self.form.largest_batch,
             backbone=member.backbone.sha256 if member.backbone else "",
+            memory=self.memory,
             backbone_size=member.backbone.size if member.backbone else 0,
         )

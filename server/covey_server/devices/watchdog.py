@@ -172,7 +172,9 @@ class Watchdog:
     def _probe(self, device: Device, link: Link, now: float) -> bool:
         """Returns False if the device holds nothing to probe."""
         registry, held = self._registry, [m for m in device.members() if m in link.ready]
-        shipment = registry.shipment(held[int(now) % len(held)]) if held else None
+        held = [device.suspected] if device.suspected in held else held
+        device.suspected = ""
+        shipment = registry.shipment(held[device.probes % len(held)]) if held else None
         if shipment is None or device.probing:
             return shipment is not None
         member, batcher = shipment.member.sha256, link.batcher
@@ -186,8 +188,10 @@ class Watchdog:
             if device.link is not link:
                 return
             device.probing, device.probed_at = None, time.monotonic()
+            if member not in link.ready:
+                return
             if fault and not device.aside:
-                registry.set_aside(device, fault)
+                registry.blame(device, member, fault)
             elif device.aside and (fault or (batcher.slow_streak and self._replaceable(device))):
                 if time.monotonic() >= device.retry.until:
                     device.retry.strike(time.monotonic())
@@ -202,6 +206,7 @@ class Watchdog:
                 for tenant in registry.tenants.values():
                     tenant.review(device)
 
+        device.probes += 1
         device.probing, device.probe_at = member, now + (0.5 if device.aside else _TICK / 2)
         batcher.submit(Job(_Probe(shipment, done), 0, shipment.form, shipment.probe[0].tobytes()))
         return True

@@ -36,7 +36,7 @@ def strict_candidates(devices: Iterable[Device], needs: Needs, now: float) -> li
         if link is None or link.leaving or device.aside:
             continue
         failed = {m for m, retry in device.member_retry.items() if now < retry.until}
-        if now < device.load_retry.until:
+        if now < device.load_retry.until and not needs.costs.keys().isdisjoint(device.member_retry):
             failed |= needs.costs.keys() - link.assigned
         unfit = frozenset(too_new(device, needs))
         found.append(

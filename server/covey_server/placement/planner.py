@@ -63,14 +63,37 @@ class Plan:
     wanted: tuple[str, ...]
     unplaced: tuple[str, ...]  # wanted members that failed on every device free to take them
     settled: bool  # whether the ensemble is the wanted one, as far as there are devices for it
+    no_room: frozenset[str] = frozenset()  # the unplaced members that lack only memory
 
 
-def plan(chooser: Chooser, devices: Sequence[Candidate], current: Serving | None) -> Plan:
-    workers = [d for d in devices if not d.draining and not d.too_slow >= chooser.costs.keys()]
-    fast_enough = {m for m in chooser.costs if any(m not in d.too_slow for d in workers)}
-    order = chooser.rank(frozenset(fast_enough or chooser.costs))
+@dataclass(frozen=True)
+class Placement:
+    targets: dict[str, str]
+    unplaced: tuple[str, ...]
+    no_room: frozenset[str] = frozenset()
+
+
+def ordered(
+    chooser: Chooser, devices: Sequence[Candidate]
+) -> tuple[list[Candidate], tuple[str, ...]]:
+    """The devices that can work, and the order of the members that are quick enough on one."""
+    members = chooser.costs.keys()
+    workers = [d for d in devices if not d.draining and not d.too_slow >= members]
+    fast_enough = {m for m in members if any(m not in d.too_slow for d in workers)}
+    return workers, chooser.rank(frozenset(fast_enough or members))
+
+
+def plan(
+    chooser: Chooser,
+    devices: Sequence[Candidate],
+    current: Serving | None,
+    shared: Placement | None = None,
+) -> Plan:
+    """With the devices to itself, unless `shared` says which members go where."""
+    workers, order = ordered(chooser, devices)
     wanted = order[: chooser.k]
-    targets, unplaced = _place(chooser, order, workers)
+    placement = shared or Placement(*_place(chooser, order, workers))
+    targets, unplaced = placement.targets, placement.unplaced
 
     goal = [m for m in wanted if m in targets.values()]
     routes = _routes(goal, {d.id: targets[d.id] for d in workers if targets.get(d.id) in d.ready})
@@ -85,10 +108,12 @@ def plan(chooser: Chooser, devices: Sequence[Candidate], current: Serving | None
     holds = {}
     for device in devices:
         hold = {targets.get(device.id), roles.get(device.id)} - {None}
-        if not device.draining and not hold & device.ready:
+        # Among several deployments, a spare is kept only to show that the device has sped up.
+        keeps = not shared or (not hold and bool(device.too_slow))
+        if keeps and not device.draining and not hold & device.ready:
             hold.add(_best(device.ready, order))
         holds[device.id] = frozenset(member for member in hold if member)
-    return Plan(targets, holds, routes, carried, wanted, unplaced, settled)
+    return Plan(targets, holds, routes, carried, wanted, unplaced, settled, placement.no_room)
 
 
 def _place(

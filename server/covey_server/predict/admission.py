@@ -10,16 +10,19 @@ _WHOLE_SHARE = 0.9
 
 
 class Outlook(NamedTuple):
-    """In seconds, for one seat. `probe` is the part of `wait` that is covey's own self-check."""
+    """In seconds, for one seat.
+
+    `excused` is the part of `wait` that goes to covey's own self-checks and to other deployments.
+    """
 
     wait: float
     pace: float
-    probe: float
+    excused: float
 
     @property
     def total(self) -> float:
-        """Less the self-check."""
-        return self.wait - self.probe + self.pace
+        """Less what is excused."""
+        return self.wait - self.excused + self.pace
 
 
 def outlooks(generation: Generation) -> dict[int, Outlook]:
@@ -28,8 +31,8 @@ def outlooks(generation: Generation) -> dict[int, Outlook]:
     for slot, seat in enumerate(generation.seats):
         if soonest := seat.soonest():
             device, batcher = soonest
-            wait = batcher.backlog()
-            probe = min(wait, device.probe_delay()) if device.probing else 0.0
+            wait, others = batcher.backlog(seat.form.owner, seat.form.sha256)
+            probe = min(wait, others + device.probe_delay()) if device.probing else others
             found[slot] = Outlook(wait, batcher.pace(seat.form.sha256), probe)
     return found
 
@@ -41,7 +44,7 @@ def has_room(seen: dict[int, Outlook], needed: int, seconds: float) -> bool:
     """
     roomy = 0
     for outlook in seen.values():
-        queued = outlook.wait - outlook.probe
+        queued = outlook.wait - outlook.excused
         roomy += queued < 0.01 or (
             queued <= _QUEUE_SHARE * seconds and outlook.total <= _WHOLE_SHARE * seconds
         )
@@ -53,7 +56,7 @@ def hopeless(seen: dict[int, Outlook], quorum: int, seconds: float) -> list[int]
     late = [
         slot
         for slot, outlook in seen.items()
-        if outlook.total > seconds * (1 if outlook.wait == outlook.probe else _WHOLE_SHARE)
+        if outlook.total > seconds * (1 if outlook.wait == outlook.excused else _WHOLE_SHARE)
     ]
     return late if len(seen) - len(late) >= quorum else []
 

@@ -44,7 +44,7 @@ async def answer_of(ballot: Ballot, options: Options) -> Answer:
         for vote, agrees in zip(answer.get("votes", ()), agreed, strict=False):
             vote.update(summary=task.summarise(vote), agrees=agrees)
     for slot, agrees in zip(slots, agreed, strict=True):
-        generation.seats[slot].votes[agrees].inc()
+        generation.seats[slot].votes[agrees] += 1
     metrics.MEMBER_RUNS.observe(sum(map(bool, ballot.asked.values())))
     if missing:
         metrics.DEGRADED.inc()

@@ -8,7 +8,7 @@ import asyncio
 import os
 import time
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import suppress
 from typing import Any
 
@@ -17,40 +17,48 @@ from covey_core.inputs.base import InputKind, Item, Opened, Prepared
 from covey_server import metrics
 from covey_server.settings import Limits
 
+_THREADS = min(4, os.cpu_count() or 1)
 _INLINE_BYTES = 128 << 10
-_LARGE_SHARE = 1 / 32  # of the budget; the ordinary threads together stay within an eighth
+_LARGE_SHARE = 1 / 32  # of the budget; a deployment's ordinary threads stay within an eighth
 
 
 class Decoder:
     def __init__(self, limits: Limits) -> None:
         self.limits = limits
-        threads = min(4, os.cpu_count() or 1)
-        self._ordinary = ThreadPoolExecutor(threads, "decode")
-        self._most_large = max(1, threads - 1)
+        self._most_large = max(1, _THREADS - 1)
         self._large = ThreadPoolExecutor(self._most_large, "decode-large")
         self._running: list[int] = []  # the memory of each large item under way
         self._owed = 0  # the memory of those and of the waiting ones, as a measure of work
         self._seconds_a_byte = 2e-9
         self._freed = asyncio.Event()
 
+    def ordinary_threads(self) -> Executor:
+        """Each deployment has its own, so that a flooded one's items queue apart."""
+        return ThreadPoolExecutor(_THREADS, "decode")
+
     async def prepare(
-        self, kind: InputKind[Any], item: Item, specs: Sequence[Any], deadline: float, wait: bool
+        self,
+        kind: InputKind[Any],
+        item: Item,
+        specs: Sequence[Any],
+        deadline: float | None,
+        threads: Executor,
     ) -> list[Prepared]:
-        """With `wait`, a large item takes its turn however long that is."""
+        """Without a deadline, a large item takes its turn however long that is."""
         started, loop = time.monotonic(), asyncio.get_running_loop()
         if isinstance(item, bytes) and len(item) > _INLINE_BYTES:
             pixels = self.limits.pixels
-            opened = await loop.run_in_executor(self._ordinary, kind.open, item, specs, pixels)
+            opened = await loop.run_in_executor(threads, kind.open, item, specs, pixels)
         else:
             opened = kind.open(item, specs, self.limits.pixels)
         if opened.quick and not (isinstance(item, bytes) and len(item) > _INLINE_BYTES):
             prepared = opened.prepare()
         elif opened.memory <= _LARGE_SHARE * self.limits.decode_bytes:
-            work = loop.run_in_executor(self._ordinary, opened.prepare)
-            prepared = await (work if wait else _by(work, deadline, kind.noun))
+            work = loop.run_in_executor(threads, opened.prepare)
+            prepared = await (_by(work, deadline, kind.noun) if deadline else work)
         else:
             self.limits.require_memory(opened.memory, kind.noun)
-            prepared = await self._prepare_large(opened, None if wait else deadline, kind.noun)
+            prepared = await self._prepare_large(opened, deadline, kind.noun)
         metrics.DECODE_SECONDS.observe(time.monotonic() - started)
         return prepared
 

@@ -14,6 +14,7 @@ from covey_server.predict import admission
 from covey_server.predict.answers import answer_of
 from covey_server.predict.ballot import Ballot, CascadeBallot, EarlyBallot
 from covey_server.predict.decoding import Decoder
+from covey_server.predict.tally import Tally
 from covey_server.predict.windows import WindowedBallot
 from covey_tasks.voting import Answer, Options
 
@@ -29,6 +30,9 @@ class Service:
         self._serving = deployment.registry.serving
         self._decoder = decoder
         self._batch_workers = 0
+        self._threads = decoder.ordinary_threads()
+        self.tally = Tally()
+        self.on_answer: Callable[[Item, Ballot, Answer], None] | None = None
 
     def admit(self, options: Options) -> None:
         """Refuse, before its body is read, what would spend most of its time in a queue."""
@@ -49,7 +53,9 @@ class Service:
             needed = generation.specs if generation else (deployment.ranking.pool.input,)
             if needed is not specs and needed != specs:
                 specs = needed
-                prepared = await self._decoder.prepare(self.kind, item, specs, deadline, patient)
+                prepared = await self._decoder.prepare(
+                    self.kind, item, specs, None if patient else deadline, self._threads
+                )
                 continue  # the generation may have changed meanwhile
             if generation and len(generation.seats) >= generation.quorum:
                 candidate = await self._ballot(generation, prepared, mode)
@@ -65,12 +71,18 @@ class Service:
                     deadline = time.monotonic() + seconds
                 ballot, left = candidate, max(0.0, deadline - time.monotonic())
                 late = admission.hopeless(seen, generation.quorum, left)
-                if options.timeout is None:  # covey's own self-checks are not on the caller's time
-                    left += max((o.probe for s, o in seen.items() if s not in late), default=0)
+                if (
+                    options.timeout is None
+                ):  # a deadline that the caller did not set allows for these
+                    left += max((o.excused for s, o in seen.items() if s not in late), default=0)
                 await ballot.collect(left, late)
                 self._blame(ballot)
                 if len(ballot.votes) >= generation.quorum:
-                    return await answer_of(ballot, options)
+                    answer = await answer_of(ballot, options)
+                    self.tally.note_answer(answer)
+                    if self.on_answer:
+                        self.on_answer(item, ballot, answer)
+                    return answer
                 faulty_tries += bool(ballot.faults)
             # Too few could answer. If the fleet heals in time, ask the next generation.
             left = deadline - time.monotonic()
@@ -180,7 +192,9 @@ class Service:
         for device, member, fault in ballot.faults:
             device.suspect(member)
             if fault is Fault.INVALID and ballot.votes and device.blames.note(time.monotonic()):
-                self._deployment.registry.set_aside(device, "invalid output: NaN or out of range")
+                self._deployment.registry.blame(
+                    device, member, "invalid output: NaN or out of range"
+                )
 
 
 def too_many_items(limit: int) -> TooLarge:

@@ -40,6 +40,7 @@ class Launch(Struct, frozen=True):
 
     flags: Change
     source: str
+    uploaded: bool = False  # it came by `covey deploy`, and has no folder
 
 
 class GenerationRecord(Struct, frozen=True):

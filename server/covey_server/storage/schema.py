@@ -6,11 +6,16 @@ A `record` column holds one value of `records.py` as JSON. Revision n is databas
 from pathlib import Path
 
 from sqlalchemy import (
+    BigInteger,
+    Boolean,
     Column,
     Connection,
+    Double,
+    Index,
     Integer,
     LargeBinary,
     MetaData,
+    SmallInteger,
     Table,
     Text,
     func,
@@ -21,7 +26,7 @@ from sqlalchemy import (
 
 from covey_core.errors import BadInput
 
-VERSION = 2
+VERSION = 3
 MIGRATIONS = Path(__file__).with_name("migrations")
 
 metadata = MetaData()
@@ -61,6 +66,32 @@ FILES = Table(
     Column("name", Text, primary_key=True),
     Column("part", Integer, primary_key=True, autoincrement=False),
     Column("data", LargeBinary, nullable=False),
+)
+HISTORY = Table(
+    "covey_history",
+    metadata,
+    Column(
+        "id", BigInteger().with_variant(Integer, "sqlite"), primary_key=True, autoincrement=False
+    ),
+    *(
+        Column(name, Text, nullable=False)
+        for name in ("deployment", "pool", "said", "shown", "answer")
+    ),
+    *(Column(name, Boolean, nullable=False) for name in ("unfamiliar", "offered")),
+    *(Column(name, SmallInteger, nullable=False) for name in ("queue", "verdict")),
+    *(Column(name, Double, nullable=False) for name in ("priority", "worth")),
+    Column("scene", BigInteger),
+    Column("was_right", Boolean),
+    Column("size", Integer, nullable=False),
+    Column("input", LargeBinary),  # or else it is a file in the state folder
+    Index("covey_history_by_time", "deployment", "id"),
+    *(
+        Index(f"covey_history_by_{c}", "deployment", c, "id")
+        for c in ("shown", "unfamiliar", "verdict")
+    ),
+    Index("covey_history_by_queue", "deployment", "verdict", "queue", "priority", "id"),
+    Index("covey_history_by_worth", "deployment", "verdict", "worth", "id"),
+    Index("covey_history_by_scene", "deployment", "scene"),
 )
 
 

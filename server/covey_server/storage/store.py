@@ -46,6 +46,20 @@ class Store:
         self.put(DEPLOYMENTS, deployment, launch)
         return self.policies(deployment)
 
+    def uploaded_deployments(self) -> list[str]:
+        rows = self.connection.execute(select(DEPLOYMENTS).order_by(DEPLOYMENTS.c["key"]))
+        return [key for key, text in rows if msgspec.json.decode(text, type=Launch).uploaded]
+
+    def drop_deployment(self, deployment: str) -> None:
+        self.delete(DEPLOYMENTS, deployment)
+        for table in (POLICIES, GENERATIONS, PLACEMENTS):
+            self.connection.execute(delete(table).where(table.c.deployment == deployment))
+
+    def pool_versions(self) -> set[str]:
+        """Those that any deployment serves or can roll back to."""
+        texts = self.connection.scalars(select(POLICIES.c.record))
+        return {msgspec.json.decode(text, type=Policy).pool for text in texts}
+
     def drop_policy(self, deployment: str, number: int) -> None:
         where = POLICIES.c.deployment == deployment, POLICIES.c.number == number
         self.connection.execute(delete(POLICIES).where(*where))

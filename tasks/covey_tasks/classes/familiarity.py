@@ -53,6 +53,7 @@ class Familiarity:
         known = {member: found for member in members if (found := remembered(pool, member))}
         if known:
             rows = reduce(np.intersect1d, (each.rows for each in known.values()))
+            rows = rows[pool.fair[rows]] if pool.fair[rows].any() else rows
             self._distances = {
                 m: k.memory.familiar[np.isin(k.rows, rows)] for m, k in known.items()
             }

@@ -19,6 +19,7 @@ from covey_selector.search.choice import Selection
 from covey_tasks.base import Choice, Task
 from covey_tasks.classes import answers, evaluation, reports
 from covey_tasks.classes.familiarity import DISTANCE, Familiarity, remembered
+from covey_tasks.classes.teacher import ClassTeacher
 from covey_tasks.shown import Measure, Plot, Report, Summary
 from covey_tasks.voting import Answer, Options, Stopping, Vote, conformal_quantile
 
@@ -77,6 +78,9 @@ class Classes(Task):
 
     def label_text(self, label: Any) -> str:
         return self.names[int(label)]
+
+    def teacher(self) -> ClassTeacher:
+        return ClassTeacher(self)
 
     def select(self, scored: Scored, choice: Choice) -> Selection:
         data, k, tolerance = (scored.outputs, scored.labels), choice.k, choice.tolerance

@@ -23,6 +23,7 @@ from covey_selector.intervals import (
 from covey_selector.search.choice import Selection
 from covey_tasks.base import Choice, Task
 from covey_tasks.interval import evaluation
+from covey_tasks.interval.teacher import IntervalTeacher
 from covey_tasks.shown import Entity, Field, Measure, Plot, Report, Summary
 from covey_tasks.voting import Answer, Options, Vote, conformal_quantile
 
@@ -79,6 +80,9 @@ class Interval(Task):
 
     def label_text(self, label: Any) -> str:
         return _short(label)
+
+    def teacher(self) -> IntervalTeacher:
+        return IntervalTeacher(self)
 
     def select(self, scored: Scored, choice: Choice) -> Selection:
         return select_intervals(

@@ -85,7 +85,7 @@ def test_too_few_labels_join_the_stored_samples(fleet, tmp_path):
     done = fleet.covey("reselect", "--data", tmp_path / "wrong", "--json")
     after = json.loads(done.stdout)
     assert "10 pictures are too few to choose by, so they join" in done.stderr
-    assert before - 0.005 < after["validation_accuracy"] < before
+    assert after["validation_accuracy"] == before
     answer = fleet.predict(PICTURE, coverage=0.99)
     assert answer["label_set"] and answer["novelty"] is not None
     again = fleet.covey("reselect", "--data", tmp_path / "wrong", "--json")

@@ -32,7 +32,7 @@ async def serve_both(tmp_path, database):
     await rpc.start()
     copies = PoolCopies(wide_pool(tmp_path / "wide", 7, members=2), tmp_path / "copies")
     first = coordinator.active.default
-    second = await coordinator.active.deploy("wide", copies, Change(k=1), takeover=False)
+    second = await coordinator.active.deploy("wide", "wide", copies)
     command = [sys.executable, "-m", "covey.child", "agent", "--state", tmp_path / "agent"]
     join = environment(COVEY_JOIN=database.transact(tokens.issue)["token"])
     with subprocess.Popen(command, env=join, stdin=subprocess.PIPE):

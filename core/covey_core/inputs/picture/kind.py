@@ -118,6 +118,10 @@ class Pictures(InputKind[PictureSpec]):
     def as_sent(self, sample: bytes | Array, spec: PictureSpec) -> bytes:
         return sample if isinstance(sample, bytes) else decoding.to_png(sample)
 
+    def media_type(self, sent: bytes) -> str:
+        form = str(decoding.open_picture(sent).format).lower()
+        return f"image/{'jpeg' if form == 'mpo' else form}"
+
     def thumbnail(self, data: bytes, side: int) -> bytes:
         image, buffer = decoding.decode(decoding.open_picture(data)), io.BytesIO()
         image.thumbnail((side, side))

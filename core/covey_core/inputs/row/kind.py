@@ -63,6 +63,12 @@ class Rows(InputKind[TableSpec]):
             for c, value in zip(spec.columns, sample, strict=True)
         }
 
+    def as_stored(self, sent: bytes, spec: TableSpec) -> Array:
+        return self.open(self.from_bytes(sent), [spec], 0).prepare()[0].tensor
+
+    def media_type(self, sent: bytes) -> str:
+        return "application/json"
+
     def fields(self, spec: TableSpec) -> tuple[Column, ...]:
         return spec.columns
 

@@ -1,0 +1,136 @@
+"""`covey history`, `covey label` and `covey retrain`."""
+
+import re
+import time
+from collections.abc import Iterator
+from datetime import datetime
+from itertools import islice
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from covey.commands.deploy import rollout_options
+from covey.options import PATH, json_option, option, report, say
+from covey.remote import Remote, remote_options
+from covey.views import rollout_text
+from covey_core.names import printable
+from covey_core.text import table
+
+if TYPE_CHECKING:
+    from covey.client import Client
+
+_UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 7 * 86400}
+
+
+class _Moment(click.ParamType):  # type: ignore[type-arg,unused-ignore]
+    name = "time"
+
+    def convert(self, value: Any, param: Any, ctx: Any) -> float:
+        text = str(value).strip()
+        if ago := re.fullmatch(r"(\d{1,6}(?:\.\d+)?) ?([smhdw])", text.lower()):
+            return max(0.0, time.time() - float(ago[1]) * _UNITS[ago[2]])
+        if re.fullmatch(r"\d{9,10}(\.\d+)?", text):
+            return float(text)
+        try:
+            return max(0.0, datetime.fromisoformat(re.sub("[zZ]$", "+00:00", text)).timestamp())
+        except (ValueError, OverflowError, OSError):
+            self.fail("write it as 30m, 2h or 7d ago, or as 2026-05-04 07:30.", param, ctx)
+
+
+@click.command()
+@option("--since", type=_Moment(), help="30m, 2h or 7d ago, or a date and time: 2026-05-04 07:30.")
+@option("--until", type=_Moment())
+@option("--label", help="The class that was given, or else answered.")
+@option("--unfamiliar", is_flag=True, help="Only those that were called unfamiliar.")
+@option("--labelled", is_flag=True, help="Only those that have a label.")
+@option("--limit", type=click.IntRange(1), default=50, help="How many to list.")
+@option("--export", type=PATH, help="Write the labelled ones into this new folder, to train on.")
+# No variable may turn a listing into a deletion.
+@option("--delete", envvar=None, is_flag=True, help="Delete them; labelled ones need --labelled.")
+@json_option
+@remote_options
+def history(
+    remote: Remote, limit: int, export: Path | None, delete: bool, as_json: bool, **filters: Any
+) -> None:
+    """List, export or delete the answers that `covey serve --history` has kept."""
+    client = remote.client(admin=True, timeout=600)
+    query = {name: value for name, value in filters.items() if value not in (None, False)}
+    if export and delete:
+        raise click.UsageError("Export first, look at the result, and then delete.")
+    if delete:
+        done = client.request("DELETE", "/v1/admin/history", params=query)
+        report(as_json, done, f"Deleted {done['deleted']:,} answers.")
+    elif export:
+        from covey.sinks.export import export_labelled
+
+        report(
+            as_json, *export_labelled(client, _items(client, {**query, "labelled": True}), export)
+        )
+    else:
+        items = list(islice(_items(client, {**query, "limit": min(limit, 500)}), limit))
+        text = table(["id", "time", "answer", "label"], map(_row, items))
+        report(as_json, {"items": items}, text if items else "No kept answer fits.")
+
+
+def _items(client: "Client", query: dict[str, Any]) -> Iterator[dict[str, Any]]:
+    page = client.request("GET", "/v1/admin/history", params={"limit": 500, **query})
+    if problem := page["history"]["problem"]:
+        say(f"Warning: {problem}")
+    yield from page["items"]
+    while page["next"]:
+        params = {"limit": 500, **query, "cursor": page["next"]}
+        page = client.request("GET", "/v1/admin/history", params=params)
+        yield from page["items"]
+
+
+def _row(item: dict[str, Any]) -> tuple[str, str, str, str | None]:
+    given = "(none of these)" if item["other"] else item["label"]
+    when = f"{datetime.fromtimestamp(item['time']):%Y-%m-%d %H:%M:%S}"
+    return item["id"], when, printable(item["answer"]["summary"]["text"], 80), given
+
+
+@click.command(context_settings={"ignore_unknown_options": True})  # a number may be negative
+@click.argument("number", metavar="ID")
+@click.argument("name", metavar="CLASS", required=False)
+@option("--new", is_flag=True, help="CLASS is one that the pool lacks.")
+@option("--other", is_flag=True, help="In place of CLASS: it is none of the classes.")
+@option("--undo", is_flag=True, help="In place of CLASS: take its label back.")
+@json_option
+@remote_options
+def label(
+    remote: Remote, number: str, name: str | None, new: bool, other: bool, undo: bool, as_json: bool
+) -> None:
+    """Say what a kept answer should have been: a class, or for intervals the true number."""
+    if (name is not None) + other + undo != 1 or (name or "").startswith("--"):
+        raise click.UsageError("Give a CLASS, or --other, or --undo.")
+    body = [{"id": number, "label": name, "new": new, "other": other}]
+    (item,) = remote.client(admin=True).request("POST", "/v1/admin/labels", json=body)["items"]
+    _, _, answer, given = _row(item)
+    report(as_json, item, f"{item['id']}: {given or 'no label'}. The answer was {answer}.")
+
+
+@click.command()
+@rollout_options
+@json_option
+@remote_options
+def retrain(remote: Remote, dry_run: bool, force: bool, as_json: bool) -> None:
+    """Learn from the labels, and serve the result unless it is clearly worse.
+
+    Answers go on meanwhile, and `covey rollback` undoes it.
+    """
+    client, said = remote.client(admin=True), ""
+    job = client.request("POST", "/v1/admin/retrain", json={"dry_run": dry_run, "force": force})
+    while job["state"] in ("fitting", "comparing", "shipping"):
+        if job["state"] != said:
+            said = job["state"]
+            say(f"{said.capitalize()}…")
+        time.sleep(0.25)
+        job = client.request("GET", "/v1/admin/retrain")
+    for note in job["notes"]:
+        say(note)
+    if "error" in job:
+        if as_json:
+            report(True, job, "")
+        raise click.ClickException(job["error"])
+    report(as_json, job, rollout_text(job))

@@ -1,0 +1,216 @@
+"""The admin's routes for the history, the review queue, labels and retraining."""
+
+import asyncio
+from dataclasses import replace
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Body, Query, Request, Response
+from pydantic import BaseModel, ConfigDict, Field, StrictBool, StrictFloat, StrictInt
+
+from covey_core.errors import BadInput, Conflict, CoveyError, NotFound
+from covey_server.api import schemas
+from covey_server.api.gateway import json_response, served_of
+from covey_server.api.pools import RolloutTerms
+from covey_server.feedback import labels, review
+from covey_server.feedback.history import History
+from covey_server.feedback.kept import Filter, Kept, number_of
+from covey_server.feedback.retraining import Retraining
+from covey_server.feedback.rollout import Terms
+
+router = APIRouter(tags=["history"], responses=schemas.errors(404, 409))
+
+_THUMBNAIL_SIDE = 320
+_MOST_LABELS = 1000
+# An input is a caller's bytes: a browser must not run it, whatever it is.
+_PRIVATE = {
+    "cache-control": "no-store",
+    "x-content-type-options": "nosniff",
+    "content-security-policy": "sandbox",
+}
+_BYTES: dict[int | str, dict[str, Any]] = {200: {"content": {"*/*": {}}}}
+
+Time = Annotated[float, Field(ge=0, le=1e11, description="Unix time.")]
+Text = Annotated[str, Field(max_length=300, pattern=r"^[^\x00]*$")]
+
+
+class Filters(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    since: Time | None = None
+    until: Time | None = None
+    label: Text | None = Field(None, description="The label given, or else the answer.")
+    unfamiliar: bool | None = None
+    labelled: bool | None = None
+    like: Text | None = Field(None, description="The near duplicates of the answer with this id.")
+
+
+class Paging(Filters):
+    limit: int = Field(50, ge=1, le=500)
+    cursor: Text | None = None
+
+
+class Item(BaseModel):
+    id: str
+    time: float
+    label: str | None
+    other: bool = Field(description="It was marked as none of the classes.")
+    right: bool | None
+    unfamiliar: bool
+    random: bool = Field(description="It is of the share that was drawn at random.")
+    priority: float | None
+    similar: int = Field(description="How many near duplicates are folded into it.")
+    pool: str
+    answer: dict[str, Any]
+
+
+class Page(BaseModel):
+    model_config = ConfigDict(extra="allow")
+
+    items: list[Item]
+    next: str | None
+
+
+class Label(BaseModel):
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+
+    id: Text | StrictInt
+    label: Text | StrictInt | StrictFloat | None = Field(None, description="Null takes it back.")
+    new: StrictBool = Field(False, description="The class is one that the pool lacks.")
+    other: StrictBool = Field(False, description="It is none of the classes.")
+
+
+class Job(BaseModel):
+    model_config = ConfigDict(extra="allow")
+
+    state: str
+    labels: int
+    notes: list[str]
+    comparison: dict[str, Any] | None
+
+
+@router.get("/v1/admin/history", response_model=Page)
+async def history(request: Request, query: Annotated[Paging, Query()]) -> Response:
+    """Kept answers, newest first."""
+    before = number_of(query.cursor) if query.cursor else None
+
+    def page(kept: Kept) -> dict[str, Any]:
+        rows = kept.page(_filter(request, kept, query), before, query.limit + 1)
+        items = list(map(kept.view, rows[: query.limit]))
+        return {"items": items, "next": items[-1]["id"] if rows[query.limit :] else None}
+
+    found = await _history(request).use(page)
+    return json_response({**found, "history": _history(request).status()}, headers=_PRIVATE)
+
+
+@router.delete("/v1/admin/history")
+async def delete_many(request: Request, query: Annotated[Filters, Query()]) -> dict[str, int]:
+    """Delete the answers that fit. Labelled ones go only with `labelled=true`."""
+    only = await _history(request).use(lambda kept: _filter(request, kept, query))
+    return {"deleted": await _history(request).delete(replace(only, labelled=bool(only.labelled)))}
+
+
+@router.delete("/v1/admin/history/{id}")
+async def delete_one(request: Request, id: str) -> dict[str, int]:
+    """Delete one answer, with its input and label."""
+    return {"deleted": await _history(request).delete(number_of(id))}
+
+
+@router.get("/v1/admin/history/{id}/input", response_class=Response, responses=_BYTES)
+async def kept_input(request: Request, id: str) -> Response:
+    """The picture, sound or row."""
+    data, kind = await _input(request, id), served_of(request).service.kind
+    return Response(data, 200, _PRIVATE, await asyncio.to_thread(kind.media_type, data))
+
+
+@router.get("/v1/admin/history/{id}/thumbnail", response_class=Response, responses=_BYTES)
+async def thumbnail(request: Request, id: str) -> Response:
+    """A small PNG of the input, if it can be drawn."""
+    data, kind = await _input(request, id), served_of(request).service.kind
+    if png := await asyncio.to_thread(kind.thumbnail, data, _THUMBNAIL_SIDE):
+        return Response(png, 200, _PRIVATE, "image/png")
+    raise NotFound(f"A {kind.noun} has no thumbnail. Ask for its input.")
+
+
+@router.get("/v1/admin/review", response_model=Page)
+async def queue(request: Request, query: Annotated[Paging, Query()]) -> Response:
+    """Answers without a label, most worth labelling first; and the live accuracy so far."""
+    ranking = served_of(request).deployment.serving
+    teacher = labels.teacher_of(ranking.task)
+
+    def page(kept: Kept) -> dict[str, Any]:
+        classes = (
+            list(dict.fromkeys([*teacher.choices, *labels.used(kept)])) if teacher.choices else []
+        )
+        return {
+            **review.page(kept, _filter(request, kept, query), query.cursor, query.limit),
+            "classes": classes,
+            "waiting": review.waiting(kept),
+            "labelled": kept.count(*Filter(labelled=True).conditions()),
+            "accuracy": review.live_accuracy(kept, ranking.pool.version),
+        }
+
+    found = await _history(request).use(page)
+    return json_response({**found, "history": _history(request).status()}, headers=_PRIVATE)
+
+
+@router.post("/v1/admin/labels", response_model=Page)
+async def give_labels(
+    request: Request, body: Annotated[list[Label], Body(min_length=1, max_length=_MOST_LABELS)]
+) -> Response:
+    """Label answers: all of these or, if one is wrong, none. They are stored before the reply."""
+    given, kept, task = [], _history(request), served_of(request).deployment.ranking.task
+    for each in body:
+        if "label" not in each.model_fields_set and not each.other:
+            raise BadInput(f"{str(each.id)[:40]} has no `label`. To take one back, give null.")
+        text = None if each.label is None else str(each.label)
+        given.append(labels.Given(number_of(each.id), text, each.new, each.other))
+    items = await asyncio.shield(kept.use(lambda rows: labels.give(rows, kept, task, given)))
+    if any(each.label is None and not each.other for each in given):
+        kept.may_have_room()
+    return json_response({"items": items, "next": None})
+
+
+@router.post("/v1/admin/retrain", status_code=202, response_model=Job)
+async def retrain(request: Request, body: RolloutTerms | None = None) -> Response:
+    """Start to learn from the labels. The result serves unless it is clearly worse."""
+    terms = Terms(body.dry_run, body.force) if body else Terms()
+    return json_response(await _retraining(request).start(terms), 202)
+
+
+@router.get("/v1/admin/retrain", response_model=Job)
+async def retraining(request: Request) -> Response:
+    """How far the last retraining has come, and its comparison."""
+    return json_response(_retraining(request).status())
+
+
+def _filter(request: Request, kept: Kept, query: Filters) -> Filter:
+    """A class is found however its case is typed."""
+    label, teacher = query.label, served_of(request).deployment.ranking.task.teacher()
+    if label is not None and teacher and teacher.choices:
+        try:
+            label = teacher.parse(label, labels.used(kept), False)
+        except CoveyError:
+            if not kept.count(*Filter(label=label).conditions()):  # nor one that was rolled back
+                raise BadInput(
+                    f"No class, and no kept answer, is {label!r}.", "unknown_class"
+                ) from None
+    like = number_of(query.like) if query.like else None
+    return Filter(query.since, query.until, label, query.unfamiliar, query.labelled, like)
+
+
+async def _input(request: Request, number: str) -> bytes:
+    kept, wanted = _history(request), number_of(number)
+    return await asyncio.to_thread(kept.input_of, await kept.use(lambda rows: rows.one(wanted)))
+
+
+def _history(request: Request) -> History:
+    if history := served_of(request).history:
+        return history
+    raise Conflict("This coordinator keeps no history. Start it with --history.", "history_off")
+
+
+def _retraining(request: Request) -> Retraining:
+    _history(request)
+    retraining = served_of(request).retraining
+    assert retraining is not None
+    return retraining

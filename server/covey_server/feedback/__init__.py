@@ -1,0 +1,1 @@
+"""Getting better with use: the history, its labels, retraining and rolling out."""

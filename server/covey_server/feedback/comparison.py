@@ -1,0 +1,175 @@
+"""Is a new ensemble worse than the one that serves? On labels that neither was fitted on.
+
+A pool's own samples are held out, or scored out of fold, so its stored scores count. On the other
+pool's samples, and on the history's fair labels, its members are run. Labels that were chosen for
+being hard count nowhere. This runs members, so call it on a thread.
+"""
+
+import hashlib
+import math
+import random
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from covey_core.arrays import Array
+from covey_core.errors import CoveyError
+from covey_core.inputs.base import Item
+from covey_core.pool.samples import Samples
+from covey_core.text import percent
+from covey_server.deployments.ranking import Ranking
+from covey_server.feedback.labels import Lesson
+from covey_tasks.teaching import Teacher
+
+_Z = 1.96
+_FEWEST = 5
+_RUN_SECONDS = 30.0  # by the members' stored times
+_LEAST_RUNS, _MOST_RUNS = 100, 2000
+_NEGLIGIBLE = 0.01
+_EXAMPLES = 20
+_ANY_SIZE = 10**9
+
+_Cases = dict[bytes, tuple[Item, str]]
+
+
+class _Side:
+    def __init__(self, ranking: Ranking, teacher: Teacher) -> None:
+        self.ranking, self.teacher, pool = ranking, teacher, ranking.pool
+        self.members = [ranking.index[member] for member in ranking.order[: ranking.k]]
+        self.cost = sum(pool.members[member].cost_ms for member in self.members) / 1000
+        self.cases: _Cases = {}
+        self.rows: dict[bytes, int] = {}
+        training = pool.training()
+        self.knows_its_training = training is not None
+        self.unfit = {key for key, _ in self._keyed(training)} if training else set()
+        if pool.is_scored:
+            samples = pool.samples()
+            for row, (key, item) in enumerate(self._keyed(samples)):
+                if pool.fair[row]:
+                    self.cases[key], self.rows[key] = (item, teacher.text(samples.labels[row])), row
+                else:
+                    self.unfit.add(key)
+        self.unfit -= self.rows.keys()
+
+    def _keyed(self, samples: Samples) -> list[tuple[bytes, Item]]:
+        kind, spec = self.ranking.kind, self.ranking.pool.input
+        return [(_key(sent), sent) for sent in (kind.as_sent(x, spec) for x in samples.inputs)]
+
+    def can_take(self, item: Item) -> bool:
+        with suppress(CoveyError):
+            return bool(
+                self.ranking.kind.open(item, [self.ranking.pool.input], _ANY_SIZE).prepare()
+            )
+        return False
+
+    def judge(self, cases: _Cases) -> tuple[Array, list[str]]:
+        pool, kind = self.ranking.pool, self.ranking.kind
+        stored = np.array([key in self.rows for key in cases])
+        rows = np.array([self.rows[key] for key in cases if key in self.rows], np.intp)
+        items = [item for key, (item, _) in cases.items() if key not in self.rows]
+        outputs = np.empty((len(self.members), len(cases), *self.ranking.task.shape), np.float32)
+        for values, index in zip(outputs, self.members, strict=True):
+            if len(rows):
+                values[stored] = pool.outputs_on(index, rows)
+            if items:
+                member = pool.members[index]
+                runner = pool.runner(member, threads=1)  # answers need the other cores
+                tensors = (
+                    kind.open(x, [member.input], _ANY_SIZE).prepare()[0].tensor for x in items
+                )
+                values[~stored] = [runner.run(tensor[None])[0] for tensor in tensors]
+        return self.teacher.merits(outputs, [label for _, label in cases.values()])
+
+
+def compare(old: Ranking, new: Ranking, fair: Sequence[Lesson]) -> dict[str, Any]:
+    """`verdict` is better, worse, same or cannot_tell, and `text` says it all in words."""
+    teachers = old.task.teacher(), new.task.teacher()
+    if not (teachers[0] and teachers[1]):
+        return _unknown(0, f"covey cannot compare pools of the task {new.task.kind}")
+    before, after = _Side(old, teachers[0]), _Side(new, teachers[1])
+    cases = _cases(before, after, fair)
+    if len(cases) < _FEWEST:
+        return _unknown(len(cases), f"{len(cases)} labels are unseen by both")
+    (was, said), (now, says) = before.judge(cases), after.judge(cases)
+    # As in Agresti and Min's interval, half a win and half a loss keep it wide on few samples.
+    name, gains, count = teachers[1].merit_name, now - was, len(cases) + 2
+    unit = 1.0 if name is None else float(np.abs(was).mean())
+    centre = float(gains.sum()) / count
+    reach = _Z * math.sqrt((((gains**2).sum() + unit**2) / count - centre**2) / count)
+    low, high = centre - reach, centre + reach
+    verdict = "better" if low > 0 else "worse" if high < 0 else "cannot_tell"
+    verdict = "same" if verdict == "cannot_tell" and reach < _NEGLIGIBLE * unit else verdict
+    labels = [label for _, label in cases.values()]
+    changed = [i for i in np.argsort(gains, kind="stable").tolist() if said[i] != says[i]]
+    sign = 1 if name is None else -1  # any other merit is a score with its sign turned
+    found: dict[str, Any] = {
+        "verdict": verdict,
+        "count": len(cases),
+        "measure": name or "accuracy",
+        "old": sign * float(was.mean()),
+        "new": sign * float(now.mean()),
+        "low": min(sign * low, sign * high),
+        "high": max(sign * low, sign * high),
+        "changed": len(changed),
+        "better": int((gains > 0).sum()),
+        "worse": int((gains < 0).sum()),
+        "examples": [
+            {"label": labels[i], "old": said[i], "new": says[i]} for i in changed[:_EXAMPLES]
+        ],
+    }
+    return {**found, "text": _text(found, name is None)}
+
+
+def _cases(before: _Side, after: _Side, fair: Sequence[Lesson]) -> _Cases:
+    """A new pool that hides what it was fitted on can only be flattered, so a loss still counts.
+    An old one might be too, so the new one's samples count only if there is nothing else."""
+    kind, spec = before.ranking.kind, before.ranking.pool.input
+    cases = dict(before.cases)
+    if before.knows_its_training or not cases:
+        cases |= after.cases
+    for lesson in fair:
+        with suppress(CoveyError):
+            sent = kind.as_sent(kind.as_stored(lesson.data, spec), spec)
+            cases[_key(sent)] = (sent, lesson.label)
+    keys = sorted(cases.keys() - before.unfit - after.unfit)
+    random.Random(0).shuffle(keys)
+    affordable = int(_RUN_SECONDS / max(before.cost, after.cost, 1e-6))
+    runs, chosen = min(max(affordable, _LEAST_RUNS), _MOST_RUNS), {}
+    for key in keys:
+        lacking = [side for side in (before, after) if key not in side.rows]
+        if not lacking or (runs and all(side.can_take(cases[key][0]) for side in lacking)):
+            chosen[key], runs = cases[key], runs - bool(lacking)
+    return chosen
+
+
+def _key(sent: bytes | dict[str, object]) -> bytes:
+    data = sent if isinstance(sent, bytes) else msgspec.json.encode(sorted(sent.items()))
+    return hashlib.sha256(data).digest()
+
+
+def _unknown(count: int, why: str) -> dict[str, Any]:
+    text = f"covey cannot tell whether the new model is better: {why}."
+    return {"verdict": "cannot_tell", "count": count, "text": text}
+
+
+def _text(found: dict[str, Any], share: bool) -> str:
+    old, new, low, high = (found[key] for key in ("old", "new", "low", "high"))
+    if share:
+        figures = f"accuracy goes from {percent(old)} to {percent(new)}: {100 * (new - old):+.1f} "
+        figures += f"points (95% interval {100 * low:+.1f} to {100 * high:+.1f})"
+    else:
+        figures = f"the {found['measure']} (less is better) goes from {old:.4g} to {new:.4g} "
+        figures += f"(95% interval of the change {low:+.3g} to {high:+.3g})"
+    verdict = {
+        "better": "The new model is better.",
+        "worse": "The new model is clearly worse.",
+        "same": "The two do about as well.",
+        "cannot_tell": "These are too few to tell which is better.",
+    }[found["verdict"]]
+    return (
+        f"On {found['count']:,} labels that neither was fitted on, {figures}. {found['changed']:,} "
+        f"answers change; {found['better']:,} are better and {found['worse']:,} worse. {verdict}"
+    )

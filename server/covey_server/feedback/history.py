@@ -1,0 +1,211 @@
+"""Keeping one deployment's answers with their inputs: behind them, and within a stated size.
+
+An answer only joins a bounded queue. If the queue is full, or the disk or the database fails,
+answers go on with no id.
+"""
+
+import asyncio
+import hashlib
+import logging
+import random
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, TypeVar
+
+from sqlalchemy import Row
+
+from covey_core.errors import CoveyError, NotFound
+from covey_core.inputs.base import Item
+from covey_server.feedback.entries import Entry, Scenes, row_of
+from covey_server.feedback.kept import Filter, Kept
+from covey_server.predict.ballot import Ballot
+from covey_server.storage.database import Database
+from covey_tasks.voting import Answer
+
+log = logging.getLogger("covey.history")
+
+Result = TypeVar("Result")
+
+_WRITE_EVERY = 0.5
+_RETRY_SECONDS = 5.0
+_QUEUED_BYTES = 64 << 20
+_QUEUED_ITEMS = 4000
+_FRESH_MICROSECONDS = 60_000_000  # spared if others can go, since a caller may yet label them
+_last_number = 0
+
+
+class History:
+    def __init__(self, deployment: str, database: Database, state: Path, limit: int) -> None:
+        self.limit = limit
+        self.count = self.used = self.missed = 0
+        self.problem: str | None = None
+        self._deployment = deployment
+        self._database = database
+        self._folder = state / "history" / hashlib.sha256(deployment.encode()).hexdigest()[:12]
+        self._queue: list[Entry] = []
+        self._queued_bytes = 0
+        self._scenes, self._luck = Scenes(), random.Random()
+        self._writing = asyncio.Lock()
+        self._counted = self._full = False
+        self._paused_until = 0.0
+
+    def offer(self, item: Item, ballot: Ballot, answer: Answer) -> None:
+        """On the path of every answer, to which it gives an id."""
+        global _last_number
+        size = len(item) if isinstance(item, bytes) else getattr(item, "nbytes", 1000)
+        size += sum(v.nbytes for vote in ballot.votes.values() for v in vote.outputs.values())
+        crowded = self._queued_bytes + size > _QUEUED_BYTES or len(self._queue) >= _QUEUED_ITEMS
+        if crowded or self._full or time.monotonic() < self._paused_until:
+            answer["id"], self.missed = None, self.missed + 1
+            return
+        _last_number = max(_last_number + 1, time.time_ns() // 1000)
+        votes = [ballot.votes[slot] for slot in sorted(ballot.votes)]
+        self._queue.append(
+            Entry(_last_number, item, dict(answer), votes, ballot.generation.ranking)
+        )
+        self._queued_bytes += size
+        answer["id"] = str(_last_number)
+
+    def status(self) -> dict[str, Any]:
+        sizes = {"bytes": self.used, "limit_bytes": self.limit}
+        return {"count": self.count, **sizes, "missed": self.missed, "problem": self.problem}
+
+    async def run(self) -> None:
+        while True:
+            await self.flush()
+            await asyncio.sleep(_WRITE_EVERY)
+
+    async def flush(self) -> None:
+        """Write what is queued. It never raises: a failure pauses the history."""
+        async with self._writing:
+            entries, self._queue, queued = self._queue, [], self._queued_bytes
+            try:
+                if not self._counted:
+                    await self._recount()
+                if entries or (self.used > self.limit and not self._full):
+                    await self._write(entries)
+            except Exception as error:
+                self._counted, self._paused_until = False, time.monotonic() + _RETRY_SECONDS
+                self.missed += len(entries)
+                self._scenes.forget([entry.number for entry in entries])
+                await asyncio.to_thread(self._unlink, [entry.number for entry in entries])
+                cause = error.strerror if isinstance(error, OSError) else error
+                bug = not isinstance(error, CoveyError | OSError)
+                self._say(f"The history has stopped, and answers go on: {cause}", bug)
+            finally:
+                self._queued_bytes -= queued
+
+    async def use(self, work: Callable[[Kept], Result]) -> Result:
+        """One transaction, after what has been answered so far is written."""
+        await self.flush()
+        return await self._transact(work)
+
+    async def delete(self, only: Filter | int) -> int:
+        """One answer, or all that fit. Labelled ones go only if they are asked for."""
+        await self.flush()
+        deleted = 0
+        async with self._writing:
+            while rows := await self._transact(lambda kept: _removed(kept, only)):
+                await self._gone(rows)
+                deleted += len(rows)
+                if isinstance(only, int):
+                    break
+        self.may_have_room()
+        return deleted
+
+    def may_have_room(self) -> None:
+        self._full = False
+
+    def input_of(self, row: Row[Any]) -> bytes:
+        """This may read a file, so call it on a thread."""
+        try:
+            return bytes(row.input) if row.input is not None else self.path(row.id).read_bytes()
+        except OSError as error:
+            raise NotFound(
+                f"The input of {row.id} is not in this coordinator's state folder.", "input_missing"
+            ) from error
+
+    def path(self, number: int) -> Path:
+        return self._folder / f"{number % 251:02x}" / str(number)
+
+    async def _transact(self, work: Callable[[Kept], Result]) -> Result:
+        return await self._database.run(lambda store: work(Kept(store, self._deployment)))
+
+    async def _recount(self) -> None:
+        global _last_number
+        self.count, self.used, last = await self._transact(lambda kept: kept.totals())
+        self._counted, _last_number = True, max(_last_number, last)  # a Pi's clock may be behind
+
+    async def _write(self, entries: list[Entry]) -> None:
+        made = await asyncio.to_thread(
+            lambda: [row_of(e, self._scenes, self._luck) for e in entries]
+        )
+        wanted = sum(row["size"] for row, _ in made)
+        fresh = time.time_ns() // 1000 - _FRESH_MICROSECONDS
+        for before in (fresh, _last_number + 1):
+            while (excess := self.used + wanted - self.limit) > 0:
+                rows = await self._transact(lambda kept, b=before: _evicted(kept, b, excess))  # type: ignore[misc]
+                if not rows:
+                    break
+                await self._gone(rows)
+        fitting, room = [], self.limit - self.used
+        for row, data in reversed(made):
+            if row["size"] <= room:
+                fitting.append((row, data))
+                room -= row["size"]
+        self.missed += len(made) - len(fitting)
+        self._scenes.forget({e.number for e in entries} - {row["id"] for row, _ in fitting})
+        if fitting:
+            await asyncio.to_thread(self._store_inputs, fitting)
+            await self._transact(lambda kept: kept.add([row for row, _ in fitting]))
+            self.count, self.used = self.count + len(fitting), self.limit - room
+        if fitting or (not made and room >= 0):
+            self._say(None)
+        elif self.used > self.limit / 2:
+            self._full = True
+            self._say(
+                "Labelled answers fill the history, so no more are kept. Export and delete some, "
+                "or raise --history-mb."
+            )
+
+    def _store_inputs(self, made: Sequence[tuple[dict[str, Any], bytes]]) -> None:
+        for row, data in made:
+            if row["input"] is None:
+                path = self.path(row["id"])
+                path.parent.mkdir(0o700, parents=True, exist_ok=True)
+                path.write_bytes(data)
+
+    async def _gone(self, rows: Sequence[Row[Any]]) -> None:
+        self.count, self.used = self.count - len(rows), self.used - sum(row.size for row in rows)
+        self._scenes.forget([row.id for row in rows])
+        await asyncio.to_thread(self._unlink, [row.id for row in rows])
+
+    def _unlink(self, numbers: Sequence[int]) -> None:
+        for number in numbers:
+            with suppress(OSError):
+                self.path(number).unlink()
+
+    def _say(self, problem: str | None, bug: bool = False) -> None:
+        if problem and problem != self.problem:
+            log.error("%s", problem, exc_info=bug)
+        elif self.problem and not problem:
+            log.info("The history is being kept again.")
+        self.problem = problem
+
+
+def _evicted(kept: Kept, before: int, excess: int) -> list[Row[Any]]:
+    rows = []
+    for row in kept.least_useful(before, min(2000, 2 + excess // 500)):
+        if excess > 0:
+            rows.append(row)
+            excess -= row.size
+    kept.remove([row.id for row in rows])
+    return rows
+
+
+def _removed(kept: Kept, only: Filter | int) -> Sequence[Row[Any]]:
+    rows = [kept.one(only)] if isinstance(only, int) else kept.page(only, None, 2000)
+    kept.remove([row.id for row in rows])
+    return rows

@@ -1,0 +1,102 @@
+"""Learning from the history's labels, in a process of its own, while answers go on."""
+
+import asyncio
+import logging
+import os
+import sys
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from covey_core.errors import Conflict, CoveyError, NotFound
+from covey_core.pool import Pool
+from covey_server.feedback import labels
+from covey_server.feedback.history import History
+from covey_server.feedback.rollout import Rollout, Terms
+
+log = logging.getLogger("covey.history")
+
+_TRAINER = "covey_export.training.relearning"
+
+
+class Retraining:
+    """One job at a time. Its state is fitting, comparing, shipping, and then done, compared (a
+    dry run), stored (no device is there), refused or failed."""
+
+    def __init__(self, rollout: Rollout, history: History) -> None:
+        self._rollout = rollout
+        self._history = history
+        self._job: dict[str, Any] | None = None
+        self._task: asyncio.Task[None] | None = None
+
+    def status(self) -> dict[str, Any]:
+        if self._job is None:
+            raise NotFound("No retraining has been started since the coordinator started.")
+        return self._job
+
+    async def start(self, terms: Terms) -> dict[str, Any]:
+        labels.teacher_of(self._rollout.deployment.ranking.task)
+        rows = await self._history.use(labels.labelled_rows)
+        if self._task and not self._task.done():
+            raise Conflict("An earlier retraining is still running. Wait for it to end.", "busy")
+        if not rows:
+            raise Conflict(
+                "No answer has a label yet. Label some on the review page, or with `covey label`.",
+                "no_labels",
+            )
+        self._job = {"state": "fitting", "labels": len(rows), "notes": [], "comparison": None}
+        self._task = asyncio.create_task(self._run(self._job, rows, terms))
+        return self._job
+
+    def stop(self) -> None:
+        if self._task:
+            self._task.cancel()
+
+    async def _run(self, job: dict[str, Any], rows: Any, terms: Terms) -> None:
+        copies, base = self._rollout.policies.copies, self._rollout.deployment.ranking.pool
+        try:
+            lessons = await asyncio.to_thread(labels.lessons, self._history, rows)
+            if lost := len(rows) - len(lessons):
+                job["notes"].append(f"{lost} labels are left out: their inputs are not here.")
+            await asyncio.to_thread(copies.mend, base.manifest.files())
+            with copies.left_alone():
+                manifest, notes = await _relearn(base, lessons)
+                pool, _ = await asyncio.to_thread(copies.lacking, manifest)
+            job.update(state="comparing", notes=[*job["notes"], *notes])
+            reason = f"retrained on {len(lessons):,} labels"
+            job.update(await self._rollout.replace(pool, terms, reason, job.update, base.version))
+        except Exception as error:  # the admin is polling, and must not wait for ever
+            known = isinstance(error, CoveyError | OSError)
+            log.warning("The retrained pool does not serve: %s", error, exc_info=not known)
+            refused = isinstance(error, CoveyError) and error.code == "worse_model"
+            job.update(state="refused" if refused else "failed", error=str(error))
+
+
+async def _relearn(base: Pool, lessons: list[labels.Lesson]) -> tuple[bytes, list[str]]:
+    """The trainer writes the new files beside the old ones, and gives their manifest."""
+    order = {
+        "folder": str(base.folder),
+        "manifest": base.manifest_json,
+        "lessons": [(lesson.data, lesson.label, lesson.fair) for lesson in lessons],
+    }
+    with tempfile.TemporaryDirectory(dir=base.folder) as cache:
+        child = await asyncio.create_subprocess_exec(
+            *(sys.executable, "-m", _TRAINER),
+            stdin=asyncio.subprocess.PIPE,
+            stdout=asyncio.subprocess.PIPE,
+            stderr=asyncio.subprocess.PIPE,
+            env={**os.environ, "COVEY_DATA_DIR": str(Path(cache))},
+        )
+        try:
+            printed, errors = await child.communicate(msgspec.msgpack.encode(order))
+        finally:
+            with suppress(ProcessLookupError):
+                child.kill()
+    if child.returncode:
+        last = errors.decode(errors="replace").strip().rpartition("\n")[2][-500:]
+        cause = "It was killed, perhaps for lack of memory." if child.returncode < 0 else last
+        raise CoveyError(f"Retraining failed, and nothing was changed. {cause}")
+    return msgspec.msgpack.decode(printed, type=tuple[bytes, list[str]])

@@ -1,0 +1,73 @@
+"""Putting another pool in a deployment's place, if it has earned that."""
+
+import asyncio
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from covey_core.errors import Conflict
+from covey_core.pool import Pool
+from covey_server.deployments.deployment import Deployment
+from covey_server.deployments.policies import Policies
+from covey_server.deployments.ranking import Ranking, kinds_of
+from covey_server.feedback import labels
+from covey_server.feedback.comparison import compare
+from covey_server.feedback.history import History
+from covey_server.storage.records import Change
+
+
+@dataclass(frozen=True)
+class Terms:
+    dry_run: bool = False
+    force: bool = False
+
+
+@dataclass(frozen=True)
+class Rollout:
+    deployment: Deployment
+    policies: Policies
+    history: History | None
+
+    async def replace(
+        self, pool: Pool, terms: Terms, reason: str, tell: Callable[..., object], base: str = ""
+    ) -> dict[str, Any]:
+        """Returns once it serves. `tell` hears of the comparison, and of shipping.
+
+        `base` is the version that it was made from, which must still be the one in force.
+        """
+        deployment, policies, history = self.deployment, self.policies, self.history
+        if kinds_of(pool) != kinds_of(deployment.ranking.pool):
+            raise Conflict(
+                f"{deployment.title} is {' to '.join(kinds_of(deployment.ranking.pool))}, and this "
+                f"pool is {' to '.join(kinds_of(pool))}. Deploy it under another name, with --pool."
+            )
+        old, new, fair = deployment.serving, await policies.ranking_on(pool), []
+        if history:
+            rows = await history.use(lambda kept: labels.labelled_rows(kept, only_fair=True))
+            fair = await asyncio.to_thread(labels.lessons, history, rows)
+        known, comparison = deployment.ranking, await asyncio.to_thread(compare, old, new, fair)
+        tell(comparison=comparison)
+        result = {
+            "comparison": comparison,
+            "members": [new.members[m].name for m in new.order[: new.k]],
+        }
+        if terms.dry_run:
+            return {**result, "state": "compared"}
+        if comparison["verdict"] == "worse" and not terms.force:
+            raise Conflict(
+                f"{comparison['text']} Nothing was changed; --force serves it all the same.",
+                "worse_model",
+            )
+        async with policies.changing:
+            if deployment.ranking.pool.version != (base or known.pool.version):
+                raise Conflict("Another pool was put in place meanwhile. Try again.", "superseded")
+            ranking = await policies.apply(Change(), pool, reason=reason)
+        tell(state="shipping")
+        return {**result, **await arrival(deployment, policies, ranking)}
+
+
+async def arrival(deployment: Deployment, policies: Policies, ranking: Ranking) -> dict[str, Any]:
+    """With no device yet, the pool is only stored."""
+    if not any(device.link for device in deployment.registry.devices.values()):
+        return {"state": "stored", "ensemble": None}
+    return {"state": "done", "ensemble": await policies.served(ranking)}

@@ -1,0 +1,88 @@
+"""One deployment's counts of requests and answers. Plain numbers, since they change per request."""
+
+import time
+from bisect import bisect_left
+from collections import Counter, deque
+from dataclasses import dataclass, field
+from typing import Any
+
+from covey_server.metrics import SECONDS
+from covey_tasks.voting import Answer
+
+_MOST_LABELS = 200
+_PERIOD_SECONDS = 60
+_PERIODS = 24 * 60
+OTHERS = "(others)"
+
+
+@dataclass
+class Gist:
+    """Of some answers. `confidence` is a sum, over the `confident` ones that had one."""
+
+    start: float = 0.0
+    answers: int = 0
+    unfamiliar: int = 0
+    confident: int = 0
+    confidence: float = 0.0
+    labels: Counter[str] = field(default_factory=Counter)
+
+    def add(self, other: "Gist") -> None:
+        self.answers += other.answers
+        self.unfamiliar += other.unfamiliar
+        self.confident += other.confident
+        self.confidence += other.confidence
+        self.labels.update(other.labels)
+
+
+class Tally:
+    def __init__(self) -> None:
+        self.waiting = self.waiting_bytes = self.degraded = 0
+        self.statuses: Counter[int] = Counter()
+        self.times = [0] * (len(SECONDS) + 1)
+        self.seconds = 0.0
+        self._earlier = Gist()
+        self._periods = deque([Gist()], maxlen=_PERIODS)
+        self._labels: set[str] = set()
+
+    def note_request(self, status: int, seconds: float) -> None:
+        self.statuses[status] += 1
+        if status == 200:
+            self.times[bisect_left(SECONDS, seconds)] += 1
+            self.seconds += seconds
+
+    def note_answer(self, answer: Answer) -> None:
+        """By the fields that it has, whatever the task."""
+        gist, now = self._periods[-1], time.time()
+        if not gist.start <= now < gist.start + _PERIOD_SECONDS:
+            self._earlier.add(gist)
+            self._periods.append(gist := Gist(now - now % _PERIOD_SECONDS))
+        gist.answers += 1
+        self.degraded += answer["degraded"]
+        gist.unfamiliar += answer.get("unfamiliar") is True
+        if (confidence := answer.get("confidence")) is not None:
+            gist.confident += 1
+            gist.confidence += confidence
+        if (label := answer.get("label")) is not None:
+            if len(self._labels) < _MOST_LABELS:
+                self._labels.add(label)
+            gist.labels[label if label in self._labels else OTHERS] += 1
+
+    def total(self) -> Gist:
+        total = Gist()
+        total.add(self._earlier)
+        total.add(self._periods[-1])
+        return total
+
+    def trend(self) -> list[dict[str, Any]]:
+        """Each minute that had answers, for up to a day's worth of them; oldest first."""
+        return [
+            {
+                "time": gist.start,
+                "answers": gist.answers,
+                "unfamiliar": gist.unfamiliar / gist.answers,
+                "confidence": gist.confidence / gist.confident if gist.confident else None,
+                "labels": dict(gist.labels.most_common(12)),
+            }
+            for gist in self._periods
+            if gist.answers
+        ]

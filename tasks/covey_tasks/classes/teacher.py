@@ -1,0 +1,84 @@
+"""Labelling a classifier's answers."""
+
+import heapq
+import unicodedata
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from covey_core.arrays import Array
+from covey_core.class_names import loose, places_in
+from covey_core.errors import BadInput
+from covey_core.pool import Pool
+from covey_core.text import some
+from covey_selector.classes.voting import vote_labels
+from covey_tasks.classes.familiarity import remembered
+from covey_tasks.voting import Answer
+
+if TYPE_CHECKING:
+    from covey_tasks.classes.task import Classes
+
+_LONGEST_NAME = 100
+_MOST_NEW = 1000
+_NEAR_SHARE = 0.3  # of the usual distance from a known sample to the nearest other
+
+
+class ClassTeacher:
+    merit_name = None
+
+    def __init__(self, task: "Classes") -> None:
+        self._task, self.choices = task, task.names
+
+    def parse(self, value: str, earlier: Sequence[str], new: bool) -> str:
+        known = list(dict.fromkeys([*self.choices, *earlier]))
+        try:
+            return known[places_in([value], known)[0]]
+        except BadInput as error:
+            if "could be any of" in str(error):
+                raise
+        name = " ".join(unicodedata.normalize("NFC", value).split())
+        if not new:
+            raise BadInput(
+                f"The class {name[:_LONGEST_NAME]!r} is not among {some(known)}. To add it, say "
+                "that it is new.",
+                "unknown_class",
+            )
+        if not loose(name) or len(name) > _LONGEST_NAME or not name.isprintable():
+            raise BadInput(
+                f"{name[:40]!r} is no class name: use 1 to {_LONGEST_NAME} printable characters.",
+                "bad_name",
+            )
+        if len(known) - len(self.choices) >= _MOST_NEW:
+            raise BadInput(f"There are {_MOST_NEW} new classes already. Retrain first.")
+        return name
+
+    def text(self, label: Array) -> str:
+        return self.choices[int(label)]
+
+    def grown(self, texts: Sequence[str]) -> "Classes":
+        return replace(self._task, names=tuple(dict.fromkeys([*self.choices, *texts])))
+
+    def encode(self, texts: Sequence[str]) -> tuple[Array, Array]:
+        index = {name: place for place, name in enumerate(self.choices)}
+        labels = np.array([index.get(text, -1) for text in texts], np.int64)
+        return labels, labels >= 0
+
+    def is_right(self, answer: Answer, text: str) -> bool:
+        return bool(answer.get("label") == text)
+
+    def merits(self, outputs: Array, texts: Sequence[str]) -> tuple[Array, list[str]]:
+        said = [self.choices[index] for index in vote_labels(outputs).tolist()]
+        return np.array(
+            [loose(a) == loose(b) for a, b in zip(said, texts, strict=True)], float
+        ), said
+
+    def priority(self, answer: Answer) -> float:
+        first, second = heapq.nlargest(2, [*answer["probabilities"], 0.0])
+        doubts = min(answer["disagreement"], 1) + bool(answer["unfamiliar"])
+        return float(1 - (first - second) + 0.25 * doubts)
+
+    def near(self, pool: Pool, member: int) -> float | None:
+        found = remembered(pool, member)
+        return _NEAR_SHARE * found.memory.scale.mean if found else None

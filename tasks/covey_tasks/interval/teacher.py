@@ -1,0 +1,62 @@
+"""Labelling an interval's answers with the true number."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from covey_core.arrays import Array
+from covey_core.errors import BadInput
+from covey_core.inputs.row import numerals
+from covey_core.inputs.row.encoding import LARGEST, number_name
+from covey_core.pool import Pool
+from covey_selector.intervals import median_vote
+from covey_tasks.voting import Answer
+
+if TYPE_CHECKING:
+    from covey_tasks.interval.task import Interval
+
+
+class IntervalTeacher:
+    choices = ()
+    merit_name = "interval score"
+
+    def __init__(self, task: "Interval") -> None:
+        self._task = task
+
+    def parse(self, value: str, earlier: Sequence[str], new: bool) -> str:
+        number = None if "," in value else numerals.parse(value.strip(), ".")
+        if number is None or not abs(number) <= LARGEST:
+            raise BadInput(
+                f"The label {value[:40]!r} is not a number. Write it with a decimal point and no "
+                "commas.",
+                "bad_value",
+            )
+        return number_name(number)
+
+    def text(self, label: Array) -> str:
+        return number_name(float(label))
+
+    def grown(self, texts: Sequence[str]) -> "Interval":
+        return self._task
+
+    def encode(self, texts: Sequence[str]) -> tuple[Array, Array]:
+        numbers = np.array([numerals.parse(text, ".") for text in texts], np.float64)
+        return numbers, np.isfinite(numbers)
+
+    def is_right(self, answer: Answer, text: str) -> bool:
+        return "lower" in answer and bool(answer["lower"] <= float(text) <= answer["upper"])
+
+    def merits(self, outputs: Array, texts: Sequence[str]) -> tuple[Array, list[str]]:
+        """Less Winkler's score: the width, and a penalty for how far the target lies outside."""
+        (lower, upper), targets = median_vote(outputs).T, self.encode(texts)[0]
+        outside = np.maximum(np.maximum(lower - targets, targets - upper), 0)
+        score = upper - lower + 2 / (1 - self._task.coverage) * outside
+        return -score, [f"{middle:.3g}" for middle in ((lower + upper) / 2).tolist()]
+
+    def priority(self, answer: Answer) -> float:
+        width = (answer["upper"] - answer["lower"]) / self._task.scale
+        return float(1.5 * width / (width + 2))
+
+    def near(self, pool: Pool, member: int) -> None:
+        return None
