@@ -89,15 +89,15 @@ def cli() -> None:
 
 def main() -> None:
     # These must be set before the libraries load. gRPC would print its own account of every
-    # reconnection, its own resolver cannot find `.local` names, and a server's arrays are too
-    # small to gain from OpenBLAS's threads.
+    # reconnection, its own resolver cannot find `.local` names, and a server's or a head's arrays
+    # are too small to gain from OpenBLAS's threads.
     os.environ.setdefault("GRPC_DNS_RESOLVER", "native")
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")
     if sys.platform == "linux":
         # gRPC's older poller has one thread hop less for each message, which is an eighth of a
         # lone request's time. A gRPC that no longer has it ignores these names.
         os.environ.setdefault("GRPC_EXPERIMENTS", "-event_engine_client,-event_engine_listener")
-    if sys.argv[1:2] in (["agent"], ["serve"], ["demo"]):
+    if sys.argv[1:2] in (["agent"], ["serve"], ["demo"], ["train"]):
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     if isinstance(sys.stdout, io.TextIOWrapper):  # a pipe on Windows cannot carry every sign
         sys.stdout.reconfigure(errors="replace")
