@@ -12,6 +12,10 @@ import onnxruntime
 
 from covey_core.inputs.picture.decoding import to_png
 from covey_core.pool import Pool
+from covey_core.pool.samples import Samples
+from covey_core.pool.transactions import new_pool
+from covey_core.pool_routes import named
+from covey_tasks import task_of
 from tests.fleet import DEMO
 
 
@@ -33,15 +37,28 @@ def direct_outputs(folder=DEMO / "pool"):
     return outputs
 
 
+def demo_part(folder, members, scored=False):
+    """A pool of some of the demo's members, named after its folder."""
+    demo = Pool.open(DEMO / "pool")
+    with new_pool(folder, task_of(demo.task)) as editor:
+        if scored:
+            editor.set_samples(Samples.split(held_out()[0][..., None], held_out()[2]))
+        for member in (demo.members[index] for index in members):
+            model = demo.model_path(member).read_bytes()
+            editor.add_member(f"{folder.name}-{member.name}", model, member.input)
+    return folder
+
+
 class Traffic:
     """`log` holds (start, end, answer) of good answers; others go to `failed` or `wrong`."""
 
-    def __init__(self, url, outputs=None, connections=4, pause=0.01, query=""):
+    def __init__(self, url, outputs=None, connections=4, pause=0.01, query="", pool=None):
+        self._path = f"{named('/v1/predict', pool)}?{query}"
         self.outputs = outputs or direct_outputs()
         self.log, self.failed, self.wrong = [], [], []
         self._stop = threading.Event()
         self._threads = [
-            threading.Thread(target=self._send, args=(url, 50 * i, pause, query), daemon=True)
+            threading.Thread(target=self._send, args=(url, 50 * i, pause), daemon=True)
             for i in range(connections)
         ]
 
@@ -66,13 +83,13 @@ class Traffic:
             time.sleep(0.01)
         raise AssertionError(f"no such answer in {seconds} s; failures: {self.failed[:3]}")
 
-    def _send(self, url, row, pause, query):
+    def _send(self, url, row, pause):
         pictures = held_out()[1]
         connection = http.client.HTTPConnection(urlsplit(url).netloc, timeout=60)
         while not self._stop.wait(pause):
             row, started = (row + 1) % len(pictures), time.monotonic()
             try:
-                connection.request("POST", f"/v1/predict?{query}", pictures[row])
+                connection.request("POST", self._path, pictures[row])
                 response = connection.getresponse()
                 answer = json.loads(response.read())
             except (OSError, http.client.HTTPException) as error:
@@ -82,8 +99,9 @@ class Traffic:
             if response.status != 200:
                 self.failed.append(answer)
                 continue
-            vote = np.mean([self.outputs[name][row] for name in answer["voters"]], axis=0)
-            if np.abs(vote - answer.pop("probabilities")).max() <= 1e-5:
+            votes = [self.outputs[name][row] for name in answer["voters"] if name in self.outputs]
+            given, own = answer.pop("probabilities"), len(votes) == len(answer["voters"])
+            if own and np.abs(np.mean(votes, axis=0) - given).max() <= 1e-5:
                 self.log.append((started, time.monotonic(), answer))
             else:
                 self.wrong.append(answer)

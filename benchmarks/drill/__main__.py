@@ -11,7 +11,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks.drill import endurance, network, processes, shipping
+from benchmarks.drill import endurance, network, pools, processes, shipping
 from benchmarks.drill.outcome import Setup
 from benchmarks.isolation import isolate, markdown
 
@@ -25,6 +25,7 @@ DRILLS = {
         processes.reselect_with_no_spare,
         processes.restart_coordinator,
         network.move_coordinator,
+        processes.slow_devices,
         processes.long_warm_up,
         shipping.cut_download,
         shipping.corrupt_cache,
@@ -32,7 +33,10 @@ DRILLS = {
         network.loss_and_jitter,
         endurance.many_devices,
         endurance.overload,
+        pools.flooded_pool,
+        pools.many_pools,
         endurance.random_faults,
+        pools.shared_faults,
     )
 }
 

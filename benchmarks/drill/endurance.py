@@ -96,7 +96,7 @@ def random_faults(setup: Setup) -> Outcome:
         began, samples = time.monotonic(), []
         with Traffic(fleet.url, connections=2) as traffic:
             while time.monotonic() < began + seconds:
-                faults[_one_fault(fleet, generator, names)] += 1
+                faults[one_fault(fleet, generator, names)] += 1
                 until(lambda: not fleet.in_state("lost"))
                 samples.append([value for p in watched for value in (_megabytes(p), p.num_fds())])
     quarter = max(1, len(samples) // 4)
@@ -116,9 +116,9 @@ def random_faults(setup: Setup) -> Outcome:
     )
 
 
-def _one_fault(fleet: Fleet, generator: random.Random, names: list[str]) -> str:
+def one_fault(fleet: Fleet, generator: random.Random, names: list[str]) -> str:
     kind = generator.choice(
-        ["kill", "term", "freeze", "nan", "shape", "slow", "drain", "reselect", "rollback"]
+        ["kill", "term", "freeze", "nan", "shape", "slow", "hot", "drain", "reselect", "rollback"]
     )
     name, lasting = generator.choice(names), generator.uniform(0.5, 4)
     if kind in ("kill", "term"):
@@ -135,6 +135,9 @@ def _one_fault(fleet: Fleet, generator: random.Random, names: list[str]) -> str:
     elif kind in ("reselect", "rollback"):
         change = {"k": generator.randint(1, 5), "method": generator.choice(METHODS)}
         fleet.http.post(f"/v1/admin/{kind}", json=change, headers=ADMIN)
+    elif kind == "hot":
+        fleet.fault(name, item_ms=1600)
+        time.sleep(lasting)
     else:
         fleet.fault(name, **({"delay_ms": 700} if kind == "slow" else {"output": kind}))
     time.sleep(lasting)

@@ -92,6 +92,24 @@ def restart_coordinator(setup: Setup) -> Outcome:
     return Outcome(found, same and not sent, ready <= 10)
 
 
+def slow_devices(setup: Setup) -> Outcome:
+    """every device slows to 1.6 s a picture, then recovers"""
+    with Fleet(setup.folder, POOL, "--k", 3) as fleet:
+        names = fleet.add(3, faulty=True)
+        with Traffic(fleet.url, connections=1) as traffic:
+            traffic.first(0)
+            for name in names:
+                fleet.fault(name, item_ms=1600)
+            traffic.first(time.monotonic() + (5 if setup.short else 30))
+            for name in names:
+                fleet.fault(name)
+            began = time.monotonic()
+            whole = traffic.first(began, lambda a: len(a["voters"]) == 3)[1] - began
+    slow = sum(end - start > 1 for start, end, _ in traffic.log)
+    found = f"{counts(traffic)}, {slow} of them slow; k quick voters after {whole:.1f} s"
+    return Outcome(found, flawless(traffic))
+
+
 def long_warm_up(setup: Setup) -> Outcome:
     """a warm-up that outlasts the lost timeout"""
     seconds, states = 15, []

@@ -7,6 +7,7 @@ a spare never keeps a voter out. What is in place stays, unless moving it clearl
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from math import inf
 
 from covey_server.placement.planner import (
     Candidate,
@@ -46,12 +47,41 @@ class Memory:
 def plan_fleet(demands: Mapping[str, Demand], memory: Memory) -> dict[str, Plan]:
     if len(demands) == 1 and not memory.is_tight():
         return {name: plan(d.chooser, d.devices, d.current) for name, d in demands.items()}
-    placements = _Sharing(demands, memory).placements()
-    return {n: plan(d.chooser, d.devices, d.current, placements[n]) for n, d in demands.items()}
+    reserved: dict[str, set[str]] = defaultdict(set)
+    while True:
+        placements = _Sharing(demands, memory, reserved).placements()
+        plans = {
+            n: plan(d.chooser, d.devices, d.current, placements[n]) for n, d in demands.items()
+        }
+        # A standby that steps in for a lost voter keeps memory that was thought to be free.
+        if not _reserve_stand_ins(demands, plans, memory, reserved):
+            return plans
+
+
+def _reserve_stand_ins(
+    demands: Mapping[str, Demand],
+    plans: Mapping[str, Plan],
+    memory: Memory,
+    reserved: dict[str, set[str]],
+) -> bool:
+    found = False
+    for name, made in plans.items():
+        roles = {(device.id, device.role) for device in demands[name].devices if device.role}
+        for member, devices in made.routes.items():
+            for device in devices:
+                if (device, member) in roles or member in reserved[device]:
+                    continue
+                held = {m for other in plans.values() for m in other.holds.get(device, ())}
+                if sum(memory.sizes.get(m, 0) for m in held) > memory.capacities.get(device, inf):
+                    reserved[device].add(member)
+                    found = True
+    return found
 
 
 class _Sharing:
-    def __init__(self, demands: Mapping[str, Demand], memory: Memory) -> None:
+    def __init__(
+        self, demands: Mapping[str, Demand], memory: Memory, reserved: Mapping[str, set[str]]
+    ) -> None:
         self._demands, self._memory = demands, memory
         self._orders: dict[str, tuple[str, ...]] = {}
         self._free: dict[str, dict[str, Candidate]] = {}  # by deployment: no member of it yet
@@ -61,6 +91,9 @@ class _Sharing:
         self._held: dict[str, set[str]] = defaultdict(set)
         self._used: dict[str, int] = defaultdict(int)
         self._votes: dict[str, list[tuple[str, str, Candidate]]] = defaultdict(list)  # by device
+        for holder, members in reserved.items():
+            for member in members:
+                self._hold(holder, member)
         for name, demand in demands.items():
             workers, self._orders[name] = ordered(demand.chooser, demand.devices)
             self._free[name] = {device.id: device for device in workers}

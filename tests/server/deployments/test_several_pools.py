@@ -1,0 +1,126 @@
+"""Several pools of several kinds on the same devices, and sending them from elsewhere."""
+
+import json
+import shutil
+import time
+
+import pytest
+
+from benchmarks.drill.shipping import write_pool
+from covey import Client, NotFound
+from covey_core.pool import Pool
+from tests.fleet import ADMIN, DEMO, Fleet, until
+from tests.parts import MARKUP, wide_pool
+from tests.traffic import Traffic, demo_part, direct_outputs, held_out
+
+PICTURE = held_out()[1][0]
+
+
+def names(fleet):
+    return [pool["name"] for pool in fleet.http.get("/v1/pools").json()]
+
+
+def ready(fleet):
+    return until(lambda: all(pool["ready"] for pool in fleet.http.get("/v1/pools").json()))
+
+
+@pytest.fixture(scope="module")
+def fleet(tmp_path_factory, interval_fleet):
+    folder = tmp_path_factory.mktemp("several")
+    door = demo_part(folder / "door", [0, 1, 2], scored=True)
+    prices = shutil.copytree(interval_fleet.pool, folder / "prices")
+    with Fleet(folder, door, prices, wide_pool(folder / "wide", 7, 2), "--k", 2) as fleet:
+        fleet.add(2)
+        ready(fleet)
+        yield fleet
+
+
+def test_each_pool_answers_under_its_name_and_the_first_on_the_plain_routes(fleet):
+    assert names(fleet) == ["door", "prices", "wide"]
+    assert len(fleet.predict(PICTURE)["probabilities"]) == 10
+    with Client(fleet.url, pool="wide") as wide, Client(fleet.url, pool="prices") as prices:
+        assert len(wide.predict(PICTURE).probabilities) == 7
+        answer = prices.predict({"area": 100, MARKUP: "north"})
+        assert answer.lower < 200 < answer.upper
+    with Client(fleet.url, pool="Door") as client, pytest.raises(NotFound, match="door, prices"):
+        client.predict(PICTURE)
+    assert fleet.http.get("/v2/models/wide/ready").is_success
+    assert fleet.metric('covey_pool_answers_total{pool="wide"}') == 1
+    assert all(name in fleet.covey("status").stdout for name in names(fleet))
+
+
+def test_a_pools_admin_routes_need_the_token_and_change_it_alone(fleet):
+    for path in ("pools/wide/reselect", "pools/wide/rollback"):
+        assert fleet.http.post(f"/v1/admin/{path}").status_code == 401
+    assert fleet.http.post("/v1/pools/wide/reselect").status_code == 404
+    assert fleet.http.delete("/v1/admin/pools/wide").status_code == 401
+    before = fleet.ensemble()
+    assert json.loads(fleet.covey("reselect", "--pool=wide", "--k=1", "--json").stdout)["k"] == 1
+    assert fleet.admin("POST", "pools/wide/rollback")["k"] == 2
+    assert fleet.ensemble()["generation"] == before["generation"]
+
+
+def test_a_pool_comes_is_replaced_and_goes_while_another_answers(fleet, tmp_path):
+    first, second = demo_part(tmp_path / "one", [0, 1]), demo_part(tmp_path / "two", [1, 5])
+    with Traffic(fleet.url, direct_outputs(fleet.pool), connections=1) as traffic:
+        added = json.loads(fleet.covey("deploy", first, "--pool=feeder", "--json").stdout)
+        assert added["state"] == "done" and added["uploaded_bytes"] < 20_000  # the door's members
+        done = fleet.covey("deploy", second, "--pool=feeder")
+        assert "cannot tell" in done.stdout
+        with Client(fleet.url, pool="feeder") as client:
+            assert sorted(client.predict(PICTURE).voters) == Pool.open(second).names
+            fleet.covey("rollback", "--pool=feeder")
+            assert sorted(client.predict(PICTURE).voters) == Pool.open(first).names
+        fleet.covey("undeploy", "feeder")
+        traffic.first(time.monotonic() + 0.5)
+    assert not traffic.failed and not traffic.wrong
+    assert not any(answer["degraded"] for _, _, answer in traffic.log)
+    assert fleet.http.post("/v1/pools/feeder/predict", content=PICTURE).status_code == 404
+
+
+def test_what_cannot_be_deployed_is_refused_with_its_cause(fleet, tmp_path):
+    for arguments, cause in (
+        (["deploy", fleet.folder / "prices", "--pool=door"], "under another name"),
+        (["deploy", fleet.pool, "--pool=../up"], "cannot name a pool"),
+        (["undeploy", "door"], "default pool"),
+        (["undeploy", "nobody"], "no pool 'nobody'"),
+    ):
+        assert cause in fleet.covey(*arguments, check=False).stderr
+    pool = Pool.open(wide_pool(tmp_path / "new", 3))
+    name = fleet.admin("PUT", "pools/new", manifest=pool.manifest_json.decode())["missing"][0]
+    for file, status in ((name, 400), (f"members/{'0' * 64}.onnx", 404)):
+        sent = fleet.http.put(f"/v1/admin/files/{file}", content=b"other", headers=ADMIN)
+        assert sent.status_code == status
+    assert names(fleet) == ["door", "prices", "wide"]
+
+
+def test_a_clearly_worse_pool_is_refused_unless_forced(tmp_path):
+    good = demo_part(tmp_path / "good", [0], scored=True)
+    bad = wide_pool(tmp_path / "bad", 10)
+    with Fleet(tmp_path, good) as fleet:
+        assert "clearly worse" in fleet.covey("deploy", bad, check=False).stderr
+        assert fleet.http.get("/v1/pools").json()[0]["version"] == Pool.open(good).version
+        fleet.covey("deploy", bad, "--force")
+        fleet.covey("deploy", DEMO / "pool", "--pool=sent")
+        shutil.rmtree(bad)
+        fleet.kill("coordinator")
+        fleet.start()
+        fleet.add(1)
+        ready(fleet)
+        assert names(fleet) == ["good", "sent"] and fleet.members() == ["m0"]
+
+
+def test_what_does_not_fit_in_memory_is_said_and_the_rest_serves(tmp_path):
+    small, large = demo_part(tmp_path / "small", [0]), wide_pool(tmp_path / "large", 10)
+    write_pool(large, 60_000_000)
+    with Fleet(tmp_path, small, large) as fleet:
+        fleet.agent("d0", "--memory-mb", 50)
+        problem = until(lambda: fleet.http.get("/v1/pools").json()[1]["problem"])
+        assert "memory" in problem and " MB" in problem
+        until(lambda: fleet.http.get("/readyz").is_success)
+        assert not fleet.predict(PICTURE)["degraded"]
+        refused = fleet.http.post("/v1/pools/large/predict", content=PICTURE)
+        assert refused.status_code == 503 and "memory" in refused.text
+        assert fleet.metric("covey_download_bytes_total") < 1e6
+        fleet.agent("d1")
+        ready(fleet)
