@@ -152,3 +152,33 @@ tests:
         exp_alerts:
           - exp_labels: {job: covey, instance: c, severity: warning}
             exp_annotations: {summary: "The database does not answer, so nothing can be changed."}
+
+  - name: one pool drifts, loses its voters and stops its history; a quiet one proves nothing
+    interval: 1m
+    input_series:
+      - {series: 'covey_pool_answers_total{pool="door"}', values: 0+20x200}
+      - {series: 'covey_pool_unfamiliar_answers_total{pool="door"}', values: 0+1x99 100+10x100}
+      - {series: 'covey_pool_answers_total{pool="quiet"}', values: 0+0.5x200}
+      - {series: 'covey_pool_unfamiliar_answers_total{pool="quiet"}', values: 0+0.5x200}
+      - {series: 'covey_pool_voters{pool="door"}', values: 2x99 0x100}
+      - {series: 'covey_pool_wanted_voters{pool="door"}', values: 2x200}
+      - {series: 'covey_pool_history_stopped{pool="door"}', values: 0x99 1x100}
+    alert_rule_test:
+      - {alertname: CoveyDrift, eval_time: 99m, exp_alerts: []}
+      - {alertname: CoveyPoolShortOfVoters, eval_time: 99m, exp_alerts: []}
+      - {alertname: CoveyHistoryStopped, eval_time: 99m, exp_alerts: []}
+      - alertname: CoveyDrift
+        eval_time: 190m
+        exp_alerts:
+          - exp_labels: {pool: door, severity: warning}
+            exp_annotations: {summary: "50% of the inputs to door are unfamiliar."}
+      - alertname: CoveyPoolShortOfVoters
+        eval_time: 110m
+        exp_alerts:
+          - exp_labels: {pool: door, severity: warning}
+            exp_annotations: {summary: "In the pool door, 0 of the wanted members can vote."}
+      - alertname: CoveyHistoryStopped
+        eval_time: 110m
+        exp_alerts:
+          - exp_labels: {pool: door, severity: warning}
+            exp_annotations: {summary: "The history of door is not being kept."}

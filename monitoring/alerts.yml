@@ -76,3 +76,26 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "The database does not answer, so nothing can be changed."
+
+      - alert: CoveyPoolShortOfVoters
+        expr: covey_pool_voters < covey_pool_wanted_voters
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "In the pool {{ $labels.pool }}, {{ $value }} of the wanted members can vote."
+
+      - alert: CoveyDrift
+        expr: >-
+          increase(covey_pool_unfamiliar_answers_total[1h])
+          / (increase(covey_pool_answers_total[1h]) > 50) > 0.25
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value | humanizePercentage }} of the inputs to {{ $labels.pool }} are unfamiliar."
+
+      - alert: CoveyHistoryStopped
+        expr: covey_pool_history_stopped == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "The history of {{ $labels.pool }} is not being kept."

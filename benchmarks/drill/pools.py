@@ -81,7 +81,7 @@ def many_pools(setup: Setup) -> Outcome:
             held = [(device, plan.targets.get(device.id)) for device in devices]
             loaded = [replace(d, target=m, ready=frozenset([m])) if m else d for d, m in held]
             chooser = demands[name].chooser
-            demands[name] = Demand(chooser, loaded, Serving(chooser.rank(sizes)[:5], 5))
+            demands[name] = Demand(chooser, loaded, Serving(chooser.rank(frozenset(sizes))[:5], 5))
     found = f"{times[0]:.0f} ms from nothing; at most {max(times[1:]):.0f} ms after a loss"
     placed = all(len(set(plan.targets.values())) >= 5 for plan in plans.values())
     return Outcome(found, placed, max(times) <= 100)

@@ -34,7 +34,7 @@ def test_routes_are_those_listed(demo_fleet):
     paths = demo_fleet.http.get("/openapi.json").json()["paths"]
     served = {f"{method.upper()} {path}" for path in paths for method in paths[path]}
     served = {route for route in served if " /v2" not in route and "dashboard" not in route}
-    assert set(re.findall(r"`((?:GET|POST|DELETE) /[^`]*)`", PAGE)) == served
+    assert set(re.findall(r"`((?:GET|POST|PUT|DELETE) /[^`]*)`", PAGE)) == served
 
 
 def test_python_names_are_those_listed():

@@ -14,6 +14,7 @@ from tests.parts import API_KEY, KEY, program
 from tests.traffic import held_out
 
 PICTURE = held_out()[1][0]
+BOARD = ROOT / "monitoring" / "grafana.json"
 RULES = ROOT / "monitoring" / "alerts.yml"
 
 
@@ -43,9 +44,16 @@ def test_every_alert_passes_a_rule_test():
 def test_alerts_and_docs_name_the_metrics_that_exist(demo_fleet):
     demo_fleet.predict(PICTURE)
     served = set(re.findall(r"# TYPE (covey_\w+)", demo_fleet.http.get("/metrics").text))
-    named = re.findall(r"covey_\w+", RULES.read_text())
+    named = re.findall(r"covey_\w+", RULES.read_text() + BOARD.read_text())
     assert {re.sub("_(bucket|count)$", "", name) for name in named} <= served
     assert set(re.findall(r"`(covey_\w+)`", (ROOT / "docs/monitoring.md").read_text())) == served
+
+
+def test_prometheus_accepts_every_query_of_the_grafana_board(tmp_path):
+    panels = json.loads(BOARD.read_text().replace("$__rate_interval", "5m"))["panels"]
+    rules = [{"record": "x", "expr": t["expr"]} for panel in panels for t in panel["targets"]]
+    (tmp_path / "rules").write_text(json.dumps({"groups": [{"name": "board", "rules": rules}]}))
+    promtool("check", "rules", "--lint=none", tmp_path / "rules")
 
 
 def test_one_prediction_is_counted_once_at_each_stage(demo_fleet):
