@@ -1,0 +1,1 @@
+"""Pictures labelled with boxes."""

@@ -1,0 +1,1 @@
+"""Bringing object detectors into a pool."""

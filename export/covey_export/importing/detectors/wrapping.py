@@ -1,0 +1,121 @@
+"""A detector as a member: pixels in, and out the two tensors that `covey_tasks.boxes` describes."""
+
+import json
+from collections.abc import Sequence
+
+import numpy as np
+import onnx
+from onnx import TensorProto, helper
+
+from covey_core.runner import ONE_AT_A_TIME
+from covey_export.importing.detectors.families import Family, Raw
+from covey_export.importing.intake import batch_of, element_of
+from covey_export.importing.pictures import PictureIntake
+from covey_export.onnx.building import Builder
+from covey_export.onnx.graphs import metadata_of, opset_of, portable_bytes
+from covey_selector.boxes.fusion import MOST_BOXES
+from covey_tasks.boxes.stored import BOXES
+
+_FAINTEST = 0.001
+_CANDIDATES = 3000
+
+
+def wrap(
+    model: onnx.ModelProto,
+    intake: PictureIntake,
+    family: Family,
+    raw: Raw,
+    outputs: Sequence[str],
+    places: Sequence[int],
+    classes: Sequence[str],
+) -> bytes:
+    """`places` gives the index among the pool's `classes` of each of the model's, or -1.
+
+    It takes one picture at a time: most exports fix that, and a detector gains nothing from more.
+    """
+    b = Builder(model.graph)
+    given = next(b.names)
+    fed = b.op("Expand", intake.build(b, given)[0], b.constant([batch_of(model), 1, 1, 1]))
+    b.op("Cast", fed, output=model.graph.input[0].name, to=element_of(model))
+    b.constants += model.graph.initializer
+    b.nodes += model.graph.node
+    tables = [b.op("Cast", name, to=TensorProto.FLOAT) for name in outputs]
+    corners, scores = family.decode(b, [b.op("Gather", t, b.constant(0)) for t in tables], raw)
+    corners = b.op("Clip", corners, b.constant(0, np.float32), b.constant(1, np.float32))
+    steps = _Steps(b, opset_of(model), corners, scores, places)
+    summary, boxes = steps.summary(len(classes)), steps.boxes(family.overlap)
+    for node in b.nodes:  # the model may have a tensor of that name itself
+        for names in (node.input, node.output):
+            names[:] = [f"{boxes}/own" if name == BOXES else name for name in names]
+    b.op("Identity", boxes, output=BOXES)
+    describe = helper.make_tensor_value_info
+    graph = helper.make_graph(
+        b.nodes,
+        "member",
+        [describe(given, TensorProto.UINT8, [1, *intake.spec.shape])],
+        [
+            describe(summary, TensorProto.FLOAT, [1, len(classes) + 4]),
+            describe(BOXES, TensorProto.FLOAT, [1, MOST_BOXES, 6]),
+        ],
+        b.constants,
+    )
+    metadata = metadata_of(model) | {"classes": json.dumps(list(classes)), ONE_AT_A_TIME: "1"}
+    return portable_bytes(helper.make_model(graph, opset_imports=model.opset_import), metadata)
+
+
+class _Steps:
+    """What follows every family's decoding. A candidate counts for its best class alone."""
+
+    def __init__(
+        self, b: Builder, opset: int, corners: str, scores: str, places: Sequence[int]
+    ) -> None:
+        self._b, self._opset, self._places = b, opset, np.array(places)
+        self._corners, self._scores = corners, scores
+        self._best = self._reduced("ReduceMax", scores, 1)
+
+    def summary(self, classes: int) -> str:
+        b, count = self._b, len(self._places)
+        # Less the faintest, since a model that keeps its best 300 may keep another 300th.
+        faintest = self._reduced("ReduceMin", self._best, 0)
+        weights = b.op("Sub", self._best, faintest)
+        total = b.op("Add", b.op("ReduceSum", weights), self._floats([1]))
+        middle = b.op("Div", b.op("MatMul", weights, self._corners), total)
+        tops = b.op("Max", self._reduced("ReduceMax", self._scores, 0), faintest)
+        sources = np.full(classes, count)
+        sources[self._places[self._places >= 0]] = np.flatnonzero(self._places >= 0)
+        tops = b.op("Gather", b.op("Concat", tops, self._floats([-1]), axis=0), b.constant(sources))
+        return b.reshape(b.op("Concat", tops, middle, axis=0), [1, -1])
+
+    def boxes(self, overlap: float) -> str:
+        b = self._b
+        few = b.op("Min", b.op("Shape", self._best), b.constant([_CANDIDATES]))
+        best, rows = next(b.names), next(b.names)
+        b.nodes.append(helper.make_node("TopK", [self._best, few], [best, rows]))
+        own = b.op("ArgMax", b.op("Gather", self._scores, rows), axis=1)
+        labels = b.op("Gather", self._floats(np.maximum(self._places, 0)), own)
+        counts = b.op("Gather", self._floats(self._places >= 0), own)
+        scores = b.op("Mul", b.op("Min", b.reshape(best, [-1, 1]), self._floats(1)), counts)
+        corners = b.op("Gather", self._corners, rows)
+        # Each class is moved to a place of its own, so that it suppresses no other.
+        apart = b.op("Add", corners, b.op("Mul", labels, self._floats(2)))
+        kept = b.op(
+            "NonMaxSuppression",
+            b.reshape(apart, [1, -1, 4]),
+            b.reshape(scores, [1, 1, -1]),
+            b.constant([MOST_BOXES]),
+            self._floats([overlap]),
+            self._floats([_FAINTEST]),
+        )
+        table = b.op("Concat", corners, scores, labels, axis=1)
+        table = b.op("Gather", table, b.op("Gather", kept, b.constant(2), axis=1))
+        table = b.op("Concat", table, self._floats(np.zeros((MOST_BOXES, 6))), axis=0)
+        table = b.op("Slice", table, b.constant([0]), b.constant([MOST_BOXES]))
+        return b.reshape(table, [1, MOST_BOXES, 6])
+
+    def _floats(self, values: object) -> str:
+        return self._b.constant(values, np.float32)
+
+    def _reduced(self, operator: str, x: str, axis: int) -> str:
+        if self._opset >= 18:
+            return self._b.op(operator, x, self._b.constant([axis]), keepdims=0)
+        return self._b.op(operator, x, axes=[axis], keepdims=0)
