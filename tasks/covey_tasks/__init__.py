@@ -7,12 +7,13 @@ import msgspec
 
 from covey_core.errors import BrokenPool
 from covey_tasks.base import Task
+from covey_tasks.boxes.task import Boxes
 from covey_tasks.classes.task import Classes
 from covey_tasks.interval.task import Interval
 
-__all__ = ["TASK_KINDS", "Classes", "Interval", "Task", "task_of"]
+__all__ = ["TASK_KINDS", "Boxes", "Classes", "Interval", "Task", "task_of"]
 
-TASK_KINDS: dict[str, type[Task]] = {task.kind: task for task in (Classes, Interval)}
+TASK_KINDS: dict[str, type[Task]] = {task.kind: task for task in (Classes, Interval, Boxes)}
 
 
 def task_of(record: Mapping[str, Any]) -> Task:

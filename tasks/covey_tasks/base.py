@@ -7,15 +7,17 @@ into the pool, and a `Scored` holds just the members in question.
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, ClassVar
 
 import msgspec
 import numpy as np
 
 from covey_core.arrays import MAIN, Array, Outputs, mean_over_windows
-from covey_core.datasets.labelled import Labels
+from covey_core.datasets.labelled import Labelled, Labels
 from covey_core.errors import BadInput
 from covey_core.inputs.kinds import kind_of
+from covey_core.inputs.specs import InputSpec
 from covey_core.pool import Pool, Scored
 from covey_core.pool.manifest import Member, Suggestion
 from covey_core.text import table
@@ -44,6 +46,7 @@ class Task(ABC):
     tensor: ClassVar[tuple[str, str]]  # an answer's name and datatype under /v2
     entities: ClassVar[tuple[Entity, ...]] = ()
     stopping: ClassVar[Stopping | None] = None
+    measuring_query: ClassVar[Mapping[str, Any]] = {}  # what `measure_answers` needs asked for
     fewest_samples: ClassVar[int] = 1
     target: str | None  # the column of a table that holds the label
 
@@ -76,6 +79,10 @@ class Task(ABC):
         return member.tolerance, max(1.0, float(np.abs(expected).max()))
 
     # Labels
+
+    def read_data(self, path: Path, spec: InputSpec, choosing: bool = False) -> Labelled:
+        """A user's labelled data, as `InputKind.read_labelled` gives it."""
+        return kind_of(spec).read_labelled(path, spec, self.target, choosing)
 
     @abstractmethod
     def read_labels(self, labels: Labels) -> Array:
@@ -152,9 +159,17 @@ class Task(ABC):
     def summarise(self, answer: Answer) -> Summary:
         """Of what `combine` or `explain` gave."""
 
+    def announced(self) -> Sequence[Entity]:
+        """This pool's entities for Home Assistant."""
+        return self.entities
+
+    @property
+    def tensor_shape(self) -> tuple[int, ...]:
+        return self.shape
+
     @abstractmethod
     def as_tensor(self, answer: Answer) -> Sequence[Any]:
-        """In `shape`."""
+        """In `tensor_shape`."""
 
     def findings(self, answer: Answer) -> dict[str, float]:
         """What the answer says is there, and how surely. Runs of these make events."""

@@ -29,12 +29,24 @@ class Measure:
 
 
 @dataclass(frozen=True)
+class Region:
+    """A part of the upright picture, as shares of its sides."""
+
+    label: str
+    left: float
+    top: float
+    right: float
+    bottom: float
+
+
+@dataclass(frozen=True)
 class Summary:
     """An answer, or one member's vote, for people.
 
     `title` is it in a word, `note` says more, and `text` is all of it for a terminal. `bar` is a
     span to draw, on `axis` or else on the range of all the votes, and `figure` stands beside it.
-    `claim` is the label that it stakes on, if labels can be met exactly.
+    `claim` is the label that it stakes on, if labels can be met exactly. `regions` are to be
+    drawn on the input, and are None for a task that never has any.
     """
 
     title: str
@@ -45,6 +57,7 @@ class Summary:
     axis: tuple[float, float] | None = None
     figure: str = ""
     claim: str | None = None
+    regions: tuple[Region, ...] | None = None
 
 
 @dataclass(frozen=True)
@@ -63,7 +76,7 @@ class Entity:
     component: str
     name: str
     template: str
-    settings: Mapping[str, str] = field(default_factory=dict)
+    settings: Mapping[str, object] = field(default_factory=dict)
     attributes: tuple[str, ...] = ()
 
 

@@ -31,6 +31,8 @@ class Options:
     explain: bool = False
     coverage: float | None = None
     summary: bool = False
+    min_confidence: float | None = None
+    min_voters: int = 1
 
 
 class Stopping(Protocol):

@@ -17,6 +17,15 @@ class Ranked(Struct, frozen=True):
     probability: float
 
 
+class Box(Struct, frozen=True):
+    """`box` is left, top, right and bottom, in pixels of the upright picture."""
+
+    label: str
+    confidence: float
+    box: tuple[float, float, float, float]
+    voters: tuple[str, ...]
+
+
 class Prediction(Struct, frozen=True, kw_only=True, repr_omit_defaults=True):
     """A classifier pool fills `label` to `label_set`, an interval pool `lower` to `coverage`."""
 
@@ -34,6 +43,7 @@ class Prediction(Struct, frozen=True, kw_only=True, repr_omit_defaults=True):
     upper: float | None = None
     estimate: float | None = None
     coverage: float | None = None
+    boxes: tuple[Box, ...] = ()
     generation: int
     voters: tuple[str, ...]
     missing: tuple[Missing, ...]

@@ -47,6 +47,8 @@ class Query(TypedDict, total=False):
     top: int | None
     explain: bool | None
     coverage: float | None
+    min_confidence: float | None
+    min_voters: int | None
 
 
 def client_settings(

@@ -60,8 +60,13 @@ def _reselect_on(client: "Client", data: str, change: dict[str, Any]) -> Any:
             f"--data uploads files, and this pool takes {kind.noun}s. Use `covey pool score`, "
             "then reselect."
         )
-    found = kind.read_labelled(locate(data, test=True), spec, task.target, choosing=True)
+    found = task.read_data(locate(data, test=True), spec, choosing=True)
     labels = task.read_labels(found.labels)
+    if labels.ndim > 1:
+        raise click.ClickException(
+            "--data uploads one class a file, and these labels are more. Use `covey pool score`, "
+            "then reselect."
+        )
     for note in (*found.notes, *found.skipped):
         say(str(note))
     sent = (kind.as_sent(item, spec) for item in found.inputs)

@@ -67,7 +67,8 @@ def evaluate(
             raise BadInput(f"--sheet cannot draw {kind.noun}s. The report lists the wrong ones.")
         if foreign and "unfamiliar" not in task.answer_fields:
             raise BadInput(f"--foreign measures `unfamiliar`, which the task {task.kind} lacks.")
-        found = kind.read_labelled(locate(data, test=True), spec, task.target)
+        found = task.read_data(locate(data, test=True), spec)
+        query |= task.measuring_query
         labels = task.read_labels(found.labels)
         unlike, left = (
             kind.read_unlabelled(locate(foreign, test=True), spec) if foreign else ([], ())

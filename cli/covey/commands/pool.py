@@ -31,7 +31,8 @@ def score(folder: Path, data: str, seed: int, as_json: bool) -> None:
     """Score every member on labelled DATA, in place of the pool's present samples.
 
     DATA is a folder of class folders, an .npz file, a named set (its test part) or, for a pool
-    of tables, a CSV file. Use data that the members were not trained on.
+    of tables, a CSV file. Detectors take COCO JSON, YOLO text or Pascal VOC, with their pictures.
+    Use data that the members were not trained on.
     """
     from covey.commands.pool_summary import report_pool
     from covey_core.inputs.kinds import kind_of
@@ -45,9 +46,7 @@ def score(folder: Path, data: str, seed: int, as_json: bool) -> None:
     with edit_pool(folder, task_of) as editor:
         task, members = task_of(editor.manifest.task), editor.manifest.members
         kind = kind_of(members[0].input)
-        found = kind.read_labelled(
-            locate(data, test=True), members[0].input, task.target, choosing=True
-        )
+        found = task.read_data(locate(data, test=True), members[0].input, choosing=True)
         labels = task.read_labels(found.labels)
         for note in (*found.notes, *found.skipped):
             say(str(note))

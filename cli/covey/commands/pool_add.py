@@ -9,7 +9,7 @@ import click
 from covey.commands.progress import scoring_bar
 from covey.options import PATH, json_option, option, say
 from covey_core.errors import BadInput
-from covey_export.importing.feeds import PRESETS, RANGES, feed_flags
+from covey_export.importing.feeds import DETECTOR_PRESETS, PRESETS, RANGES, feed_flags
 
 
 def _choice(*choices: str) -> Any:
@@ -21,16 +21,20 @@ def _choice(*choices: str) -> Any:
 @click.argument("models", metavar="MODEL...", type=PATH, nargs=-1, required=True)
 # COVEY_NAME is an agent's name, and would otherwise name every member added on its machine.
 @option("--name", envvar="COVEY_MEMBER_NAME", help="The member's name, in place of the file's.")
-@option("--task", type=_choice("classes"), envvar=None, expose_value=False, help="What it does.")
+@option("--task", type=_choice("classes", "boxes"), envvar=None, help="Where covey cannot tell it.")
 @option("--classes", type=PATH, help="A file that names the model's outputs: lines, JSON or YAML.")
 @option("--output", type=_choice("logits", "probabilities"), help="What its scores are.")
 @option("--output-name", help="Which of several outputs holds them.")
-@option("--preset", type=_choice(*PRESETS), help="Feed it as this library does by default.")
+@option(
+    "--preset",
+    type=_choice(*PRESETS | DETECTOR_PRESETS),
+    help="Feed it as this library does by default.",
+)
 @option("--size", help="224 or HEIGHTxWIDTH, for a model that does not fix it.")
-@option("--resize", type=_choice("stretch", "crop", "pad", "stretch-crop"))
+@option("--resize", type=_choice("stretch", "crop", "pad", "stretch-crop", "pad-corner"))
 @option("--crop-fraction", type=float, help="The share of the shorter side that a crop keeps.")
 @option("--crop-rounding", type=_choice("even", "down"), help="Of a crop's offset.")
-@option("--interpolation", type=_choice("nearest", "bilinear", "bicubic", "lanczos"))
+@option("--interpolation", type=_choice("nearest", "bilinear", "bicubic", "lanczos", "opencv"))
 @option("--channel-order", type=_choice("rgb", "bgr"))
 @option("--pixel-range", type=_choice(*RANGES))
 @option("--mean", help="a,b,c: subtracted from pixels scaled to 0..1.")
@@ -46,10 +50,10 @@ def add(
     as_json: bool,
     **given: Any,
 ) -> None:
-    """Add ONNX classifiers of pictures or rows, or MobileNetV2 state dicts, creating the pool.
+    """Add ONNX classifiers or detectors, or MobileNetV2 state dicts, creating the pool.
 
-    A model is fed as it declares. If it declares nothing and no option says more, it gets RGB
-    pixels in 0..1, stretched to its size.
+    A detector is fed as its family is, and a classifier as it declares. If it declares nothing
+    and no option says more, it gets RGB pixels in 0..1, stretched to its size.
     """
     from covey.commands.pool_summary import report_pool
     from covey_core.pool import Pool
@@ -58,7 +62,7 @@ def add(
     from covey_export.importing.diagnosis import diagnose
     from covey_export.importing.intake import Request
 
-    plain = ("name", "output", "output_name", "preset", "columns", "target")
+    plain = ("name", "output", "output_name", "preset", "columns", "target", "task")
     request = Request(
         **{key: given.pop(key) for key in plain},
         feed=feed_flags(**given),

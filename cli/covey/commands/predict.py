@@ -36,6 +36,8 @@ class _Source(click.Path):
     type=Number(0, 1, min_open=True, max_open=True),
     help="For a label set or interval.",
 )
+@option("--min-confidence", type=Number(0, 1), help="Only boxes this sure; 0.25 by default.")
+@option("--min-voters", type=click.IntRange(1), help="Only boxes that so many members saw.")
 @option("--explain", is_flag=True, help="Also give each member's vote.")
 @option("--watch", is_flag=True, help="Follow a folder or URL, printing a JSON line a result.")
 @option("--interval", type=Number(0.05, 86400), default=1.0, help="Seconds between looks.")

@@ -75,7 +75,7 @@ class Publisher:
 
     def publish(self, result: dict[str, Any]) -> None:
         """If the broker is away, the latest results wait for it."""
-        entities = self._task().entities
+        entities = () if self._announcements else self._task().announced()
         with self._changed:
             if not self._announcements:
                 self._announcements = announcements(

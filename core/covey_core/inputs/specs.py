@@ -13,9 +13,9 @@ class PictureSpec(Struct, frozen=True, tag="picture", tag_field="kind"):
     height: Side
     width: Side
     channels: Literal[1, 3] = 3
-    resize: Literal["stretch", "crop", "pad", "stretch-crop"] = "stretch"
+    resize: Literal["stretch", "crop", "pad", "stretch-crop", "pad-corner"] = "stretch"
     crop_fraction: Annotated[float, Meta(ge=0.1, le=1)] = 1.0
-    interpolation: Literal["nearest", "bilinear", "bicubic", "lanczos"] = "bilinear"
+    interpolation: Literal["nearest", "bilinear", "bicubic", "lanczos", "opencv"] = "bilinear"
     crop_rounding: Literal["even", "down"] = "even"  # of its offset, as torchvision or Hugging Face
 
     @property

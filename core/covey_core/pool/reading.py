@@ -43,6 +43,7 @@ class Scored:
     labels: Array
     extras: Mapping[str, Array] = field(default_factory=dict)
     costs_ms: Sequence[float] | None = None
+    specs: Sequence[InputSpec] = ()
 
     def of(self, members: Sequence[int]) -> "Scored":
         rows = list(members)
@@ -50,7 +51,8 @@ class Scored:
             return self
         extras = {name: values[rows] for name, values in self.extras.items()}
         costs = self.costs_ms and [self.costs_ms[row] for row in rows]
-        return Scored(self.outputs[rows], self.labels, extras, costs)
+        specs = self.specs and [self.specs[row] for row in rows]
+        return Scored(self.outputs[rows], self.labels, extras, costs, specs)
 
 
 @dataclass(frozen=True)
@@ -243,7 +245,8 @@ class Pool:
                     if name not in stacked:
                         stacked[name] = np.empty(shape, np.float32)
                     np.take(values, np.flatnonzero(mask), 0, stacked[name][index], "clip")
-        return Scored(stacked.pop(MAIN), self._labels["labels"][mask], stacked, self.costs_ms)
+        labels, specs = self._labels["labels"][mask], [member.input for member in self.members]
+        return Scored(stacked.pop(MAIN), labels, stacked, self.costs_ms, specs)
 
     @property
     def _scored_on(self) -> SampleSet:

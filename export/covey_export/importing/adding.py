@@ -12,6 +12,7 @@ from onnx import TensorProto
 
 from covey_core.class_names import loose
 from covey_core.errors import BadInput, CoveyError
+from covey_core.inputs.specs import InputSpec
 from covey_core.names import LONGEST_NAME, check_name, printable
 from covey_core.pool import MANIFEST
 from covey_core.pool.editor import FLOAT_TOLERANCE, PoolEditor
@@ -26,14 +27,22 @@ from covey_export.importing.class_lists import (
     output_order,
 )
 from covey_export.importing.declared import file_beside
+from covey_export.importing.detectors.importer import detector, is_detector
 from covey_export.importing.diagnosis import IMPORTED
 from covey_export.importing.examining import examine, importer_for
 from covey_export.importing.graph_labels import labels_in_graph, unzip
 from covey_export.importing.intake import Destination, Request
 from covey_export.importing.wrapping import Contract, wrap
 from covey_export.onnx.features import with_features
-from covey_export.onnx.graphs import OPSET, is_quantised, load_onnx, metadata_of, opset_of
-from covey_tasks import Classes, task_of
+from covey_export.onnx.graphs import (
+    OPSET,
+    depends_on_batch,
+    is_quantised,
+    load_onnx,
+    metadata_of,
+    opset_of,
+)
+from covey_tasks import Classes, Task, task_of
 
 _TORCH_FILE = (b"PK\x03\x04", b"\x80")  # a zip archive, or the older bare pickle
 _STATE_DICT_SIZE = (224, 224)
@@ -60,24 +69,34 @@ def add_models(
         editor = stack.enter_context(edit_pool(folder, task_of)) if exists else None
         for path, name in zip(paths, _member_names(paths, request.name), strict=True):
             with _naming(path):
-                model, pool = _load(path, request.size), _destination(editor)
+                model = _load(path, request.size)
+                held = task_of(editor.manifest.task) if editor else None
                 digest = hashlib.sha256(model.SerializeToString()).hexdigest()
-                data, contract = _member(path, name, model, request, pool, added.warnings)
-            task = Classes(tuple(contract.classes), request.target)
+                task: Task
+                spec: InputSpec
+                if is_detector(model, request, held):
+                    data, spec, task, how = detector(path, model, request, held, added.warnings)
+                else:
+                    pool = _destination(editor)
+                    data, contract = _member(path, name, model, request, pool, added.warnings)
+                    spec, task = (
+                        contract.intake.spec,
+                        Classes(tuple(contract.classes), request.target),
+                    )
+                    alone = ". It runs one input at a time, as it is dynamically quantised"
+                    how = f"{contract.intake}; {contract.outlet}{alone * depends_on_batch(model)}"
             editor = editor or stack.enter_context(new_pool(folder, task))
             with _naming(path):
                 member = editor.add_member(
                     name,
                     data,
-                    contract.intake.spec,
+                    spec,
                     origin=f"{IMPORTED}: {printable(path.name)}, model {digest[:12]}",
                     tolerance=_tolerance(model),
                     progress=progress,
                 )
             added.members.append(member)
-            alone = " It runs one input at a time, as it is dynamically quantised."
-            note = f"{name}: {contract.intake}; {contract.outlet}.{alone * member.one_at_a_time}"
-            added.notes.append(printable(note, 2000))
+            added.notes.append(printable(f"{name}: {how}.", 2000))
     return added
 
 

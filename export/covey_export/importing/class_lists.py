@@ -25,7 +25,7 @@ def read_class_file(path: Path) -> list[str]:
     if "\0" in text:
         raise BadInput(f"{path} is not UTF-8 text. Save it as UTF-8, one name a line.")
     try:
-        names = _names(text)
+        names = names_in_text(text)
     except BadInput as error:
         raise BadInput(
             f"The class names in {path} cannot be read: {error} Give --classes a file with one "
@@ -41,7 +41,7 @@ def classes_in_metadata(metadata: Mapping[str, str]) -> list[str] | None:
     lowered = {key.lower(): value for key, value in metadata.items()}
     for key in (key for key in KEYS if lowered.get(key)):
         try:
-            names = _names(lowered[key][:_LONGEST_LIST])
+            names = names_in_text(lowered[key][:_LONGEST_LIST])
         except BadInput as error:
             raise BadInput(
                 f"The class names in its metadata {key!r} cannot be read: {error} "
@@ -92,5 +92,5 @@ def distinct(names: Sequence[str]) -> list[str]:
     return result
 
 
-def _names(text: str) -> list[str]:
+def names_in_text(text: str) -> list[str]:
     return distinct(names_in_structure(text) if is_structured(text) else names_in_lines(text))

@@ -17,9 +17,9 @@ METADATA_KEY = "covey.wrapping"
 class Feed(Struct, frozen=True):
     """`mean` and `std` apply to pixels scaled to 0..1, in the model's own channel order."""
 
-    resize: Literal["stretch", "crop", "pad", "stretch-crop"] = "stretch"
+    resize: Literal["stretch", "crop", "pad", "stretch-crop", "pad-corner"] = "stretch"
     crop_fraction: float = 1.0
-    interpolation: Literal["nearest", "bilinear", "bicubic", "lanczos"] = "bilinear"
+    interpolation: Literal["nearest", "bilinear", "bicubic", "lanczos", "opencv"] = "bilinear"
     channel_order: Literal["rgb", "bgr"] = "rgb"
     mean: Triple = (0.0,)
     std: Triple = (1.0,)
@@ -91,6 +91,8 @@ PRESETS = {
     "ultralytics": Feed("crop"),
     "yolov5": replace(IMAGENET, crop_fraction=1.0, crop_rounding="down"),
 }
+DETECTOR_PRESETS = {name: name for name in ("yolov5", "yolov8", "yolov10", "yolox", "detr")}
+DETECTOR_PRESETS |= {"yolo11": "yolov8", "yolo26": "yolov10"}
 
 
 def feed_flags(

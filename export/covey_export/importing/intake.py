@@ -26,6 +26,7 @@ class Request:
     size: tuple[int, int] | None = None
     columns: str | None = None
     target: str | None = None
+    task: str | None = None
 
 
 @dataclass(frozen=True)

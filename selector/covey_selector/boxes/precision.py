@@ -71,7 +71,7 @@ class Matched:
         figures = {}
         for label in np.unique(self.true_classes[true > 0]):
             rows = np.flatnonzero((self.classes == label) & (own > 0))
-            hits, alarms = (np.cumsum((self.marks[rows].T == m) * own[rows], 1) for m in (1, -1))
+            hits, alarms = (np.cumsum((m == self.marks[rows].T) * own[rows], 1) for m in (1, -1))
             precision = np.c_[hits / np.maximum(hits + alarms, 1e-12), np.zeros(len(hits))]
             precision = np.maximum.accumulate(precision[:, ::-1], axis=1)[:, ::-1]
             recall = hits / true[self.true_classes == label].sum()

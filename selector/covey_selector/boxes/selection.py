@@ -14,9 +14,7 @@ _RESAMPLES = 30
 _ALONE = "Fusing does not clearly beat the best member, so it answers alone, with replicas."
 
 
-def fused(
-    found: Sequence[Sequence[Array]], scales: Sequence[Scale], knows: Array
-) -> list[Array]:
+def fused(found: Sequence[Sequence[Array]], scales: Sequence[Scale], knows: Array) -> list[Array]:
     """Each picture's merged boxes, from each member's boxes in each picture."""
     return [
         fuse([scale(boxes) for scale, boxes in zip(scales, picture, strict=True)], knows)[0]

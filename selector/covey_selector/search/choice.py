@@ -12,12 +12,16 @@ Size = int | Literal["auto"]
 
 @dataclass(frozen=True)
 class Selection:
-    """`order` ranks every member, and its first `k` are the ensemble. `pareto` adds its front."""
+    """`order` ranks every member, and its first `k` are the ensemble. `pareto` adds its front.
+
+    `alone` says why the rest are not worth a device, which is better spent on a replica.
+    """
 
     method: str
     order: tuple[int, ...]
     k: int
     front: tuple[Point, ...] = ()
+    alone: str = ""
 
     @property
     def members(self) -> list[int]:

@@ -157,7 +157,11 @@ async def infer(request: Request) -> Response:
 
 
 def _output(task: Task, count: int) -> dict[str, Any]:
-    return {"name": task.tensor[0], "datatype": task.tensor[1], "shape": [count, *task.shape]}
+    return {
+        "name": task.tensor[0],
+        "datatype": task.tensor[1],
+        "shape": [count, *task.tensor_shape],
+    }
 
 
 def _wants_binary(asked: tensors.InferRequest, name: str, by_default: bool) -> bool:

@@ -45,6 +45,10 @@ class PredictQuery(BaseModel):
         None, gt=0, lt=1, description="Add a label set, or set the interval, with this coverage."
     )
     summary: bool = Field(False, description="Also give the answer in words, to show to people.")
+    min_confidence: float | None = Field(
+        None, ge=0, le=1, description="Only boxes of this confidence or more; 0.25 by default."
+    )
+    min_voters: int = Field(1, ge=1, description="Only boxes that so many members saw.")
 
 
 @lru_cache(maxsize=256)
@@ -54,7 +58,7 @@ def options_of(query: bytes) -> Options:
     except ValidationError as error:
         raise BadInput(explain_invalid(error.errors()), "bad_query") from error
     timeout = given.timeout_ms and given.timeout_ms / 1000
-    return Options(given.mode, timeout, given.top, given.explain, given.coverage, given.summary)
+    return Options(timeout=timeout, **given.model_dump(exclude={"timeout_ms"}))
 
 
 class Missing(BaseModel):

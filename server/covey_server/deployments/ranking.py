@@ -25,11 +25,11 @@ class Ranking:
         self.members = {member.sha256: member for member in pool.members}
         self.index = {member.sha256: i for i, member in enumerate(pool.members)}
         self.costs = {member.sha256: member.cost_ms for member in pool.members}
-        self.standbys = policy.standbys
         self.task.check_choice(len(pool.members), Choice(policy.method, policy.k))
         self.shipments = {m.sha256: Shipment(pool, m, self.task, owner) for m in pool.members}
         selection = self._select(range(len(pool.members)), policy.k)
-        self.k = selection.k
+        self.k, self._alone = selection.k, selection.alone
+        self.standbys = 0 if selection.alone else policy.standbys
         if pool.is_scored:
             # Read now, so that healing never depends on a file.
             _ = pool.calibration, [self.task.reader(pool, i) for i in range(len(pool.members))]
@@ -76,7 +76,8 @@ class Ranking:
         summary |= self.task.quality(scored)
         summary["quality"] = measure.phrase(summary[measure.field])
         names = [self.members[member].name for member in members]
-        return {**summary, "warnings": self.task.warnings(scored, names)}
+        warnings = [*self.task.warnings(scored, names), *filter(None, [self._alone])]
+        return {**summary, "warnings": warnings}
 
 
 def kinds_of(pool: Pool) -> tuple[str, str]:

@@ -66,9 +66,9 @@ class Boxes(Task):
         if rows.shape[1:] != self.tensor_shape:
             return np.zeros(len(outputs[MAIN]), bool)
         ends = rows[..., SCORE:]
-        mask: Array = ((ends >= 0) & (ends <= (1, len(self.names) - 1))).all(axis=(1, 2))
+        mask: Any = ((ends >= 0) & (ends <= (1, len(self.names) - 1))).all(axis=(1, 2))
         mask &= np.isfinite(rows).all(axis=(1, 2)) & np.isfinite(outputs[MAIN]).all(axis=1)
-        return mask
+        return np.asarray(mask)
 
     def read_data(self, path: Path, spec: InputSpec, choosing: bool = False) -> Labelled:
         return read_boxes(path, self.names, choosing)
@@ -193,5 +193,5 @@ def _placed(vote: Vote) -> Array:
 
 
 def _figures(matched: Matched) -> dict[str, Any]:
-    levels = np.mean(list(matched.by_class().values()) or [[0.0]], axis=0)
+    levels = np.mean(list(matched.by_class().values()) or [np.zeros(1)], axis=0)
     return {"ap": float(levels.mean()), "ap50": float(levels[0])}

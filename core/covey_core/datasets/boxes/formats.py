@@ -84,7 +84,7 @@ def read_coco(path: Path, find: Callable[[str], Path]) -> list[Marked]:
 
 
 def read_voc(path: Path, picture: Path) -> Marked:
-    """Corners are taken as written, as labelling tools write them. `difficult` counts neither way."""
+    """Corners are taken as written, counting from 0. A `difficult` object counts neither way."""
     try:
         root = ElementTree.parse(path).getroot()
         size = _size(*(float(root.findtext(f"size/{side}") or 0) for side in ("width", "height")))

@@ -34,7 +34,7 @@ def read_boxes(path: Path, classes: Sequence[str], choosing: bool = False) -> La
         splits = [_split_of(each.relative_to(root)) for each in paths]
         if len(present := set(filter(None, splits))) < 2:
             return list(paths)
-        used, why = splits_for("choosing" if choosing else "testing", present)
+        used, why = splits_for("choosing" if choosing else "measuring", present)
         notes.append(f"Of the splits in {root}, covey uses {' and '.join(used)}. {why}".strip())
         return [each for each, split in zip(paths, splits, strict=True) if split in used]
 
@@ -65,7 +65,7 @@ def _split_of(relative: Path) -> str | None:
 
 
 def _finder(files: Sequence[Path], key: Callable[[Path], str]) -> Callable[[Path], Path | None]:
-    """Finds the file with a path's key. Of several, it takes the one with most folders in common."""
+    """Finds the file with a path's key. Of several, the one with most folders in common."""
     index = defaultdict(list)
     for file in files:
         index[key(file).casefold()].append(file)

@@ -96,6 +96,14 @@ def decode(image: Image.Image, side: int = 0) -> Image.Image:
         raise BadInput(f"The picture is damaged or cut short ({error}).", "bad_picture") from error
 
 
+def upright_size(data: bytes) -> tuple[int, int]:
+    """The width and height as shown. It decodes the picture, so a damaged one is refused."""
+    width, height = (image := open_picture(data)).size
+    decoded = decode(image)
+    turned = (decoded.width - decoded.height) * (width - height) < 0
+    return (height, width) if turned else (width, height)
+
+
 def from_pixels(pixels: Array) -> Image.Image:
     return Image.fromarray(pixels[..., 0] if pixels.shape[2:] == (1,) else pixels)
 

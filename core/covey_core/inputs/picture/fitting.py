@@ -16,6 +16,7 @@ _FILTERS = {
     "bilinear": Image.Resampling.BILINEAR,
     "bicubic": Image.Resampling.BICUBIC,
     "lanczos": Image.Resampling.LANCZOS,
+    "opencv": Image.Resampling.BILINEAR,
 }
 _PAD_GREY = 114
 
@@ -25,7 +26,7 @@ Box = tuple[float, float, float, float]
 def fit(image: Image.Image, spec: PictureSpec, sent: tuple[int, int] | None = None) -> Prepared:
     """uint8, height × width × channels. `sent` is the upright size before any reduced decoding."""
     mode = "L" if spec.channels == 1 else "RGB"
-    size, resample = (spec.width, spec.height), _FILTERS[spec.interpolation]
+    size = (spec.width, spec.height)
     width, height = sent or image.size
     across, down = width / image.width, height / image.height
     box: Box = (0, 0, image.width, image.height)
@@ -33,15 +34,27 @@ def fit(image: Image.Image, spec: PictureSpec, sent: tuple[int, int] | None = No
         image = image.convert(mode)
     if spec.resize in ("crop", "stretch-crop"):
         # Only the part that is kept gets resized, so a very long, thin picture costs no memory.
-        box = _centre(image, spec)
-        image = image.resize(size, resample, box)
-    elif spec.resize == "pad":
-        image, box = _padded(image, spec)
+        box = _centre(image.size, spec)
+        image = _resized(image, size, spec, box)
+    elif image.size != size and spec.resize == "stretch":
+        image = _resized(image, size, spec)
     elif image.size != size:
-        image = image.resize(size, resample)
+        inner, place, box = _inner(image.size, spec)
+        canvas = Image.new(mode, size, (_PAD_GREY,) * spec.channels)
+        canvas.paste(_resized(image, inner, spec), place)
+        image = canvas
     return Prepared(
         np.frombuffer(image.tobytes(), np.uint8).reshape(spec.shape),
         Geometry(box[0] * across, box[1] * down, box[2] * across, box[3] * down, width, height),
+    )
+
+
+def geometry_of(size: tuple[int, int], spec: PictureSpec) -> Geometry:
+    """What `fit` shows of an upright picture of this size."""
+    if spec.resize == "stretch":
+        return Geometry(0, 0, *size, *size)
+    return Geometry(
+        *(_centre(size, spec) if "crop" in spec.resize else _inner(size, spec)[2]), *size
     )
 
 
@@ -56,31 +69,42 @@ def preprocess(picture: bytes | Array, spec: PictureSpec) -> Array:
     return fit(from_pixels(picture), spec).tensor
 
 
-def _centre(image: Image.Image, spec: PictureSpec) -> Box:
+def _centre(size: tuple[int, int], spec: PictureSpec) -> Box:
     """What is left if the picture is resized to cover a frame, and the middle cut out."""
     cover = (int(spec.width / spec.crop_fraction), int(spec.height / spec.crop_fraction))
     if spec.resize == "stretch-crop":
         width, height = cover
-    elif cover[0] * image.height >= cover[1] * image.width:
-        width, height = cover[0], max(cover[1], cover[0] * image.height // image.width)
+    elif cover[0] * size[1] >= cover[1] * size[0]:
+        width, height = cover[0], max(cover[1], cover[0] * size[1] // size[0])
     else:
-        width, height = max(cover[0], cover[1] * image.width // image.height), cover[1]
+        width, height = max(cover[0], cover[1] * size[0] // size[1]), cover[1]
     whole = math.floor if spec.crop_rounding == "down" else round
     left, top = whole((width - spec.width) / 2), whole((height - spec.height) / 2)
     return (
-        left * image.width / width,
-        top * image.height / height,
-        (left + spec.width) * image.width / width,
-        (top + spec.height) * image.height / height,
+        left * size[0] / width,
+        top * size[1] / height,
+        (left + spec.width) * size[0] / width,
+        (top + spec.height) * size[1] / height,
     )
 
 
-def _padded(image: Image.Image, spec: PictureSpec) -> tuple[Image.Image, Box]:
-    scale = min(spec.width / image.width, spec.height / image.height)
-    inner = (max(1, round(image.width * scale)), max(1, round(image.height * scale)))
-    left, top = (spec.width - inner[0]) // 2, (spec.height - inner[1]) // 2
-    canvas = Image.new(image.mode, (spec.width, spec.height), (_PAD_GREY,) * spec.channels)
-    canvas.paste(image.resize(inner, _FILTERS[spec.interpolation]), (left, top))
-    across, down = image.width / inner[0], image.height / inner[1]
+def _resized(
+    image: Image.Image, size: tuple[int, int], spec: PictureSpec, box: Box | None = None
+) -> Image.Image:
+    """OpenCV's bilinear filter differs from Pillow's only in shrinking, where it does not blur."""
+    box = box or (0, 0, image.width, image.height)
+    if spec.interpolation == "opencv" and (box[2] - box[0] > size[0] or box[3] - box[1] > size[1]):
+        return image.transform(size, Image.Transform.EXTENT, box, Image.Resampling.BILINEAR)
+    return image.resize(size, _FILTERS[spec.interpolation], box)
+
+
+def _inner(
+    size: tuple[int, int], spec: PictureSpec
+) -> tuple[tuple[int, int], tuple[int, int], Box]:
+    """A padded picture's size and place in the member's input, and that input's in the picture."""
+    scale, centred = min(spec.width / size[0], spec.height / size[1]), spec.resize == "pad"
+    width, height = (max(1, round(x * scale) if centred else int(x * scale)) for x in size)
+    left, top = centred * (spec.width - width) // 2, centred * (spec.height - height) // 2
+    across, down = size[0] / width, size[1] / height
     box = (-left * across, -top * down, (spec.width - left) * across, (spec.height - top) * down)
-    return canvas, box
+    return (width, height), (left, top), box

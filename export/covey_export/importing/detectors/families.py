@@ -194,7 +194,9 @@ def recognise(raw: Raw, preset: str | None) -> Family:
     if preset in possible or (preset is None and len(likely) == 1):
         return FAMILIES[preset or likely[0]]
     if possible:
-        said = f"which is not the layout of {preset}" if preset else "which does not tell its family"
+        said = (
+            f"which is not the layout of {preset}" if preset else "which does not tell its family"
+        )
         raise BadInput(
             f"It gives {shapes}, {said}. Give --preset {' or '.join(possible)}, if it is one."
         )

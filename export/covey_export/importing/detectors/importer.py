@@ -21,33 +21,39 @@ from covey_export.importing.class_lists import classes_in_config, less_heading, 
 from covey_export.importing.declared import file_beside
 from covey_export.importing.detectors.families import FAMILIES, Family, Raw, recognise
 from covey_export.importing.detectors.wrapping import wrap
-from covey_export.importing.feeds import DETECTOR_PRESETS, Feed, overridden
+from covey_export.importing.feeds import DETECTOR_PRESETS, PRESETS, Feed, overridden
 from covey_export.importing.intake import Request, batch_of, dims_of, element_of
 from covey_export.importing.name_maps import KEYS
 from covey_export.importing.pictures import Layout, PictureIntake
 from covey_export.onnx.graphs import OPSET, converted, metadata_of, opset_of
-from covey_tasks import Boxes
+from covey_tasks import Boxes, Task
 
 _UNUSED = re.compile(r"N/A( \(\d+\))?")  # the gaps in COCO's numbering
 
 
-def seems_a_detector(model: onnx.ModelProto, request: Request) -> bool:
-    """It takes pictures and gives a table for each, where a classifier gives a row."""
+def is_detector(model: onnx.ModelProto, request: Request, held: Task | None) -> bool:
+    """A detector gives a table for each picture, where a classifier gives a row."""
     dims = model.graph.output[0].type.tensor_type.shape.dim if model.graph.output else ()
     table = len(dims) == 3 and all(dim.dim_value != 1 for dim in dims[1:])
-    named = request.preset in DETECTOR_PRESETS and request.preset != "yolov5"  # also classifiers
-    return named or (table and len(dims_of(model)) == 4 and not request.output_name)
+    seems = table and len(dims_of(model)) == 4 and not request.output_name
+    named = request.preset in DETECTOR_PRESETS.keys() - PRESETS.keys()
+    if request.task and held and request.task != held.kind:
+        raise BadInput(f"The pool's task is {held.kind}, not {request.task}. Use a new pool.")
+    if named and (request.task or (held or Boxes).kind) != Boxes.kind:
+        raise BadInput(f"--preset {request.preset} is for detectors, in a pool of their own.")
+    kind = held.kind if held else request.task
+    return kind == Boxes.kind if kind else named or seems
 
 
 def detector(
     path: Path,
     model: onnx.ModelProto,
     request: Request,
-    pool: Sequence[str] | None,
+    held: Task | None,
     warnings: list[str],
 ) -> tuple[bytes, PictureSpec, Boxes, str]:
     """The member, its input, its task, and what it was taken to be."""
-    metadata = metadata_of(model)
+    metadata, pool = metadata_of(model), held.names if isinstance(held, Boxes) else None
     _require_plain(model, request, metadata)
     names = request.classes or _declared_names(path, metadata)
     intake = _intake(model, request, metadata)

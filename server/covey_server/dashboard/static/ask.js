@@ -3,6 +3,7 @@
 import { call } from "./api.js";
 import { $, empty, h, number, percent, prose, show } from "./dom.js";
 import { notice, untilChange } from "./messages.js";
+import { votesOn, withRegions } from "./regions.js";
 
 const SPARE_SECONDS = 15; // beyond the coordinator's own deadline
 
@@ -52,7 +53,11 @@ async function loadSamples(key) {
 function sampleButton({ truth, fields: row, file, thumbnail }, index) {
   const src = thumbnail && `data:image/png;base64,${thumbnail}`;
   const onclick = () => {
-    if (!row) return ask(begin(), { body: Uint8Array.from(atob(file), (c) => c.charCodeAt(0)) }, src, truth);
+    if (!row) {
+      const [signal, body] = [begin(), Uint8Array.from(atob(file), (c) => c.charCodeAt(0))];
+      const whole = (dropped = URL.createObjectURL(new Blob([body])));
+      return ask(signal, { body }, h("img", { src: whole }).decode().then(() => whole, () => src), truth);
+    }
     fields().forEach((field, i) => (field.value = row[columns[i].name]));
     askRow(truth);
   };
@@ -131,7 +136,7 @@ function answerView(answer, picture, truth) {
   };
   const tone = whole.claim == null ? "info" : truth === whole.claim ? "good" : "bad";
   return [
-    h("div.verdict", picture && h("img", { src: picture, alt: "What was sent" }),
+    h("div.verdict", picture && withRegions(h("img", { src: picture, alt: "What was sent" }), whole),
       h("div",
         h("p.value", whole.title),
         h("p.quiet.small", whole.note),
@@ -142,6 +147,7 @@ function answerView(answer, picture, truth) {
       answer.votes.map((vote) => row(vote.summary, [vote.member, h("span.quiet", ` on ${vote.device}`)], vote.agrees ? "agrees" : "differs")),
       answer.missing.map(({ member, reason }) => h("tr", h("th", { scope: "row" }, member), h("td.bad", { colspan: 3 }, reason))),
       row(whole, ["Ensemble", h("span.quiet", ` of generation ${answer.generation}`)], "whole")),
+    votesOn(picture, answer.votes),
   ];
 }
 

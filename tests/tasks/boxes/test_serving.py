@@ -1,0 +1,96 @@
+"""Detectors from `covey pool add` to every way of asking."""
+
+import json
+
+import jinja2
+import pytest
+
+from covey.client import Client
+from covey.sinks.mqtt import announcements
+from covey_tasks import Boxes
+from tests.detectors import NAMES, coco_folder, detector, scene
+from tests.fleet import ADMIN_TOKEN, Fleet, covey
+from tests.parts import program
+
+PATCHES = {"red": (20, 30, 100, 110), "blue": (160, 10, 300, 90)}
+PICTURE = scene((320, 160), PATCHES)
+KEY = "a-key-for-cameras"
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    """Two members err in opposite directions, so together they are right."""
+    folder = tmp_path_factory.mktemp("boxes")
+    (folder / "early.onnx").write_bytes(detector("yolov8", 96, shift=-2))
+    (folder / "late.onnx").write_bytes(detector("yolox", 128, NAMES[::-1], shift=2.7))
+    covey("pool", "add", folder / "yard", folder / "early.onnx", folder / "late.onnx")
+    covey("pool", "score", folder / "yard", coco_folder(folder / "data", 18))
+    return folder
+
+
+@pytest.fixture(scope="module")
+def fleet(folder):
+    with Fleet(folder, folder / "yard", "--api-key", KEY) as fleet:
+        fleet.http.headers["authorization"] = f"Bearer {KEY}"
+        fleet.add(2)
+        yield fleet
+
+
+def test_fused_boxes_are_in_the_pictures_pixels_and_name_their_voters(fleet):
+    with Client(fleet.url, api_key=KEY) as client:
+        answer = client.predict(PICTURE, explain=True)
+        assert len(client.predict(PICTURE, min_voters=2).boxes) == 2
+        assert not client.predict(PICTURE, min_voters=3).boxes
+        assert not client.predict(PICTURE, min_confidence=1).boxes
+    assert {box.label for box in answer.boxes} == PATCHES.keys()
+    for box in answer.boxes:
+        assert box.box == pytest.approx(PATCHES[box.label], abs=2)
+        assert sorted(box.voters) == ["early", "late"]
+    lefts = {vote["member"]: min(b["box"][0] for b in vote["boxes"]) for vote in answer.votes}
+    assert lefts == pytest.approx({"early": 13.3, "late": 26.8}, abs=1.5)
+
+
+def test_the_fleet_measures_better_than_either_member(fleet, folder):
+    members = json.loads(covey("pool", "show", folder / "yard", "--json").stdout)["members"]
+    measured = json.loads(fleet.covey("evaluate", folder / "data", "--json").stdout)
+    assert measured["ap"] > 0.85 > 0.7 > max(member["ap"] for member in members)
+    assert (measured["recall"], measured["false_alarms"], measured["wrong"]) == (1, 0, [])
+
+
+def test_open_inference_gives_rows(fleet):
+    pixels = {"name": "image", "datatype": "UINT8", "shape": [1, 1, 1, 3], "data": [0, 255, 0]}
+    (output,) = fleet.http.post("/v2/models/ensemble/infer", json={"inputs": [pixels]}).json()[
+        "outputs"
+    ]
+    assert (output["shape"], len(output["data"])) == ([1, 100, 6], 600)
+    assert output["data"][:4] + output["data"][5:7] == [0, 0, 1, 1, 1, 0]
+
+
+def test_the_dashboard_draws_the_answer_and_each_vote(fleet):
+    playwright = pytest.importorskip("playwright.sync_api")
+    path = program("chromium", "chromium-browser", "google-chrome")
+    with playwright.sync_playwright() as driver:
+        quiet = ["--disable-gpu", "--disable-quic", "--disable-background-networking"]
+        page = driver.chromium.launch(executable_path=path, args=quiet).new_page()
+        page.goto(f"{fleet.url}/#token={ADMIN_TOKEN}")
+        page.locator("button.sample").first.click()
+        page.locator(".verdict .regions rect").first.wait_for()
+        page.set_input_files("#file", {"name": "a.png", "mimeType": "", "buffer": PICTURE})
+        page.wait_for_function("() => document.querySelector('.verdict img')?.width == 320")
+        red = page.locator(".verdict .regions g", has_text="red").locator("rect").bounding_box()
+        whole = page.locator(".verdict img").bounding_box()
+        drawn = red["x"] - whole["x"], red["y"] - whole["y"], red["width"], red["height"]
+        assert drawn == pytest.approx((20, 30, 80, 80), abs=5)
+        assert page.locator(".gallery .regions rect").count() == 4
+
+
+def test_home_assistant_gets_a_count_and_a_presence_for_each_class():
+    names = ("person", 'it\'s {{ 6 * 7 }} "x" \\', "猫", "犬")
+    told = announcements("yard", "results", None, Boxes(names).announced())
+    answer = {"boxes": [{"label": names[index]} for index in (0, 1, 1, 2)]}
+    states = [
+        jinja2.Template(json.loads(message)["value_template"]).render(value_json=answer)
+        for message in told.values()
+    ]
+    assert states == ["4", "1", "ON", "2", "ON", "1", "ON", "0", "OFF"]
+    assert "homeassistant/binary_sensor/covey_yard/person_presence/config" in told
