@@ -4,6 +4,7 @@ import json
 import signal
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, suppress
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -39,8 +40,9 @@ class _Source(click.Path):
 @option("--min-confidence", type=Number(0, 1), help="Only boxes this sure; 0.25 by default.")
 @option("--min-voters", type=click.IntRange(1), help="Only boxes that so many members saw.")
 @option("--explain", is_flag=True, help="Also give each member's vote.")
-@option("--watch", is_flag=True, help="Follow a folder or URL, printing a JSON line a result.")
+@option("--watch", is_flag=True, help="Follow a folder, camera or video: a JSON line a result.")
 @option("--interval", type=Number(0.05, 86400), default=1.0, help="Seconds between looks.")
+@option("--motion", type=Number(0, 100), default=0.0, help="Skip frames under this % changed.")
 @option("--new-only", is_flag=True, help="Pass over what the watched folder holds at the start.")
 @secret_option("--mqtt", "Also publish results to this broker: mqtt://USER:PASSWORD@HOST.")
 @option("--mqtt-name", default="camera", help="Topics are covey/NAME/...; one name a camera.")
@@ -51,6 +53,7 @@ def predict(
     sources: tuple[str, ...],
     watch: bool,
     interval: float,
+    motion: float,
     new_only: bool,
     mqtt: str | None,
     mqtt_file: Path | None,
@@ -61,12 +64,13 @@ def predict(
     """Ask the fleet about pictures, or about the rows of a CSV file.
 
     SOURCES are files, folders or cameras' snapshot URLs; they may also come from COVEY_SOURCES.
+    --watch also takes an RTSP or MJPEG URL, a video file, or a USB camera such as /dev/video0.
     """
     from covey.sources.watching import Asker
 
     client, broker = remote.client(), secret(mqtt, mqtt_file)
-    if watch and not (len(sources) == 1 and (_is_url(sources[0]) or Path(sources[0]).is_dir())):
-        raise click.UsageError("--watch takes one folder that exists, or one snapshot URL.")
+    if watch and not (len(sources) == 1 and (_is_url(sources[0]) or Path(sources[0]).exists())):
+        raise click.UsageError("--watch takes one folder that exists, or one camera or video.")
     if not watch and _takes_rows(client, sources[0]):
         from covey.sources.rows import predict_rows
 
@@ -81,19 +85,21 @@ def predict(
         if broker:
             from covey.sinks.mqtt import Publisher
 
-            watched = _name_of(sources[0], remote.ca_file) if watch else None
+            watched = _name_of(sources[0]) if watch else None
             publisher = Publisher(broker, mqtt_name, watched, remote.ca_file, asker.task)
             stack.enter_context(closing(publisher))
         if watch:
-            _watch(_rounds(asker, sources[0], new_only, remote.ca_file), interval, publisher)
+            rounds = _rounds(asker, sources[0], new_only, motion / 100, remote.ca_file, stack)
+            _watch(rounds, interval, publisher)
         else:
             _once(_results(asker, sources, remote.ca_file), asker, as_json, publisher)
 
 
-def _name_of(source: str, ca_file: Path | None) -> str:
-    from covey.sources.snapshot import Camera
+def _name_of(source: str) -> str:
+    from covey.client.addresses import shown
+    from covey.sources.stream import camera_url
 
-    return Camera(source, ca_file).name if _is_url(source) else str(Path(source).resolve())
+    return shown(camera_url(source)) if _is_url(source) else str(Path(source).resolve())
 
 
 def _is_url(source: str) -> bool:
@@ -156,15 +162,39 @@ def _once(
 
 
 def _rounds(
-    asker: "Asker", source: str, new_only: bool, ca_file: Path | None
+    asker: "Asker",
+    source: str,
+    new_only: bool,
+    motion: float,
+    ca_file: Path | None,
+    stack: ExitStack,
 ) -> Callable[[], Iterator["Result"]]:
     from covey.sources.folder import WatchedFolder
     from covey.sources.snapshot import Camera
+    from covey.sources.stream import Motion, Stream
 
-    if _is_url(source):
+    @cache
+    def video() -> Callable[[], Iterator["Result"]]:
+        stream, moves = stack.enter_context(closing(Stream(source, ca_file))), Motion(motion)
+        say(f"Following {stream.name} until it ends, or Ctrl-C.")
+        return lambda: asker.about_stream(stream, moves)
+
+    def snapshots() -> Iterator["Result"]:
+        """Only its reply tells a snapshot URL from an MJPEG stream."""
+        if not video.cache_info().currsize:
+            try:
+                return iter([asker.about_camera(camera)])
+            except BadInput as error:
+                if error.code != "video_stream":
+                    raise
+        return video()()
+
+    if source.strip().lower().startswith(("http://", "https://")):
         camera = Camera(source, ca_file)
         say(f"Polling {camera.name} until Ctrl-C.")
-        return lambda: iter([asker.about_camera(camera)])
+        return snapshots
+    if _is_url(source) or not Path(source).is_dir():
+        return video()
     folder = WatchedFolder(Path(source), new_only)
     say(f"Watching {source} until Ctrl-C.")
     return lambda: asker.about_news(folder)
@@ -182,7 +212,7 @@ def _watch(
 
     set_working = publisher.set_working if publisher else lambda _: None
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    with suppress(KeyboardInterrupt):
+    with suppress(KeyboardInterrupt, EOFError):
         keep_asking(one_round, interval, emit, set_working)
 
 

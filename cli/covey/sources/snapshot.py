@@ -15,7 +15,10 @@ _SECONDS = 10.0
 class Camera:
     def __init__(self, text: str, ca_file: Path | None) -> None:
         url = addresses.parse(
-            text, "camera", ("http", "https"), "http://USER:PASSWORD@HOST/snapshot.jpg (not RTSP)"
+            text,
+            "camera",
+            ("http", "https"),
+            "http://USER:PASSWORD@HOST/snapshot.jpg (RTSP needs --watch)",
         )
         self.name = addresses.shown(url)
         self.host = url.host
@@ -74,7 +77,10 @@ class Camera:
         if not response.is_success:
             raise self.outage(f"gives status {response.status_code}")
         if response.headers.get("content-type", "").lower().startswith(("multipart/", "video/")):
-            raise BadInput(f"{self.name} is a video stream. Give the camera's snapshot URL.")
+            raise BadInput(
+                f"{self.name} is a video stream. Add --watch, or give the camera's snapshot URL.",
+                "video_stream",
+            )
 
     def outage(self, what: str) -> Unavailable:
         return Unavailable(f"The camera at {self.name} {what}.", "camera_unavailable")

@@ -11,6 +11,7 @@ from covey.client.patience import patiently
 from covey.options import say
 from covey.sources.folder import WatchedFolder
 from covey.sources.snapshot import Camera
+from covey.sources.stream import Motion, Stream
 from covey_core.errors import BadInput, CoveyError, Overloaded, TimedOut, Unavailable
 from covey_tasks import Task, task_of
 
@@ -50,6 +51,22 @@ class Asker:
         if "error" in result:
             raise camera.outage(f"sends no usable picture ({result['error'].rstrip('.')})")
         return {"url": camera.name, **result}
+
+    def about_stream(self, stream: Stream, motion: Motion) -> Iterator[Result]:
+        """The newest frame, if it has moved. `age_ms` is the time since it was decoded."""
+        try:
+            if not motion.moved(frame := stream.newest()):
+                return
+            result = self._about(frame.jpeg())
+        except CoveyError:
+            motion.forget()  # so that the end of an outage is seen at once
+            raise
+        motion.answered(frame)
+        age = round(1000 * (time.monotonic() - frame.arrived), 1)
+        if frame.seconds is None:
+            yield {"url": stream.name, "age_ms": age, **result}
+        else:
+            yield {"file": stream.name, "seconds": round(frame.seconds, 3), **result}
 
     def _about(self, data: bytes) -> Result:
         def ask(query: wire.Query) -> Result:

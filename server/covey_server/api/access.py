@@ -21,8 +21,9 @@ class Access:
                 "COVEY_ADMIN_TOKEN, or else the file admin-token in the coordinator's state folder."
             )
 
-    def require_caller(self, authorization: bytes) -> None:
-        if self._callers and not _any_match(_presented(authorization), self._callers + self._admin):
+    def require_caller(self, authorization: bytes, in_form: bytes = b"") -> None:
+        given = [*_presented(authorization), *filter(None, [in_form])]
+        if self._callers and not _any_match(given, self._callers + self._admin):
             raise Unauthorized(
                 "This needs an API key, sent as `Authorization: Bearer KEY` or as the password "
                 "of Basic authentication.",

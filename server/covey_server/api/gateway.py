@@ -11,7 +11,7 @@ import re
 import secrets
 import time
 from collections.abc import Awaitable, Callable, Mapping
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import msgspec
@@ -25,6 +25,7 @@ from covey_server import metrics
 from covey_server.api.access import Access
 from covey_server.api.bodies import read_body
 from covey_server.api.schemas import options_of
+from covey_server.api.vision_pools import VISION, pool_for
 from covey_server.coordinator.assembly import Active, Served
 from covey_server.coordinator.leadership import Coordinator
 
@@ -35,6 +36,8 @@ Handler = Callable[[Request], Awaitable[Response]]
 WAITING = "covey.waiting"
 """Holds a prediction's task. If the caller hangs up, the connection removes and cancels it."""
 POOL, _SERVED = "covey.pool", "covey.served"
+FORM_KEY = "covey.form_key"
+"""For routes whose callers put their key in a form: the check that the handler must make."""
 
 UPLOAD_PATH = "/v1/admin/samples"
 FILES_PATH = "/v1/admin/files/"
@@ -95,7 +98,11 @@ class Gateway:
 
         scope["app"] = self._app
         try:
-            self._authorise(path, headers.get(b"authorization", b""))
+            authorization = headers.get(b"authorization", b"")
+            if route == VISION:
+                scope[FORM_KEY] = partial(self._access.require_caller, authorization)
+            else:
+                self._authorise(path, authorization)
             if route:
                 await self._predict(scope, receive, send_with_id, headers)
             elif path.startswith(FILES_PATH):  # its handler streams it to the disk
@@ -146,7 +153,8 @@ class Gateway:
             min(self._limits.queued_bytes, self._limits.body_bytes),
         )
         _require_place(tally.waiting, places)
-        if scope["path"] == "/v1/predict":  # the items of a batch wait for their turn instead
+        # The items of a batch wait for their turn instead.
+        if scope["path"] == "/v1/predict" or FORM_KEY in scope:
             service.admit(options_of(scope["query_string"]))
         # A request takes its place only once it has arrived, so a stalled one keeps nobody out.
         body = scope["covey.body"] = await read_body(
@@ -172,6 +180,8 @@ class Gateway:
 
 
 def _find(active: Active, scope: Scope) -> Served:
+    if FORM_KEY in scope:  # no pool is said to be absent until the key has been seen
+        return pool_for(active, scope["path"]) or active.default
     try:
         return active.find(scope.get(POOL))
     except NotFound as error:
@@ -216,6 +226,8 @@ def served_of(request: Request) -> Served:
 def _prediction_route(path: str) -> str | None:
     if path in ("/v1/predict", "/v1/predict/batch"):
         return path
+    if path.startswith(VISION):
+        return VISION
     return "/v2/infer" if path.startswith("/v2/") else None
 
 

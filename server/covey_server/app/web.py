@@ -20,6 +20,7 @@ from covey_server.api import (
     pools,
     predictions,
     schemas,
+    vision,
 )
 from covey_server.api.access import Access
 from covey_server.api.gateway import Gateway, error_response, json_response
@@ -92,6 +93,7 @@ def make_app(coordinator: Coordinator, admin_token: str) -> Gateway:
         pools,
         feedback,
         open_inference,
+        vision,
         install,
         operations,
         dashboard,
@@ -99,7 +101,7 @@ def make_app(coordinator: Coordinator, admin_token: str) -> Gateway:
         app.include_router(module.router)
     _serve_docs(app)
     access = Access(admin_token, coordinator.settings.api_keys)
-    return Gateway(app, coordinator, access, predictions.DIRECT)
+    return Gateway(app, coordinator, access, predictions.DIRECT | vision.DIRECT)
 
 
 def _serve_docs(app: FastAPI) -> None:

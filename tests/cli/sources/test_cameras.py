@@ -155,7 +155,7 @@ def test_a_cameras_login_is_used_and_never_shown(demo_fleet, camera):
 @pytest.mark.parametrize(
     ("login", "reply", "words"),
     [
-        ("rtsp://a:hunter2", None, "not RTSP"),
+        ("rtsp://a:hunter2", None, "RTSP needs --watch"),
         ("http://a:hunter/2", None, "%2F"),
         ("http://a:hunter#2", None, "%23"),
         ("http://a:hunter2", (200, {"content-type": "multipart/x-mixed-replace"}, b""), "stream"),

@@ -2,17 +2,19 @@
 
 import json
 
+import httpx
 import jinja2
 import pytest
+from deepstack.core import DeepstackException, DeepstackObject
 
 from covey.client import Client
 from covey.sinks.mqtt import announcements
 from covey_tasks import Boxes
-from tests.detectors import NAMES, coco_folder, detector, scene
+from tests.detectors import NAMES, coco_folder, detector, pool_of, scene
 from tests.fleet import ADMIN_TOKEN, Fleet, covey
 from tests.parts import program
 
-PATCHES = {"red": (20, 30, 100, 110), "blue": (160, 10, 300, 90)}
+PATCHES = {"red": (20, 30, 130, 140), "blue": (160, 10, 300, 120)}
 PICTURE = scene((320, 160), PATCHES)
 KEY = "a-key-for-cameras"
 
@@ -21,8 +23,8 @@ KEY = "a-key-for-cameras"
 def folder(tmp_path_factory):
     """Two members err in opposite directions, so together they are right."""
     folder = tmp_path_factory.mktemp("boxes")
-    (folder / "early.onnx").write_bytes(detector("yolov8", 96, shift=-2))
-    (folder / "late.onnx").write_bytes(detector("yolox", 128, NAMES[::-1], shift=2.7))
+    (folder / "early.onnx").write_bytes(detector("yolov8", 96, shift=-1.75))
+    (folder / "late.onnx").write_bytes(detector("yolox", 128, NAMES[::-1], shift=2.33))
     covey("pool", "add", folder / "yard", folder / "early.onnx", folder / "late.onnx")
     covey("pool", "score", folder / "yard", coco_folder(folder / "data", 18))
     return folder
@@ -47,7 +49,7 @@ def test_fused_boxes_are_in_the_pictures_pixels_and_name_their_voters(fleet):
         assert box.box == pytest.approx(PATCHES[box.label], abs=2)
         assert sorted(box.voters) == ["early", "late"]
     lefts = {vote["member"]: min(b["box"][0] for b in vote["boxes"]) for vote in answer.votes}
-    assert lefts == pytest.approx({"early": 13.3, "late": 26.8}, abs=1.5)
+    assert lefts == pytest.approx({"early": 14.2, "late": 25.8}, abs=1.5)
 
 
 def test_the_fleet_measures_better_than_either_member(fleet, folder):
@@ -66,6 +68,55 @@ def test_open_inference_gives_rows(fleet):
     assert output["data"][:4] + output["data"][5:7] == [0, 0, 1, 1, 1, 0]
 
 
+def test_home_assistants_client_needs_only_an_address(fleet):
+    def client(**settings):
+        return DeepstackObject("127.0.0.1", httpx.URL(fleet.url).port, **settings)
+
+    for name in ("", "yard"):
+        found = client(api_key=KEY, custom_model=name).detect(PICTURE)
+        assert {box["label"] for box in found} == PATCHES.keys()
+        for box in found:
+            corners = [box[side] for side in ("x_min", "y_min", "x_max", "y_max")]
+            assert corners == pytest.approx(PATCHES[box["label"]], abs=2)
+            assert all(type(corner) is int for corner in corners)
+    assert client(api_key=KEY, min_confidence=1).detect(PICTURE) == []
+    with pytest.raises(DeepstackException, match="404"):
+        client(api_key=KEY, custom_model="shed").detect(PICTURE)
+    with pytest.raises(DeepstackException, match="401"):
+        client(api_key="wrong", custom_model="shed").detect(PICTURE)
+
+
+def test_every_vision_route_needs_the_key_and_every_reply_is_json(fleet):
+    def post(route, image=None, **data):
+        files = image and {"image": image}
+        reply = httpx.post(f"{fleet.url}/v1/vision/{route}", data=data, files=files)
+        return reply.status_code, reply.json()
+
+    for route in ("detection", "custom/yard", "custom/list"):
+        assert post(route, PICTURE)[0] == post(route, PICTURE, api_key="")[0] == 401
+    assert post("custom/list", api_key=KEY) == (200, {"success": True, "models": ["yard"]})
+    assert post("detection", PICTURE, api_key=KEY, min_confidence="0,3")[1]["count"] == 2
+    for image, more in ((None, {}), (b"junk", {}), (PICTURE, {"min_confidence": "40"})):
+        status, reply = post("detection", image, api_key=KEY, **more)
+        assert status in (400, 415) and reply["success"] is False and "predictions" not in reply
+
+
+def test_frigate_gets_no_more_boxes_than_it_has_room_for(tmp_path):
+    names = [f"thing{number}" for number in range(25)]
+    pool_of(tmp_path / "pool", many=detector("yolov10", names=names))
+    with Fleet(tmp_path, tmp_path / "pool") as fleet:
+        fleet.add(1)
+        counts = [
+            len(
+                fleet.http.post("/v1/vision/detection", data=data, files={"image": PICTURE}).json()[
+                    "predictions"
+                ]
+            )
+            for data in ({"api_key": ""}, {"min_confidence": "0.4"})
+        ]
+    assert counts == [20, 25]
+
+
 def test_the_dashboard_draws_the_answer_and_each_vote(fleet):
     playwright = pytest.importorskip("playwright.sync_api")
     path = program("chromium", "chromium-browser", "google-chrome")
@@ -80,7 +131,7 @@ def test_the_dashboard_draws_the_answer_and_each_vote(fleet):
         red = page.locator(".verdict .regions g", has_text="red").locator("rect").bounding_box()
         whole = page.locator(".verdict img").bounding_box()
         drawn = red["x"] - whole["x"], red["y"] - whole["y"], red["width"], red["height"]
-        assert drawn == pytest.approx((20, 30, 80, 80), abs=5)
+        assert drawn == pytest.approx((20, 30, 110, 110), abs=5)
         assert page.locator(".gallery .regions rect").count() == 4
 
 

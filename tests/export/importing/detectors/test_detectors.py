@@ -26,9 +26,9 @@ def answer(folder, picture):
     pool = Pool.open(folder)
     task, votes = task_of(pool.task), []
     for index, member in enumerate(pool.members):
-        ((tensor, geometry),) = kind_of(member.input).open(picture, [member.input], 10**8).prepare()
-        outputs = pool.runner(member, 1).outputs(tensor[None])
-        votes.append(Vote(index, {name: rows[0] for name, rows in outputs.items()}, geometry))
+        (fed,) = kind_of(member.input).open(picture, [member.input], 10**8).prepare()
+        outputs = pool.runner(member, 1).outputs(fed.tensor[None])
+        votes.append(Vote(index, {name: rows[0] for name, rows in outputs.items()}, fed.geometry))
     found = task.combine(votes, task.calibrate(pool, range(len(votes)), 0), Options())["boxes"]
     assert len({box["label"] for box in found}) == len(found)
     return {box["label"]: box for box in found}

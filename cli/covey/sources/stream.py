@@ -1,0 +1,190 @@
+"""The newest frame of a video: RTSP, MJPEG, a file or a USB camera.
+
+A thread reads all the while and keeps one frame, so a slow fleet builds up no backlog.
+"""
+
+import io
+import math
+import ssl
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+import certifi
+import httpx
+import numpy as np
+
+from covey.client import addresses
+from covey_core.arrays import Array
+from covey_core.errors import BadInput, CoveyError, Unauthorized, Unavailable
+
+if TYPE_CHECKING:
+    from av import VideoFrame
+    from av.container import InputContainer
+
+_SILENT_SECONDS = 10.0
+_RETRY_SECONDS = 1.0
+_BEHIND_SECONDS = 0.5
+_STILL_SECONDS = 60.0
+_CHANGED_GREY = 20
+_SCHEMES = ("rtsp", "rtsps", "http", "https")
+
+
+def camera_url(text: str) -> httpx.URL:
+    return addresses.parse(text, "camera", _SCHEMES, "rtsp://USER:PASSWORD@HOST/PATH")
+
+
+class Frame(NamedTuple):
+    picture: "VideoFrame"
+    arrived: float
+    seconds: float | None  # into a file
+
+    def jpeg(self) -> bytes:
+        """Upright, as a phone's video is shown."""
+        buffer, image = io.BytesIO(), self.picture.to_image()  # type: ignore[no-untyped-call]
+        image.rotate(self.picture.rotation, expand=True).save(buffer, "JPEG", quality=90)
+        return buffer.getvalue()
+
+
+class Stream:
+    """A file plays at its own pace, once. Anything else is opened again whenever it fails."""
+
+    def __init__(self, source: str, ca_file: Path | None) -> None:
+        try:
+            import av  # noqa: F401
+        except ImportError as error:
+            raise BadInput(
+                "Video needs the 'stream' extra. In a checkout of covey, run: "
+                'pip install ".[stream]"'
+            ) from error
+        self._format, self._options, self._is_file = None, {}, False
+        if "://" in source:
+            url = camera_url(source)
+            self.name, self._address = addresses.shown(url), str(url)
+            trusted = ca_file or ssl.get_default_verify_paths().cafile or certifi.where()
+            self._options = {"rtsp_transport": "tcp", "tls_verify": "1", "ca_file": str(trusted)}
+            self._options |= {"analyzeduration": "500000", "fpsprobesize": "0"}
+        else:
+            self.name, self._address = source, str(Path(source).absolute())
+            self._is_file = Path(source).is_file()
+            self._format = None if self._is_file else "v4l2"
+        self._changed, self._closed = threading.Condition(), threading.Event()
+        self._newest: Frame | None = None
+        self._problem: Exception | None = None
+        self._worked = False
+        self._thread = threading.Thread(target=self._follow, daemon=True)
+
+    def newest(self) -> Frame:
+        """One not given before. Raises `Unavailable` in an outage, and `EOFError` after a file."""
+        if self._thread.ident is None:
+            self._thread.start()
+        with self._changed:
+            self._changed.wait_for(lambda: self._newest or self._problem, 2 * _SILENT_SECONDS)
+            frame, self._newest = self._newest, None
+            if frame:
+                return frame
+            problem = self._problem or self._outage("sends no frame")
+        raise problem.with_traceback(None)
+
+    def close(self) -> None:
+        self._closed.set()
+        if self._thread.is_alive():
+            self._thread.join(1)
+
+    def _follow(self) -> None:
+        import av
+
+        while not self._closed.is_set():
+            try:
+                with av.open(
+                    self._address, "r", self._format, self._options, timeout=_SILENT_SECONDS
+                ) as container:
+                    for frame in self._frames(container):
+                        self._tell(frame, None)
+                        self._worked = True
+                problem = EOFError() if self._is_file and self._worked else self._failed(None)
+            except Exception as error:  # whatever it is, the waiting thread must hear of it
+                problem = self._failed(error)
+            self._tell(None, problem)
+            if not isinstance(problem, Unavailable):
+                return
+            self._closed.wait(_RETRY_SECONDS)
+
+    def _frames(self, container: "InputContainer") -> Iterator[Frame]:
+        """If decoding falls behind the video's clock, it skips to the next key frame."""
+        import av
+
+        if not container.streams.video:
+            return
+        start, skipping, done = None, False, time.monotonic()
+        for packet in container.demux(container.streams.video[0]):
+            if self._closed.is_set():
+                return
+            now, stamp = time.monotonic(), packet.pts if packet.dts is None else packet.dts
+            if stamp is not None and packet.time_base:
+                at = float(stamp * packet.time_base)
+                if start is None or (not self._is_file and now - done > 0.005):
+                    start = now - at  # having had to wait for it, it is not behind
+                if self._is_file:
+                    self._closed.wait(max(0.0, start + at - now))
+                behind = not self._is_file and now - start - at > _BEHIND_SECONDS
+                skipping = (skipping or behind) and not packet.is_keyframe
+            with suppress(av.InvalidDataError):  # a damaged packet spoils only its own frames
+                for picture in () if skipping else packet.decode():
+                    yield Frame(picture, time.monotonic(), picture.time if self._is_file else None)
+            done = time.monotonic()
+
+    def _tell(self, frame: Frame | None, problem: Exception | None) -> None:
+        with self._changed:
+            if frame or not self._is_file:
+                self._newest = frame
+            self._problem = problem
+            self._changed.notify_all()
+
+    def _failed(self, error: Exception | None) -> CoveyError:
+        """FFmpeg's whole message repeats the address, with its password."""
+        import av
+
+        why = getattr(error, "strerror", None) or (type(error).__name__ if error else "it ended")
+        if self._is_file:
+            return BadInput(f"{self.name} cannot be read as a video ({why}).")
+        # Cameras lock an account after a few wrong logins, so one that never worked is not retried.
+        if isinstance(error, av.HTTPUnauthorizedError | av.HTTPForbiddenError) and not self._worked:
+            return Unauthorized(
+                f"The camera at {self.name} refuses the login. Put USER:PASSWORD@ before its host."
+            )
+        return self._outage(
+            f"sends no video ({'silence' if isinstance(error, av.ExitError) else why})"
+        )
+
+    def _outage(self, what: str) -> Unavailable:
+        return Unavailable(f"The camera at {self.name} {what}.", "camera_unavailable")
+
+
+class Motion:
+    """Whether `share` of the picture has changed since the last frame that was answered.
+
+    One frame a minute passes regardless, so that a wrong answer does not stand for ever.
+    """
+
+    def __init__(self, share: float) -> None:
+        self._share = share
+        self._grey: Array = np.zeros(())
+        self._last: tuple[Array, float] = (self._grey, -math.inf)
+
+    def moved(self, frame: Frame) -> bool:
+        if not self._share:
+            return True
+        small = frame.picture.reformat(160, 120, "gray", interpolation="AREA")
+        self._grey, (before, then) = small.to_ndarray().astype(np.int16), self._last
+        changed = np.mean(np.abs(self._grey - before) > _CHANGED_GREY)
+        return bool(changed >= self._share or frame.arrived - then > _STILL_SECONDS)
+
+    def answered(self, frame: Frame) -> None:
+        self._last = (self._grey, frame.arrived)
+
+    def forget(self) -> None:
+        self._last = (self._grey, -math.inf)

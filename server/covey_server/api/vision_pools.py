@@ -1,0 +1,22 @@
+"""Which deployment a path under `/v1/vision` means."""
+
+from covey_server.coordinator.assembly import Active, Served
+
+VISION = "/v1/vision/"
+DETECTION, LIST = f"{VISION}detection", f"{VISION}custom/list"
+
+
+def detectors(active: Active) -> dict[str, Served]:
+    """Those that answer with boxes."""
+    return {
+        name: served
+        for name, served in active.served.items()
+        if "boxes" in served.deployment.ranking.task.answer_fields
+    }
+
+
+def pool_for(active: Active, path: str) -> Served | None:
+    found = detectors(active)
+    if path == DETECTION:
+        return next(iter(found.values()), None)
+    return found.get(path.removeprefix(f"{VISION}custom/"))
