@@ -15,7 +15,7 @@ from covey_core.inputs.specs import PictureSpec
 @settings(max_examples=60)
 @given(
     st.tuples(st.integers(300, 1500), st.integers(300, 1500)),
-    st.sampled_from(["stretch", "crop", "pad", "stretch-crop"]),
+    st.sampled_from(["stretch", "crop", "pad", "pad-corner", "stretch-crop"]),
     st.tuples(st.floats(0.47, 0.53), st.floats(0.47, 0.53)),
     st.booleans(),
 )
@@ -26,7 +26,7 @@ def test_a_spot_is_found_again_through_any_crop_padding_turn_or_reduction(size, 
     exif[0x0112] = 6 if turned else 1
     (upright.rotate(90, expand=True) if turned else upright).save(file, "JPEG", exif=exif)
     spec = PictureSpec(192, 256, 1, how, 0.875 if "crop" in how else 1)
-    ((tensor, geometry),) = kind_of(spec).open(file.getvalue(), [spec], 10**8).prepare()
+    ((tensor, geometry, *_),) = kind_of(spec).open(file.getvalue(), [spec], 10**8).prepare()
     rows, columns = np.nonzero(tensor[..., 0] > 180)
     found = geometry.in_source((columns.mean() + 0.5) / 256, (rows.mean() + 0.5) / 192)
     assert (geometry.width, geometry.height) == size
