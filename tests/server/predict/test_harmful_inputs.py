@@ -2,6 +2,7 @@
 
 import io
 import time
+import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -10,6 +11,9 @@ import pytest
 from PIL import Image
 
 from covey_core.inputs.picture.decoding import to_png
+from covey_core.pool.samples import Samples
+from covey_core.pool.transactions import edit_pool
+from covey_tasks import task_of
 from tests.fleet import DEMO, Fleet
 from tests.parts import wide_pool
 from tests.traffic import Traffic, held_out
@@ -63,6 +67,12 @@ def test_a_small_file_of_a_huge_picture_is_refused_from_its_header(fleet, make):
     assert peak_mb(fleet) < before + 30
 
 
+def test_the_smallest_file_of_a_huge_picture_is_refused(fleet, shared_data):
+    picture, before = (shared_data / "faults" / "huge_and_tiny.webp").read_bytes(), peak_mb(fleet)
+    assert fleet.http.post("/v1/predict", content=picture).status_code == 413
+    assert peak_mb(fleet) < before + 30
+
+
 def test_a_crowd_of_large_pictures_stays_in_the_budget_and_blames_no_member(fleet):
     large, before = saved(Image.new("RGB", (5000, 5000)), "PNG", compress_level=1), peak_mb(fleet)
 
@@ -77,6 +87,17 @@ def test_a_crowd_of_large_pictures_stays_in_the_budget_and_blames_no_member(flee
     assert sum("decoding" in error for error in refusals) >= len(refusals) - 1
     assert (traffic.failed, traffic.wrong) == ([], []) and peak_mb(fleet) < before + 400
     assert fleet.predict(large, timeout_ms=60_000)["label"]
+
+
+def test_scoring_many_classes_holds_few_copies_of_one_members_scores(tmp_path):
+    pool, count, classes = wide_pool(tmp_path / "pool", 21_000, 3), 300, 21_000
+    pictures = np.random.default_rng(0).integers(0, 256, (count, 2, 2), np.uint8)
+    tracemalloc.start()
+    with edit_pool(pool, task_of) as editor:
+        editor.set_samples(Samples.split(pictures, np.arange(count), 0))
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert 1 < peak / (4 * count * classes) < 4
 
 
 def test_a_batch_of_many_classes_keeps_the_devices(tmp_path):
