@@ -25,6 +25,12 @@ WEIGHTS = {
 FOLD, SEEDS = 1, range(3)
 
 
+def first_windows(inputs):
+    """A few clips run a little past five seconds."""
+    log_mels, owners = log_mels_of(inputs, WINDOW)
+    return log_mels[np.unique(owners, return_index=True)[1]]
+
+
 def measure(training, labels, test, truth, weights, seed):
     """`truth` is -1 for a novel clip. A branch without weight is left as it started."""
     result = fit(training, labels, labels.max() + 1, EPOCHS, seed, weights)
@@ -54,8 +60,8 @@ def main():
     args = parser.parse_args()
     training, test = clips(args.data, others(FOLD), args.known), clips(args.data, [FOLD])
     places = np.array([args.known.index(c) if c in args.known else -1 for c in test.classes])
-    data = (log_mels_of(training.inputs, WINDOW)[0], training.labels)
-    data += (log_mels_of(test.inputs, WINDOW)[0], places[test.labels])
+    data = (first_windows(training.inputs), training.labels)
+    data += (first_windows(test.inputs), places[test.labels])
     work = args.work / "-".join(["table5", *args.known])
     for name, weights in WEIGHTS.items():
         rows = [

@@ -39,6 +39,8 @@ class Prediction(Struct, frozen=True, kw_only=True, repr_omit_defaults=True):
     novelty: float | None = None
     top: tuple[Ranked, ...] = ()
     label_set: tuple[str, ...] = ()
+    labels: tuple[str, ...] = ()
+    thresholds: tuple[float, ...] = ()
     lower: float | None = None
     upper: float | None = None
     estimate: float | None = None

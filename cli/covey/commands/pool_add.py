@@ -21,7 +21,18 @@ def _choice(*choices: str) -> Any:
 @click.argument("models", metavar="MODEL...", type=PATH, nargs=-1, required=True)
 # COVEY_NAME is an agent's name, and would otherwise name every member added on its machine.
 @option("--name", envvar="COVEY_MEMBER_NAME", help="The member's name, in place of the file's.")
-@option("--task", type=_choice("classes", "boxes"), envvar=None, help="Where covey cannot tell it.")
+@option(
+    "--task",
+    type=_choice("classes", "labels", "boxes"),
+    envvar=None,
+    help="Where covey cannot tell it; labels: several at once.",
+)
+@option(
+    "--input",
+    type=_choice("picture", "table", "sound"),
+    envvar=None,
+    help="What it takes, where its shape cannot tell it.",
+)
 @option("--classes", type=PATH, help="A file that names the model's outputs: lines, JSON or YAML.")
 @option("--output", type=_choice("logits", "probabilities"), help="What its scores are.")
 @option("--output-name", help="Which of several outputs holds them.")
@@ -62,7 +73,7 @@ def add(
     from covey_export.importing.diagnosis import diagnose
     from covey_export.importing.intake import Request
 
-    plain = ("name", "output", "output_name", "preset", "columns", "target", "task")
+    plain = ("name", "output", "output_name", "preset", "columns", "target", "task", "input")
     request = Request(
         **{key: given.pop(key) for key in plain},
         feed=feed_flags(**given),

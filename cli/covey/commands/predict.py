@@ -40,7 +40,7 @@ class _Source(click.Path):
 @option("--min-confidence", type=Number(0, 1), help="Only boxes this sure; 0.25 by default.")
 @option("--min-voters", type=click.IntRange(1), help="Only boxes that so many members saw.")
 @option("--explain", is_flag=True, help="Also give each member's vote.")
-@option("--watch", is_flag=True, help="Follow a folder, camera or video: a JSON line a result.")
+@option("--watch", is_flag=True, help="Follow a source, printing a JSON line a result.")
 @option("--interval", type=Number(0.05, 86400), default=1.0, help="Seconds between looks.")
 @option("--motion", type=Number(0, 100), default=0.0, help="Skip frames under this % changed.")
 @option("--new-only", is_flag=True, help="Pass over what the watched folder holds at the start.")
@@ -61,16 +61,17 @@ def predict(
     as_json: bool,
     **query: Any,
 ) -> None:
-    """Ask the fleet about pictures, or about the rows of a CSV file.
+    """Ask the fleet about pictures or sounds, or about the rows of a CSV file.
 
     SOURCES are files, folders or cameras' snapshot URLs; they may also come from COVEY_SOURCES.
     --watch also takes an RTSP or MJPEG URL, a video file, or a USB camera such as /dev/video0.
+    For a pool of sounds it reports events, also from a microphone: mic, or mic:ALSA_DEVICE.
     """
     from covey.sources.watching import Asker
 
     client, broker = remote.client(), secret(mqtt, mqtt_file)
-    if watch and not (len(sources) == 1 and (_is_url(sources[0]) or Path(sources[0]).exists())):
-        raise click.UsageError("--watch takes one folder that exists, or one camera or video.")
+    if watch and not (len(sources) == 1 and (_is_live(sources[0]) or Path(sources[0]).exists())):
+        raise click.UsageError("--watch takes one folder that exists, one camera or video, or mic.")
     if not watch and _takes_rows(client, sources[0]):
         from covey.sources.rows import predict_rows
 
@@ -106,6 +107,12 @@ def _is_url(source: str) -> bool:
     return "://" in source
 
 
+def _is_live(source: str) -> bool:
+    from covey.sources.listening import is_microphone
+
+    return _is_url(source) or is_microphone(source)
+
+
 def _takes_rows(client: "Client", source: str) -> bool:
     from covey_core.datasets.csv_file import is_table
     from covey_core.inputs.kinds import kind_of, spec_of
@@ -119,6 +126,7 @@ def _takes_rows(client: "Client", source: str) -> bool:
 def _results(asker: "Asker", sources: tuple[str, ...], ca_file: Path | None) -> Iterator["Result"]:
     from covey.sources.folder import pictures_in
     from covey.sources.snapshot import Camera
+    from covey_core.inputs.kinds import kind_of
 
     for source in sources:
         if _is_url(source):
@@ -131,10 +139,11 @@ def _results(asker: "Asker", sources: tuple[str, ...], ca_file: Path | None) -> 
                 yield {"url": camera.name, "error": str(error), "code": error.code}
         elif not Path(source).is_dir():
             yield asker.about_file(source)
-        elif found := sorted(pictures_in(Path(source))):
+        elif found := sorted(filter(asker.takes, pictures_in(Path(source)))):
             yield from map(asker.about_file, found)
         else:
-            yield {"file": source, "error": "The folder holds no pictures.", "code": BadInput.code}
+            lack = f"The folder holds no {kind_of(asker.spec()).noun}s."
+            yield {"file": source, "error": lack, "code": BadInput.code}
 
 
 def _once(
@@ -170,6 +179,35 @@ def _rounds(
     stack: ExitStack,
 ) -> Callable[[], Iterator["Result"]]:
     from covey.sources.folder import WatchedFolder
+    from covey.sources.listening import Listener, is_microphone
+    from covey.sources.stream import camera_url
+    from covey_core.inputs.kinds import kind_of
+
+    if _is_url(source):
+        camera_url(source)  # a mistake in it is told without waiting for the fleet
+    elif Path(source).is_dir():
+        folder = WatchedFolder(Path(source), new_only)
+        say(f"Watching {source} until Ctrl-C.")
+        return lambda: asker.about_news(folder)
+
+    @cache
+    def rounds() -> Callable[[], Iterator["Result"]]:
+        """A camera's stream has both pictures and sound, so the pool says which is wanted."""
+        spec: Any = asker.spec()
+        if kind_of(spec).timed:
+            listener = Listener(source, ca_file, spec)
+            say(f"Listening to {listener.name} until it ends, or Ctrl-C.")
+            return lambda: asker.about_sound(listener)
+        if is_microphone(source):
+            raise BadInput(f"This pool takes {kind_of(spec).noun}s, so it cannot listen.")
+        return _looks(asker, source, motion, ca_file, stack)
+
+    return lambda: rounds()()
+
+
+def _looks(
+    asker: "Asker", source: str, motion: float, ca_file: Path | None, stack: ExitStack
+) -> Callable[[], Iterator["Result"]]:
     from covey.sources.snapshot import Camera
     from covey.sources.stream import Motion, Stream
 
@@ -193,11 +231,7 @@ def _rounds(
         camera = Camera(source, ca_file)
         say(f"Polling {camera.name} until Ctrl-C.")
         return snapshots
-    if _is_url(source) or not Path(source).is_dir():
-        return video()
-    folder = WatchedFolder(Path(source), new_only)
-    say(f"Watching {source} until Ctrl-C.")
-    return lambda: asker.about_news(folder)
+    return video()
 
 
 def _watch(
@@ -218,4 +252,9 @@ def _watch(
 
 def _text(task: "Task", answer: dict[str, Any]) -> str:
     votes = (f"  {v['member']}: {task.summarise(v).text}" for v in answer.get("votes", []))
-    return "\n".join([task.summarise(answer).text, *votes])
+    windows = answer.get("windows", [])
+    spans = (
+        f"  {w['start']:.1f} to {w['end']:.1f} s: {task.summarise(answer | w).text}"
+        for w in windows
+    )
+    return "\n".join([task.summarise(answer).text, *votes, *(spans if windows[1:] else ())])

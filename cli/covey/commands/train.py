@@ -48,8 +48,8 @@ _MANY_PICTURES = 10_000
 @option("--target", metavar="COLUMN", help="The column of a table to predict.")
 @option(
     "--task",
-    type=click.Choice(["classes", "interval"], case_sensitive=False),
-    help="What to predict of the target, if its values leave that open.",
+    type=click.Choice(["classes", "interval", "labels"], case_sensitive=False),
+    help="What to predict of the target, if its values leave that open; labels: several at once.",
 )
 @option("--ignore", metavar="COLUMN", multiple=True, help="A column of a table to leave out.")
 @json_option
@@ -75,6 +75,13 @@ def train(
     """
     from covey_core.datasets.csv_file import is_table
 
+    if task == "labels":
+        from covey.commands.train_labels import train_labels
+
+        if recipe or weights or epochs or target or ignore or pretrained is not None:
+            raise BadInput("--task labels fits heads. It takes only --backbone, --members, --seed.")
+        train_labels(Path(data), out, members, backbones, seed, as_json)
+        return
     if target is not None or (is_table(Path(data)) and not Path(data).is_dir()):
         from covey.commands.train_table import train_table
 

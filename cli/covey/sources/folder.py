@@ -10,7 +10,7 @@ from pathlib import Path
 
 from covey_core.errors import Unavailable
 from covey_core.files import files_under
-from covey_core.inputs.picture.file_names import seems_a_picture
+from covey_core.inputs.kinds import INPUT_KINDS
 
 _LOOKS_BEFORE_DAMAGED = 10
 
@@ -18,7 +18,7 @@ Stamp = tuple[int, int, int]
 
 
 def pictures_in(folder: Path) -> dict[str, Stamp]:
-    """Each picture at any depth, with its time of change, size and inode."""
+    """Each picture or sound at any depth, with its time of change, size and inode."""
     found = {}
     for path in files_under(folder):
         with suppress(OSError):  # gone since the listing
@@ -32,7 +32,8 @@ def pictures_in(folder: Path) -> dict[str, Stamp]:
 @lru_cache(maxsize=100_000)
 def _is_picture(path: Path, _stamp: Stamp) -> bool:
     """A folder that cannot be listed may hold pictures, so it gets an error in their place."""
-    return seems_a_picture(path) or path.is_dir()
+    media = (kind.medium for kind in INPUT_KINDS.values() if kind.medium)
+    return any(medium.seems_one(path) for medium in media) or path.is_dir()
 
 
 @dataclass

@@ -9,16 +9,23 @@ from typing import Any
 from covey.client import Client, wire
 from covey.client.patience import patiently
 from covey.options import say
+from covey.sources.events import events_in
 from covey.sources.folder import WatchedFolder
+from covey.sources.listening import Listener
 from covey.sources.snapshot import Camera
 from covey.sources.stream import Motion, Stream
 from covey_core.errors import BadInput, CoveyError, Overloaded, TimedOut, Unavailable
+from covey_core.inputs.kinds import kind_of, spec_of
+from covey_core.inputs.specs import InputSpec
 from covey_tasks import Task, task_of
 
 Result = dict[str, Any]
 
 # Any other refusal, such as that of a key or an option, would meet every picture alike.
-_OF_ONE_PICTURE = ("empty_body", "not_a_picture", "bad_picture", "too_many_pixels", "too_large")
+_OF_ONE_PICTURE = (
+    *("empty_body", "not_a_picture", "bad_picture", "too_many_pixels", "too_large"),
+    *("not_a_sound", "bad_sound", "too_short", "too_long", "silent"),
+)
 
 
 class Asker:
@@ -32,11 +39,24 @@ class Asker:
         self._query = query
         self._patient = patient
         self._task: Task | None = None
+        self._spec: InputSpec | None = None
 
     def task(self) -> Task:
         """That of the served pool. Ask once there has been an answer."""
         self._task = self._task or task_of(self._client.ensemble().task)
         return self._task
+
+    def spec(self) -> InputSpec:
+        self._spec = self._spec or spec_of(self._client.ensemble().input)
+        return self._spec
+
+    def takes(self, path: str) -> bool:
+        """Whether a folder's file is of the pool's kind, and not a recording beside photos."""
+        medium = kind_of(self.spec()).medium
+        return not medium or medium.seems_one(Path(path)) or Path(path).is_dir()
+
+    def about_sound(self, listener: Listener) -> Iterator[Result]:
+        return listener.events(self.task(), self._about)
 
     def about_file(self, path: str) -> Result:
         try:
@@ -85,10 +105,14 @@ class Asker:
     def about_news(self, folder: WatchedFolder) -> Iterator[Result]:
         """In an outage the pictures stay due, so none is lost."""
         for path in folder.look():
-            result = self.about_file(path)
+            task = self.task()  # first, since a clip that is done must not meet an outage
+            result = self.about_file(path) if self.takes(path) else {}
             if "error" not in result or not folder.postpone(path):
                 folder.done(path)
-                yield result
+                if "windows" in result:
+                    yield from events_in(task, result)
+                elif result and result.get("code") != "silent":
+                    yield result
 
 
 def keep_asking(
@@ -106,7 +130,8 @@ def keep_asking(
                 if outage:
                     say("Working again.")
                 outage = None
-                emit(stamped(result))
+                if result:  # an empty one only says that the source works
+                    emit(stamped(result))
                 set_working(True)
             if outage in (None, "folder_unavailable"):
                 outage = None

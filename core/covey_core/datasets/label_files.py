@@ -15,13 +15,24 @@ from covey_core.inputs.row.encoding import folded
 
 _FILES = (
     *("file", "filename", "file name", "path", "filepath", "filepaths", "file path"),
-    *("image", "image name", "image path", "image id", "picture", "id"),
+    *("image", "image name", "image path", "image id", "picture", "id", "sound", "audio", "fname"),
 )
-_LABELS = ("label", "labels", "class", "class name", "classname", "classid", "category", "target")
+_LABELS = (
+    "label",
+    "labels",
+    "class",
+    "class name",
+    "classname",
+    "classid",
+    "category",
+    "target",
+    "tags",
+)
 _SPLITS = ("split", "set", "subset", "partition", "data set", "dataset", "is valid")
 _MARKS = {"1": True, "true": True, "0": False, "false": False, "": False}
 _NO_LABEL = ("", "unlabeled", "unlabelled")
 _MOST_WITH_SEVERAL = 0.2
+_MARKED = "one column a class"
 
 
 @dataclass(frozen=True)
@@ -34,8 +45,13 @@ class Row:
     split: str
 
 
-def read_labels(table: Path, files: Sequence[Path]) -> tuple[list[Row], str] | None:
-    """The rows, and words for where their labels are. None if it labels none of the `files`."""
+def read_labels(
+    table: Path, files: Sequence[Path], several: bool = False
+) -> tuple[list[Row], str] | None:
+    """The rows, and words for where their labels are. None if it labels none of the `files`.
+
+    With `several`, a cell may list labels.
+    """
     finder = _Finder(table, files)
     columns = {name: list(c) for name, c in read_table(table, _FILES + _LABELS).cells.items()}
     by_heading = sorted(columns, key=lambda name: loose(name) not in _FILES)
@@ -52,8 +68,13 @@ def read_labels(table: Path, files: Sequence[Path]) -> tuple[list[Row], str] | N
     if not columns:
         return None
     labels, where = _labels(table, columns)
-    if sum(len(found) > 1 for found in labels) > _MOST_WITH_SEVERAL * len(labels):
-        raise BadInput(f"{table} gives many pictures several classes; each needs exactly one.")
+    if several:
+        labels = _listed(labels) if where != _MARKED else labels
+    elif sum(len(found) > 1 for found in labels) > _MOST_WITH_SEVERAL * len(labels):
+        raise BadInput(
+            f"{table} gives many files several classes; each needs exactly one. For several "
+            "labels at once, train with --task labels."
+        )
     rows = zip(names, labels, splits, strict=True)
     return [Row(name, finder.find(name, split), found, split) for name, found, split in rows], where
 
@@ -80,7 +101,7 @@ def _labels(table: Path, columns: Mapping[str, list[str]]) -> tuple[list[tuple[s
         ]
         is_one_hot = all(len(names) == 1 for names in marked) and set(headed) <= set(marks)
         if is_one_hot or (not headed and len(marks) == len(columns)):
-            return [_given(names) for names in marked], "one column a class"
+            return [_given(names) for names in marked], _MARKED
     if not headed and len(columns) > 1:
         raise BadInput(
             f"In {table}, any of {', '.join(map(repr, list(columns)[:12]))} could hold the "
@@ -89,6 +110,13 @@ def _labels(table: Path, columns: Mapping[str, list[str]]) -> tuple[list[tuple[s
     name = (headed or list(columns))[0]
     spelled = _spellings(columns[name])
     return [_given([spelled[cell]]) for cell in columns[name]], f"the column {name!r}"
+
+
+def _listed(cells: Sequence[tuple[str, ...]]) -> list[tuple[str, ...]]:
+    """`dog;rain`, `dog|rain` or `['dog', 'rain']`. Commas count where nothing else does."""
+    texts = ["".join(cell) for cell in cells]
+    separator = "[;|]" if any(";" in text or "|" in text for text in texts) else ","
+    return [_given([n.strip(" []'\"") for n in re.split(separator, text)]) for text in texts]
 
 
 def _given(labels: Sequence[str]) -> tuple[str, ...]:

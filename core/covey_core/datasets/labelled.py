@@ -1,9 +1,9 @@
 """Labelled data as a reader finds it, before a task has said what its labels mean."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Protocol, TypeAlias
+from typing import NamedTuple, Protocol, TypeAlias
 
 from covey_core.arrays import Array
 from covey_core.names import printable
@@ -19,6 +19,15 @@ class Labels(Protocol):
         """The index of each label among these names."""
 
     def numbers(self) -> Array: ...
+
+
+class Medium(NamedTuple):
+    """What a folder's files are. `check` raises a `CoveyError` for one that cannot be used."""
+
+    noun: str
+    example: str
+    seems_one: Callable[[Path], bool]
+    check: Callable[[bytes], object]
 
 
 @dataclass(frozen=True)

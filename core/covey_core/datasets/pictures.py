@@ -1,15 +1,15 @@
 """Reading labelled pictures: a folder in any usual layout, or an `.npz`."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import NamedTuple, overload
+from typing import overload
 
 import numpy as np
 
 from covey_core.arrays import Array, read_npz
 from covey_core.class_names import places_in
-from covey_core.datasets.labelled import Inputs, Labelled, Skipped
+from covey_core.datasets.labelled import Inputs, Labelled, Medium, Skipped
 from covey_core.datasets.layouts import survey
 from covey_core.datasets.splits import Purpose
 from covey_core.errors import BadInput, CoveyError
@@ -23,15 +23,6 @@ NAMED = ("cifar10", "cifar100", "fashion-mnist")
 """The public sets that the command fetches by name."""
 
 _LARGEST_FILE = 256 << 20
-
-
-class Medium(NamedTuple):
-    """What a folder's files are. `check` raises a `CoveyError` for one that cannot be used."""
-
-    noun: str
-    example: str
-    seems_one: Callable[[Path], bool]
-    check: Callable[[bytes], object]
 
 
 PICTURES = Medium("picture", "cat/1.jpg", seems_a_picture, lambda data: decode(open_picture(data)))

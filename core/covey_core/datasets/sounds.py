@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from covey_core.datasets.labelled import Inputs, Skipped
-from covey_core.datasets.pictures import Dataset, Medium, from_folder, unlabelled_in
+from covey_core.datasets.labelled import Inputs, Medium, Skipped
+from covey_core.datasets.pictures import Dataset, from_folder, unlabelled_in
 from covey_core.datasets.splits import Purpose
 from covey_core.errors import BadInput
 from covey_core.inputs.sound import decoding

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, Generic, Literal, NamedTuple, TypeAlias, TypeVar
 
 from covey_core.arrays import Array
-from covey_core.datasets.labelled import Inputs, Labelled, Skipped
+from covey_core.datasets.labelled import Inputs, Labelled, Medium, Skipped
 from covey_core.inputs.specs import Column
 
 Spec = TypeVar("Spec")
@@ -69,6 +69,7 @@ class InputKind(ABC, Generic[Spec]):
     tensor_name: str  # in the Open Inference Protocol
     dtype: Literal["uint8", "float32"]
     accept = ""  # the files that a browser should offer
+    medium: Medium | None = None  # if an item is a file
     timed = False  # an item lasts, and is prepared as windows
     # How members are chosen unless the pool or the user says otherwise.
     usual_method = "soft-margin"
@@ -93,10 +94,6 @@ class InputKind(ABC, Generic[Spec]):
     def recognises(self, data: bytes) -> bool:
         """Whether a form's part looks like an item, and not like a note that came with one."""
         return True
-
-    def seems_one(self, path: Path) -> bool:
-        """Whether a file is meant to be an item, without decoding it."""
-        return False
 
     @abstractmethod
     def from_bytes(self, data: bytes) -> Item:

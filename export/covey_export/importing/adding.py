@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -42,7 +42,7 @@ from covey_export.onnx.graphs import (
     metadata_of,
     opset_of,
 )
-from covey_tasks import Classes, Task, task_of
+from covey_tasks import Classes, Labels, Task, task_of
 
 _TORCH_FILE = (b"PK\x03\x04", b"\x80")  # a zip archive, or the older bare pickle
 _STATE_DICT_SIZE = (224, 224)
@@ -78,11 +78,10 @@ def add_models(
                     data, spec, task, how = detector(path, model, request, held, added.warnings)
                 else:
                     pool = _destination(editor)
-                    data, contract = _member(path, name, model, request, pool, added.warnings)
-                    spec, task = (
-                        contract.intake.spec,
-                        Classes(tuple(contract.classes), request.target),
-                    )
+                    asked = replace(request, task=held.kind) if held else request
+                    data, contract = _member(path, name, model, asked, pool, added.warnings)
+                    kind = Labels if asked.task == Labels.kind else Classes
+                    spec, task = contract.intake.spec, kind(tuple(contract.classes), request.target)
                     alone = ". It runs one input at a time, as it is dynamically quantised"
                     how = f"{contract.intake}; {contract.outlet}{alone * depends_on_batch(model)}"
             editor = editor or stack.enter_context(new_pool(folder, task))
@@ -108,7 +107,7 @@ def _member(
     pool: Destination,
     warnings: list[str],
 ) -> tuple[bytes, Contract]:
-    importer = importer_for(model, pool)
+    importer = importer_for(model, pool, request.input)
     names, source = _class_names(model, request, pool)
     unzip(model.graph)
     beside = None if names else classes_in_config(file_beside(path, "config.json"))
@@ -188,7 +187,7 @@ def _destination(editor: PoolEditor | None) -> Destination:
     if editor is None:
         return Destination()
     task, samples = task_of(editor.manifest.task), editor.samples
-    if not isinstance(task, Classes):
+    if not isinstance(task, Classes | Labels):
         raise BadInput(f"The pool's task is {task.kind}, and only classifiers can be added.")
     spec = editor.manifest.members[0].input
     return Destination(spec, task.names, task.target, samples.inputs if samples else None)

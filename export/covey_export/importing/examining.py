@@ -20,9 +20,16 @@ from covey_export.importing.intake import (
 from covey_export.importing.outlets import Outlet, Wanted, find_outlet
 from covey_export.importing.pictures import PictureImporter
 from covey_export.importing.rows import RowImporter
+from covey_export.importing.several import LabelOutlet
+from covey_export.importing.sounds import SoundImporter, declares_sound
 from covey_export.onnx.graphs import session_of
+from covey_tasks import Labels
 
-IMPORTERS: dict[str, Importer] = {"picture": PictureImporter(), "table": RowImporter()}
+IMPORTERS: dict[str, Importer] = {
+    "picture": PictureImporter(),
+    "table": RowImporter(),
+    "sound": SoundImporter(),
+}
 """By the tag of the input kind."""
 
 _LARGEST_BATCH = 256
@@ -38,7 +45,8 @@ def examine(
 ) -> tuple[Intake, Outlet]:
     """`classes`, the number expected, picks among several outputs."""
     intakes = list(importer.intakes(path, model, request, pool))
-    wanted = Wanted(classes, request.output_name, request.output, importer.lone_logit)
+    several = request.task == Labels.kind
+    wanted = Wanted(classes, request.output_name, request.output, importer.lone_logit, several)
     session, batch, failures = session_of(model), batch_of(model), []
     for intake in intakes:
         prepared = intake.prepare(intake.trial())
@@ -51,11 +59,13 @@ def examine(
         except Exception as error:  # onnxruntime's errors share no narrower base
             failures.append(f"It fails when {intake}: {error}")
         else:
-            return intake, find_outlet(model.graph, runs, batch, wanted)
+            outlet = find_outlet(model.graph, runs, batch, wanted)
+            return intake, LabelOutlet(**vars(outlet)) if several else outlet
     raise BadInput(failures[0], "bad_model")
 
 
-def importer_for(model: onnx.ModelProto, pool: Destination) -> Importer:
+def importer_for(model: onnx.ModelProto, pool: Destination, asked: str | None = None) -> Importer:
+    """`asked` is the tag that the user gave. A shape cannot tell a sound from a row or picture."""
     if len(model.graph.input) != 1:
         names = ", ".join(value.name for value in model.graph.input)
         raise BadInput(
@@ -63,8 +73,16 @@ def importer_for(model: onnx.ModelProto, pool: Destination) -> Importer:
             "for the picture, or one float tensor for all columns.",
             "bad_model",
         )
-    tag = kind_of(pool.spec).tag if pool.spec else None
-    importers = [importer for key, importer in IMPORTERS.items() if tag in (key, None)]
+    tag = (
+        kind_of(pool.spec).tag
+        if pool.spec
+        else asked or ("sound" if declares_sound(model) else None)
+    )
+    if asked and asked != tag:
+        raise BadInput(f"The pool's input is {tag}, not {asked}. Use a new pool.")
+    importers = [
+        IMPORTERS[key] for key in ([tag] if tag else ["picture", "table"]) if key in IMPORTERS
+    ]
     if not importers:
         raise BadInput(f"No model can be added to a pool of {tag} inputs.")
     dims, element = dims_of(model), element_of(model)

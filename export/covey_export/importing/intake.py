@@ -27,6 +27,7 @@ class Request:
     columns: str | None = None
     target: str | None = None
     task: str | None = None
+    input: str | None = None
 
 
 @dataclass(frozen=True)

@@ -34,6 +34,7 @@ class Wanted:
     name: str | None = None
     meaning: str | None = None
     lone_logit: bool = True
+    several: bool = False  # labels at once
 
 
 @dataclass(frozen=True)
@@ -115,7 +116,9 @@ def find_outlet(
     values = (raw.astype(np.float64) - scale[1]) * scale[0]
     if not np.isfinite(values).all():
         raise BadInput("It gives NaN or infinite outputs on plain inputs.", "bad_model")
-    if wanted.meaning is None:
+    if wanted.meaning is None and wanted.several:
+        are_logits, why = _meaning_of_each(values, tail)
+    elif wanted.meaning is None:
         are_logits, why = _meaning(values, tail, wanted.lone_logit)
         if are_logits and not wanted.lone_logit and len(graph.output) > 1:
             raise BadInput(_MARGINS)  # beside a label, a table model gives probabilities if it can
@@ -202,11 +205,25 @@ def _meaning(values: Array, tail: Sequence[str], lone_logit: bool) -> tuple[bool
         return False, f"they sum to {sums.mean():.0f} after a softmax"
     if last == "Sigmoid":
         raise BadInput(
-            "It ends in a sigmoid for each class, so its outputs do not sum to 1. If each input "
-            "has exactly one class, give --output probabilities, which scales them to that sum.",
+            "It ends in a sigmoid for each class, so its outputs do not sum to 1. For several "
+            "labels at once, give --task labels. If each input has exactly one class, give "
+            "--output probabilities, which scales them to that sum.",
             "bad_model",
         )
     squashed = positive and {"Softmax", "Sigmoid", "HardSigmoid", "Exp"} & set(tail)
     if squashed or any(operator.endswith("Classifier") for operator in tail):
         raise BadInput(_MARGINS)
     return True, "they do not sum to 1"
+
+
+def _meaning_of_each(values: Array, tail: Sequence[str]) -> tuple[bool, str]:
+    """As `_meaning`, for several labels at once."""
+    if "Softmax" in tail or "LogSoftmax" in tail:
+        raise BadInput(
+            "It ends in a softmax, so it gives one class an input. Add it to a pool of classes."
+        )
+    if values.min() < -1e-3 or values.max() > 1 + 1e-3:
+        return True, "they leave the range of probabilities"
+    if {"Sigmoid", "HardSigmoid"} & set(tail):
+        return False, "a sigmoid follows its last layer"
+    raise BadInput(f"Its scores lie in 0..1 without a sigmoid. {_SETTLE}")

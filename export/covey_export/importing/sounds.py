@@ -70,7 +70,7 @@ class SoundImporter:
         dims, metadata = dims_of(model), metadata_of(model)
         first, *bands = _sides(dims)
         mel, rate = None, metadata.get("sample_rate", RATE)
-        why = "as it declares" if {"sample_rate", "log_mel"} & set(metadata) else "assumed"
+        why = "as it declares" if declares_sound(model) else "assumed"
         try:
             if bands:
                 mel, rate = YAMNET, RATE
@@ -89,10 +89,14 @@ class SoundImporter:
         if mel and bands != [mel.bands]:
             raise BadInput(
                 f"It takes patches of {first}×{bands[0]}, but its features have {mel.bands} bands "
-                f"({why}). State them in its metadata as `log_mel`: see docs/sound.md."
+                f"({why}). State them in its metadata as `log_mel`: see docs/sounds.md."
             )
         shape = (-1, *(side or first for side in dims[1:]))
         yield SoundIntake(spec, shape, element_of(model), mel, why)
+
+
+def declares_sound(model: onnx.ModelProto) -> bool:
+    return bool({"sample_rate", "log_mel"} & set(metadata_of(model)))
 
 
 def _sides(dims: Sequence[int | None]) -> list[int | None]:

@@ -16,7 +16,7 @@ from covey_selector.novelty import unit
 _MOST_BYTES = 1_400_000
 _MOST_LANDMARKS = 2000
 _FEWEST_LANDMARKS = 64
-_SHARPNESS = (0.5, 1.5)  # of the kernel, on cosine distances between centred features
+SHARPNESS = (0.5, 1.5)  # of the kernel, on cosine distances between centred features
 _RIDGES = (0.003, 0.03, 0.3)
 # Ridge regression neglects a rare class. This power of its rarity mends that, at no cost overall.
 _RARITY = 0.2
@@ -88,12 +88,12 @@ def _fit(
 ) -> Fitted:
     def best(settings: list[_Setting], rows: Array) -> tuple[Fitted, _Setting]:
         targets = (labels[rows, None] == np.arange(classes)).astype(np.float64)
-        marks = features[rows[_landmark_rows(labels[rows], features.shape[1], classes)]]
+        marks = features[rows[landmark_rows(labels[rows], features.shape[1], classes)]]
         least, judged = np.inf, tuning[rows]
         lift, lift_without = _lifts(targets, groups[rows])
         for setting in settings:
-            kernel = _kernel(marks, columns, classes, *setting)
-            for weights, scores in _ridges(kernel, features[rows], targets, groups[rows]):
+            kernel = kernel_of(marks, columns, classes, *setting)
+            for weights, scores in ridges(kernel, features[rows], targets, groups[rows]):
                 weights, scores = weights * lift, scores * lift_without
                 loss, gain = _softmax_gain(scores[judged], targets[judged])
                 if loss < least:
@@ -101,7 +101,7 @@ def _fit(
                     least, found = loss, (Fitted(head, _softmax(gain * scores)), setting)
         return found
 
-    settings = list(product((False, True), _SHARPNESS))
+    settings = list(product((False, True), SHARPNESS))
     if len(labels) > _MOST_SEARCH_ROWS:
         some = np.random.default_rng(0).permutation(np.flatnonzero(tuning))[:_MOST_SEARCH_ROWS]
         settings = [best(settings, some)[1]]
@@ -118,7 +118,7 @@ def _lifts(targets: Array, groups: Array) -> tuple[Array, Array]:
     return whole**_RARITY, without**_RARITY
 
 
-def _landmark_rows(labels: Array, width: int, classes: int) -> Array:
+def landmark_rows(labels: Array, width: int, classes: int) -> Array:
     """Every row if the head has room, and else rows from each class in turn."""
     room = np.clip(_MOST_BYTES // (width // 2 + 4 * classes), _FEWEST_LANDMARKS, _MOST_LANDMARKS)
     rows = np.random.default_rng(0).permutation(len(labels))
@@ -127,7 +127,7 @@ def _landmark_rows(labels: Array, width: int, classes: int) -> Array:
     return np.sort(rows[np.argsort(turn, kind="stable")[:room]])
 
 
-def _kernel(
+def kernel_of(
     features: Array, columns: Array, classes: int, equalised: bool, sharpness: float
 ) -> Head:
     """A head without weights. Whether features should count equally depends on the pictures."""
@@ -143,7 +143,7 @@ def _kernel(
     return Head(centre, scale, landmarks, sharpness, np.empty(0))
 
 
-def _ridges(
+def ridges(
     kernel: Head, features: Array, targets: Array, groups: Array
 ) -> Iterator[tuple[Array, Array]]:
     """For each ridge, the landmarks' weights, and each row's scores with its group left out."""

@@ -68,7 +68,10 @@ async def predict(request: Request) -> Response:
         item = service.kind.from_bytes(data)
     else:
         item = await asyncio.to_thread(service.kind.from_bytes, data)
-    return json_response(await service.predict(item, options))
+    answer = await service.predict(item, options)
+    if options.summary and service.kind.timed and isinstance(item, bytes):  # no browser draws it
+        answer = answer | {"thumbnail": await asyncio.to_thread(service.kind.thumbnail, item, 192)}
+    return json_response(answer)
 
 
 @router.post(

@@ -1,13 +1,13 @@
 """Telling an unfamiliar input: by the voters' features, or else by the vote's entropy."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import reduce
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from covey_core.arrays import Array
+from covey_core.arrays import FEATURES, Array, Outputs
 from covey_core.pool import Pool
 from covey_selector.classes.uncertainty import entropy
 from covey_selector.novelty import ENTROPY_WEIGHT, Memory, Scale, alarm_threshold, remember
@@ -35,6 +35,13 @@ def remembered(pool: Pool, member: int) -> Remembered | None:
             Remembered(found[0], features.rows[found[1]]) if features and found else None
         )
     return known[member]
+
+
+def distance_reader(pool: Pool, member: int) -> Callable[[Outputs], Outputs] | None:
+    found = remembered(pool, member)
+    if found is None:
+        return None
+    return lambda outputs: {**outputs, DISTANCE: found.memory.distance(outputs[FEATURES])}
 
 
 class Familiarity:

@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from covey_core.arrays import FEATURES, MAIN, Array, Outputs
+from covey_core.arrays import MAIN, Array, Outputs
 from covey_core.datasets.labelled import Labels
 from covey_core.pool import Pool, Scored
 from covey_selector import conformal
@@ -18,7 +18,7 @@ from covey_selector.classes.voting import member_accuracy, soft_vote, vote_label
 from covey_selector.search.choice import Selection
 from covey_tasks.base import Choice, Task
 from covey_tasks.classes import answers, evaluation, reports
-from covey_tasks.classes.familiarity import DISTANCE, Familiarity, remembered
+from covey_tasks.classes.familiarity import DISTANCE, Familiarity, distance_reader
 from covey_tasks.classes.teacher import ClassTeacher
 from covey_tasks.shown import Measure, Plot, Report, Summary
 from covey_tasks.voting import Answer, Options, Stopping, Vote, conformal_quantile
@@ -96,10 +96,7 @@ class Classes(Task):
         return duplicate_warnings(scored.outputs, names)
 
     def reader(self, pool: Pool, member: int) -> Callable[[Outputs], Outputs] | None:
-        found = remembered(pool, member)
-        if found is None:
-            return None
-        return lambda outputs: {**outputs, DISTANCE: found.memory.distance(outputs[FEATURES])}
+        return distance_reader(pool, member)
 
     def calibrate(self, pool: Pool, members: Sequence[int], false_alarms: float) -> Calibration:
         if not pool.is_scored:

@@ -105,7 +105,11 @@ def test_a_folders_pictures_wait_out_an_outage_of_the_coordinator(demo_fleet, tm
     def proxy(request):
         if down:
             return 502, {}, b"Bad Gateway"
-        return 200, {}, demo_fleet.http.post(request.path, content=request.body).content
+        return (
+            200,
+            {},
+            demo_fleet.http.request(request.command, request.path, content=request.body).content,
+        )
 
     frames = tmp_path / "frames"
     frames.mkdir()

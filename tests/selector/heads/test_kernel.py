@@ -25,11 +25,11 @@ def test_the_closed_form_equals_fitting_again_without_each_group(seed, count, mo
         np.eye(4)[labels],
     )
     groups[:2] = most_groups, most_groups + 1
-    head = kernel._kernel(features, np.ones(16, bool), 4, True, 1.5)
-    scores = [scores for _, scores in kernel._ridges(head, features, targets, groups)]
+    head = kernel.kernel_of(features, np.ones(16, bool), 4, True, 1.5)
+    scores = [scores for _, scores in kernel.ridges(head, features, targets, groups)]
     for group in np.unique(groups):
         out = groups == group
-        again = kernel._ridges(head, features[~out], targets[~out], groups[~out])
+        again = kernel.ridges(head, features[~out], targets[~out], groups[~out])
         for (weights, _), found in zip(again, scores, strict=True):
             assert found[out] == pytest.approx(head.similarities(features[out]) @ weights, abs=1e-3)
 

@@ -13,12 +13,11 @@ from PIL import Image
 from covey_core.arrays import Array
 from covey_core.datasets.csv_file import is_table
 from covey_core.datasets.labelled import Inputs, Labelled, Skipped
-from covey_core.datasets.pictures import load_dataset, load_unlabelled
+from covey_core.datasets.pictures import PICTURES, load_dataset, load_unlabelled
 from covey_core.errors import BadInput, CoveyError, TooLarge, Unsupported
 from covey_core.inputs.base import InputKind, Item, Opened, Prepared
 from covey_core.inputs.json_body import json_of
 from covey_core.inputs.picture import decoding
-from covey_core.inputs.picture.file_names import seems_a_picture
 from covey_core.inputs.picture.fitting import fit, preprocess, side_needed
 from covey_core.inputs.specs import PictureSpec
 
@@ -35,6 +34,7 @@ class Pictures(InputKind[PictureSpec]):
     tensor_name = "image"
     dtype = "uint8"
     accept = "image/*,.heic,.heif,.avif"
+    medium = PICTURES
 
     def open(self, item: Item, specs: Sequence[PictureSpec], max_pixels: int) -> Opened:
         side = side_needed(specs)
@@ -73,9 +73,6 @@ class Pictures(InputKind[PictureSpec]):
         except CoveyError as error:
             return isinstance(error, TooLarge) or bool(_DATA_URL.match(data))
         return True
-
-    def seems_one(self, path: Path) -> bool:
-        return seems_a_picture(path)
 
     def from_bytes(self, data: bytes) -> Item:
         """No picture starts as JSON or a data: URL does, so the content type need not be right."""

@@ -14,7 +14,7 @@ LONGEST_SECONDS = 300
 SHORTEST_SECONDS = 0.05
 _RATES = range(4000, 384_001)
 # A playlist would have FFmpeg open whatever it names, so only these containers are tried.
-_CONTAINERS = "wav,w64,aiff,caf,flac,ogg,mp3,aac,mov,matroska,amr"
+CONTAINERS = "wav,w64,aiff,caf,flac,ogg,mp3,aac,mov,matroska,amr"
 
 
 def library() -> Any:
@@ -34,7 +34,7 @@ def open_sound(data: bytes) -> Any:
     if not data:
         raise BadInput("The sound is empty: it has no bytes.", "empty_body")
     try:
-        options = {"format_whitelist": _CONTAINERS}
+        options = {"format_whitelist": CONTAINERS}
         container = av.open(io.BytesIO(data), options=options, metadata_errors="replace")
     except (av.FFmpegError, ValueError, OSError) as error:
         raise _not_a_sound() from error

@@ -12,7 +12,7 @@ from PIL import Image, ImageOps
 
 from covey_core.arrays import Array
 from covey_core.datasets.labelled import Inputs, Labelled, Skipped
-from covey_core.datasets.sounds import load_sounds, seems_a_sound, unlabelled_sounds
+from covey_core.datasets.sounds import SOUNDS, load_sounds, unlabelled_sounds
 from covey_core.errors import BadInput, CoveyError, TooLarge
 from covey_core.inputs.base import InputKind, Item, Opened, Prepared
 from covey_core.inputs.json_body import json_of
@@ -32,6 +32,7 @@ class Sounds(InputKind[SoundSpec]):
     tag = noun = tensor_name = "sound"
     dtype = "float32"
     accept = "audio/*,.wav,.flac,.ogg,.opus,.mp3,.m4a"
+    medium = SOUNDS
     timed = True
 
     def open(self, item: Item, specs: Sequence[SoundSpec], max_pixels: int) -> Opened:
@@ -59,9 +60,6 @@ class Sounds(InputKind[SoundSpec]):
         except CoveyError:
             return bool(_DATA_URL.match(data))
         return True
-
-    def seems_one(self, path: Path) -> bool:
-        return seems_a_sound(path)
 
     def from_bytes(self, data: bytes) -> Item:
         if _JSON_START.match(data):

@@ -15,6 +15,7 @@ from covey_export.onnx.graphs import OPSET, portable_bytes
 from covey_export.training.heads.backbones import Backbone
 from covey_export.training.heads.features import features_of
 from covey_selector.heads.kernel import COARSE, Fitted, Head
+from covey_selector.heads.several import LabelHead
 
 # Processors' int8 kernels differ by roundings, which a backbone's layers then enlarge.
 INT8_TOLERANCE = 0.25
@@ -78,7 +79,11 @@ def head_file(head: Head, metadata: dict[str, str]) -> bytes:
     x = unit(by("Mul", by("Sub", unit("input"), head.centre), head.scale))
     cosines = builder.op("Gemm", x, unit(_landmarks(builder, head.landmarks)), transB=1)
     x = builder.op("Exp", by("Mul", by("Sub", cosines, 1), head.sharpness))
-    builder.op("Softmax", by("MatMul", x, head.weights), output="probabilities", axis=1)
+    x = by("MatMul", x, head.weights)
+    if isinstance(head, LabelHead):
+        builder.op("Sigmoid", by("Add", x, head.bias), output="probabilities")
+    else:
+        builder.op("Softmax", x, output="probabilities", axis=1)
     builder.op("Identity", "input", output=FEATURES)
     sizes = {"input": width, "probabilities": head.weights.shape[1], FEATURES: width}
     given, *outputs = (

@@ -4,6 +4,7 @@ import { call } from "./api.js";
 import { $, empty, h, number, percent, prose, show } from "./dom.js";
 import { notice, untilChange } from "./messages.js";
 import { votesOn, withRegions } from "./regions.js";
+import { forgetSound, soundView } from "./sound.js";
 
 const SPARE_SECONDS = 15; // beyond the coordinator's own deadline
 
@@ -78,6 +79,7 @@ const showNothing = () => show($("answer"), empty("Each member's vote appears he
 function begin() {
   asking.abort();
   URL.revokeObjectURL(dropped);
+  forgetSound();
   untilChange("answer", null);
   showNothing();
   asking = new AbortController();
@@ -114,8 +116,8 @@ async function ask(signal, request, picture, truth) {
   const options = { ...request, signal, progress: request.body && progress, seconds: fleet.timeout + SPARE_SECONDS };
   try {
     const answer = await call("v1/predict?explain=true&top=3&mode=all&summary=true", options);
-    const view = answerView(answer, await picture, truth);
-    if (!signal.aborted) show($("answer"), view);
+    const view = answerView(answer, answer.thumbnail ? `data:image/png;base64,${answer.thumbnail}` : await picture, truth);
+    if (!signal.aborted) show($("answer"), view, soundView(answer, request.body));
   } catch (error) {
     if (signal.aborted) return;
     show($("answer"), notice("bad", error.message));

@@ -1,0 +1,44 @@
+"""Every usual way to write several labels a file gives the same sets."""
+
+import pytest
+
+from covey_core.datasets.label_sets import read_label_sets
+from covey_core.datasets.sounds import SOUNDS
+from covey_core.errors import BadInput
+from tests.sounds import tone, wav
+
+
+@pytest.fixture
+def read(tmp_path):
+    for name in "abc":
+        (tmp_path / f"{name}.wav").write_bytes(wav(tone(440, 0.1)))
+
+    def read(text, purpose="training"):
+        (tmp_path / "labels.csv").write_text(text)
+        return read_label_sets(tmp_path, SOUNDS, purpose)
+
+    return read
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "file,labels\na.wav,dog;light rain\nb.wav,dog\nc.wav,\n",
+        'fname,labels\na,"dog, light rain"\nb,dog\nc,\n',
+        "File;Labels\n\nA.WAV;light rain | dog\nb.wav;Dog\nc.wav;\n",
+        "file,labels\na.wav,\"['dog', 'light rain']\"\nb.wav,['dog']\nc.wav,[]\n",
+        "file,label\na.wav,dog\nb.wav,dog\na.wav,light rain\nc.wav,\n",
+        "filename,dog,light rain\na.wav,1,1\nb.wav,1,0\nc.wav,0,0\n",
+    ],
+)
+def test_forms(read, text):
+    marks = read(text).labels.marks(["light_rain", "cat", "dog"])
+    assert marks.astype(int).tolist() == [[1, 0, 1], [0, 0, 1], [0, 0, 0]]
+
+
+def test_splits_and_missing_files(read):
+    text = "file,labels,split\na.wav,dog,train\nb.wav,dog;cat,test\nz.wav,cat,train\nc.wav,,train\n"
+    training = read(text)
+    assert training.labels.sets == [["dog"], []] and "z.wav" in str(training.skipped[0])
+    with pytest.raises(BadInput, match="'cat' is not among"):
+        read(text, "measuring").labels.marks(["dog"])
