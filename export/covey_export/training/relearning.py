@@ -16,6 +16,7 @@ from typing import Any
 
 import msgspec
 import numpy as np
+from msgspec.structs import replace as changed
 
 from covey_core.arrays import Array
 from covey_core.errors import Conflict, CoveyError
@@ -129,6 +130,10 @@ class _Relearning:
         for head, backbone in zip(heads, backbones, strict=True):
             add_head(editor, head.name, backbone, fitted[head.name], features[head.name], classes)
         self._carry_over(editor, [m for m in pool.members if m not in heads], task)
+        # Answers share the processor now, so a new timing would mislead selection.
+        costs = {member.name: member.cost_ms for member in pool.members}
+        members = (changed(m, cost_ms=costs[m.name]) for m in editor.manifest.members)
+        editor.manifest = changed(editor.manifest, members=tuple(members))
         added = classes[len(self.teacher.choices) :]
         self.notes.append(
             f"{len(heads)} heads were fitted on {len(examples):,} labels, {len(self.taught):,} of "

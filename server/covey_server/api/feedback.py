@@ -131,6 +131,15 @@ async def thumbnail(request: Request, id: str) -> Response:
     raise NotFound(f"A {kind.noun} has no thumbnail. Ask for its input.")
 
 
+@router.get("/v1/admin/history/{id}/playable", response_class=Response, responses=_BYTES)
+async def playable(request: Request, id: str) -> Response:
+    """The input in a form that every browser plays, if it is one that is played."""
+    data, served = await _input(request, id), served_of(request)
+    if found := await asyncio.to_thread(served.service.kind.playable, data):
+        return Response(found[1], 200, _PRIVATE, found[0])
+    raise NotFound(f"A {served.service.kind.noun} is not played. Ask for its input.")
+
+
 @router.get("/v1/admin/review", response_model=Page)
 async def queue(request: Request, query: Annotated[Paging, Query()]) -> Response:
     """Answers without a label, most worth labelling first; and the live accuracy so far."""

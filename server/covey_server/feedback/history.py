@@ -9,8 +9,10 @@ import hashlib
 import logging
 import random
 import time
+from collections import deque
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -27,12 +29,14 @@ from covey_tasks.voting import Answer
 log = logging.getLogger("covey.history")
 
 Result = TypeVar("Result")
+_Made = tuple[dict[str, Any], bytes]
 
 _WRITE_EVERY = 0.5
 _RETRY_SECONDS = 5.0
 _QUEUED_BYTES = 64 << 20
 _QUEUED_ITEMS = 4000
-_FRESH_MICROSECONDS = 60_000_000  # spared if others can go, since a caller may yet label them
+# The newest are spared if others can go, since a caller may yet label them.
+_FRESH_MICROSECONDS, _FRESH_SHARE = 60_000_000, 0.1
 _last_number = 0
 
 
@@ -45,7 +49,8 @@ class History:
         self._database = database
         self._folder = state / "history" / hashlib.sha256(deployment.encode()).hexdigest()[:12]
         self._queue: list[Entry] = []
-        self._queued_bytes = 0
+        self._queued_bytes = self._stored = 0
+        self._fresh: deque[tuple[int, int]] = deque()  # each write's first id, and its bytes
         self._scenes, self._luck = Scenes(), random.Random()
         self._writing = asyncio.Lock()
         self._counted = self._full = False
@@ -88,9 +93,9 @@ class History:
                     await self._write(entries)
             except Exception as error:
                 self._counted, self._paused_until = False, time.monotonic() + _RETRY_SECONDS
-                self.missed += len(entries)
-                self._scenes.forget([entry.number for entry in entries])
-                await asyncio.to_thread(self._unlink, [entry.number for entry in entries])
+                lost = [entry.number for entry in entries if entry.number > self._stored]
+                self._miss(lost)
+                await asyncio.to_thread(self._unlink, lost)
                 cause = error.strerror if isinstance(error, OSError) else error
                 bug = not isinstance(error, CoveyError | OSError)
                 self._say(f"The history has stopped, and answers go on: {cause}", bug)
@@ -139,27 +144,43 @@ class History:
         self._counted, _last_number = True, max(_last_number, last)  # a Pi's clock may be behind
 
     async def _write(self, entries: list[Entry]) -> None:
+        """In parts, so that in a flood the new answers compete for room with the old."""
         made = await asyncio.to_thread(
             lambda: [row_of(e, self._scenes, self._luck) for e in entries]
         )
+        part: list[_Made] = []
+        size = 0
+        for row, data in made:
+            if row["size"] > self.limit:
+                self._miss([row["id"]])
+                continue
+            if part and size + row["size"] > self.limit * _FRESH_SHARE:
+                await self._write_part(part)
+                part, size = [], 0
+            part.append((row, data))
+            size += row["size"]
+        await self._write_part(part)
+
+    async def _write_part(self, made: list[_Made]) -> None:
         wanted = sum(row["size"] for row, _ in made)
-        fresh = time.time_ns() // 1000 - _FRESH_MICROSECONDS
-        for before in (fresh, _last_number + 1):
+        for before in (self._first_fresh(), _last_number + 1):
             while (excess := self.used + wanted - self.limit) > 0:
-                rows = await self._transact(lambda kept, b=before: _evicted(kept, b, excess))  # type: ignore[misc]
+                rows = await self._transact(partial(_evicted, before=before, excess=excess))
                 if not rows:
                     break
                 await self._gone(rows)
         fitting, room = [], self.limit - self.used
-        for row, data in reversed(made):
+        for row, data in made:
             if row["size"] <= room:
                 fitting.append((row, data))
                 room -= row["size"]
-        self.missed += len(made) - len(fitting)
-        self._scenes.forget({e.number for e in entries} - {row["id"] for row, _ in fitting})
+            else:
+                self._miss([row["id"]])
         if fitting:
             await asyncio.to_thread(self._store_inputs, fitting)
             await self._transact(lambda kept: kept.add([row for row, _ in fitting]))
+            self._fresh.append((fitting[0][0]["id"], self.limit - room - self.used))
+            self._stored = fitting[-1][0]["id"]
             self.count, self.used = self.count + len(fitting), self.limit - room
         if fitting or (not made and room >= 0):
             self._say(None)
@@ -170,7 +191,18 @@ class History:
                 "or raise --history-mb."
             )
 
-    def _store_inputs(self, made: Sequence[tuple[dict[str, Any], bytes]]) -> None:
+    def _first_fresh(self) -> int:
+        oldest, fresh = time.time_ns() // 1000 - _FRESH_MICROSECONDS, self._fresh
+        size = sum(size for _, size in fresh)
+        while fresh and (fresh[0][0] < oldest or size > self.limit * _FRESH_SHARE):
+            size -= fresh.popleft()[1]
+        return fresh[0][0] if fresh else _last_number + 1
+
+    def _miss(self, numbers: Sequence[int]) -> None:
+        self.missed += len(numbers)
+        self._scenes.forget(numbers)
+
+    def _store_inputs(self, made: Sequence[_Made]) -> None:
         for row, data in made:
             if row["input"] is None:
                 path = self.path(row["id"])

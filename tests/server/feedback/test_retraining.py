@@ -1,0 +1,145 @@
+"""From labels to a pool that serves: with heads, without, and for intervals."""
+
+import csv
+import json
+import shutil
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+from covey_core.inputs.specs import Column, TableSpec
+from covey_core.pool import Pool
+from covey_core.pool.samples import CHOSEN, DRAWN, Samples
+from covey_core.pool.transactions import new_pool
+from covey_export.training.relearning import relearn
+from covey_tasks import Interval
+from tests.fleet import DEMO, Fleet
+from tests.parts import bounds_model
+from tests.server.feedback.using import (
+    KNOWN,
+    call,
+    get,
+    items,
+    label,
+    picture,
+    refused,
+    retrain,
+    send,
+)
+from tests.traffic import held_out
+
+
+def test_a_new_class_is_learnt_under_traffic_and_rolled_back(fleet, heads):
+    assert refused(call(fleet, "POST", "retrain")) == (409, "no_labels")
+    first, *rest = send(fleet, [picture("yellow", seed) for seed in range(12)])
+    fleet.covey("label", first, "yellow", "--new")
+    label(fleet, dict.fromkeys(rest, "yellow"))
+    before, sent = fleet.ensemble(), fleet.metric("covey_download_bytes_total")
+    with ThreadPoolExecutor(1) as thread:
+        job, said = thread.submit(fleet.covey, "retrain"), set()
+        while not job.done():
+            said.add(fleet.predict(picture("blue", 0))["label"])
+    assert said == {"blue"} and "New classes: yellow" in job.result().stderr
+    assert "too few to tell" in job.result().stdout
+    assert fleet.predict(picture("yellow", 99))["label"] == "yellow"
+    assert [fleet.predict(picture(colour, 99))["label"] for colour in KNOWN] == list(KNOWN)
+    hashes = [member["sha256"] for member in fleet.ensemble()["members"]]
+    new_heads = sum(next(fleet.state.rglob(f"{name}.onnx")).stat().st_size for name in hashes)
+    assert fleet.metric("covey_download_bytes_total") - sent == new_heads
+    assert len(Pool.open(heads).task["names"]) == 3
+    fleet.covey("rollback")
+    assert fleet.ensemble()["pool"] == before["pool"]
+    assert fleet.predict(picture("yellow", 99))["label"] in KNOWN
+
+
+def test_a_clearly_worse_model_is_refused_unless_forced(fleet):
+    for colour, wrong in (("red", "green"), ("green", "red")):
+        send(fleet, [picture(colour, seed) for seed in range(120)])
+        hard = [i["id"] for i in items(fleet, labelled=False, label=colour) if not i["random"]]
+        label(fleet, dict.fromkeys(hard, wrong))
+    before = fleet.ensemble()["pool"]
+    done = fleet.covey("retrain", "--json", check=False)
+    job = json.loads(done.stdout)
+    assert (done.returncode, job["state"], fleet.ensemble()["pool"]) == (1, "refused", before)
+    assert "clearly worse" in done.stderr and "--force" in done.stderr
+    found = job["comparison"]
+    assert (found["count"], found["old"]) == (60, 1)  # the pool's own, and none of the hard ones
+    assert found["low"] < found["new"] - found["old"] < found["high"] < 0
+    assert found["changed"] == found["worse"] > 20 and found["examples"][0]["new"] != "blue"
+    assert retrain(fleet, force=True)["state"] == "done"
+    assert fleet.predict(picture("red", 999))["label"] == "green"
+    assert fleet.admin("POST", "rollback")["pool"] == before
+
+
+def test_a_dry_run_compares_on_the_random_share_too_and_changes_nothing(fleet):
+    send(fleet, [picture("blue", seed) for seed in range(150)])
+    queue, before = items(fleet, "review"), fleet.ensemble()["generation"]
+    label(fleet, {item["id"]: "blue" for item in queue})
+    job = retrain(fleet, dry_run=True)
+    assert (job["state"], fleet.ensemble()["generation"]) == ("compared", before)
+    assert job["comparison"]["count"] == 60 + sum(item["random"] for item in queue)
+
+
+def test_hard_labels_never_calibrate_and_one_taken_back_is_unlearnt(heads, tmp_path, monkeypatch):
+    monkeypatch.setenv("COVEY_DATA_DIR", str(tmp_path / "cache"))
+    old = Pool.open(shutil.copytree(heads, tmp_path / "pool"))
+    lessons = [(picture("red", seed), "red", seed < 3) for seed in range(10)]
+    new = Pool(old.folder, relearn(old, lessons)[0])
+    samples = new.samples()
+    assert samples.origins[60:].tolist() == [DRAWN] * 3 + [CHOSEN] * 7
+    assert samples.calibration[60:].tolist() == new.fair[60:].tolist() == [True] * 3 + [False] * 7
+    assert [m.cost_ms for m in new.members] == [m.cost_ms for m in old.members]
+    assert len(Pool(old.folder, relearn(new, lessons[:4])[0]).training().labels) == 64
+
+
+def test_without_heads_it_reselects_and_says_so(tmp_path):
+    _, pictures, labels = held_out()
+    with Fleet(tmp_path, DEMO / "pool", "--k", 1, "--history") as fleet:
+        fleet.add(1)
+        before = fleet.ensemble()
+        odd, *sent = send(fleet, pictures[:31])
+        label(fleet, {odd: "hat"}, new=True)
+        assert "cannot learn a new class" in retrain(fleet)["error"]
+        names = [before["task"]["names"][index] for index in labels[1:31]]
+        label(fleet, dict(zip(sent, names, strict=True)))
+        job = retrain(fleet)
+        assert job["state"] == "done" and fleet.ensemble()["pool"] != before["pool"]
+        assert "no head to refit, so the 30 labels" in job["notes"][0] and "hat" in job["notes"][1]
+
+
+def test_intervals_are_labelled_exported_and_chosen_anew(tmp_path):
+    generator = np.random.default_rng(0)
+    spec = TableSpec((Column("area"), Column("side", ("north", "=south"))))
+    rows = np.stack([generator.uniform(50, 150, 60), generator.integers(2, size=60)], axis=1)
+    prices = 2 * rows[:, 0] + generator.normal(0, 1, 60)
+    with new_pool(tmp_path / "pool", Interval("price", 60.0, 0.9)) as pool:
+        for width in (3, 20):
+            pool.add_member(f"w{width}", bounds_model(width), spec)
+        pool.set_samples(Samples(rows.astype(np.float32), prices, np.arange(60) < 40, kind="row"))
+    with Fleet(tmp_path, tmp_path / "pool", "--k", 1, "--history") as fleet:
+        fleet.add(1)
+        assert fleet.members() == ["w3"]
+        asked = [{"area": 50 + i / 4, "side": ("north", "=south")[i % 2]} for i in range(400)]
+        truth = {}
+        for part in (asked[:200], asked[200:]):
+            results = fleet.http.post("/v1/predict/batch", json=part).json()["results"]
+            for row, answer in zip(part, results, strict=True):
+                truth[answer["id"]] = 2 * row["area"] + (19 if len(truth) % 2 else -19)
+        first = next(iter(truth))
+        assert call(fleet, "GET", f"history/{first}/input").json() == asked[0]
+        bad = [{"id": first, "label": "1,5"}]
+        assert refused(call(fleet, "POST", "labels", bad)) == (400, "bad_value")
+        assert f"{first}: -2.5." in fleet.covey("label", first, "-2.5").stdout
+        assert len(items(fleet, "review")) == 399
+        label(fleet, truth)
+        assert get(fleet, "review")["accuracy"]["value"] == 0
+        fleet.covey("history", "--export", tmp_path / "out")
+        with (tmp_path / "out" / "rows.csv").open(newline="") as file:
+            header, *table = csv.reader(file)
+        assert header == ["area", "side", "price"] and len(table) == 400
+        assert sorted(float(row[2]) for row in table) == pytest.approx(sorted(truth.values()))
+        assert not any(cell.startswith("=") for row in table for cell in row)
+        job = retrain(fleet)
+        assert (job["state"], job["comparison"]["verdict"]) == ("done", "better"), job
+        assert fleet.members() == ["w20"]

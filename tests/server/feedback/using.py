@@ -1,0 +1,95 @@
+"""Pictures whose class is their colour, and the admin's calls on the history."""
+
+from functools import cache
+
+import numpy as np
+
+from covey_core.inputs.picture.decoding import to_png
+from tests.export.backbones import convolution
+from tests.export.toys import covey_json
+from tests.fleet import ADMIN, until
+
+COLOURS = {
+    "red": (190, 70, 70),
+    "green": (70, 190, 70),
+    "blue": (70, 70, 190),
+    "yellow": (200, 200, 50),
+}
+KNOWN = ("red", "green", "blue")
+
+
+@cache
+def pixels(colour, seed, side=16):
+    generator = np.random.default_rng([seed, *(mean := COLOURS.get(colour, colour))])
+    noise = generator.normal(0, 10, 3) + generator.normal(0, 25, (side, side, 3))
+    return np.clip(mean + noise, 0, 255).astype(np.uint8)
+
+
+def picture(colour, seed, side=16):
+    return to_png(pixels(colour, seed, side))
+
+
+def train(folder, count=20):
+    """Two heads on tiny backbones."""
+    for colour in KNOWN:
+        (folder / "photos" / colour).mkdir(parents=True)
+        for seed in range(count):
+            (folder / "photos" / colour / f"{seed}.png").write_bytes(picture(colour, 10**6 + seed))
+    named = [f"--backbone={convolution(folder / f'b{seed}.onnx', seed)}" for seed in range(2)]
+    covey_json("train", folder / "photos", "--out", folder / "pool", *named)
+    return folder / "pool"
+
+
+def call(fleet, method, path, body=None, **query):
+    return fleet.http.request(method, f"/v1/admin/{path}", headers=ADMIN, json=body, params=query)
+
+
+def get(fleet, path, **query):
+    response = call(fleet, "GET", path, **query)
+    assert response.is_success, response.text
+    return response.json()
+
+
+def items(fleet, path="history", limit=500, **query):
+    """From every page."""
+    page = get(fleet, path, limit=limit, **query)
+    found = page["items"]
+    while page["next"]:
+        page = get(fleet, path, limit=limit, cursor=page["next"], **query)
+        found += page["items"]
+    return found
+
+
+def ids(fleet, path="history", **query):
+    return [item["id"] for item in items(fleet, path, **query)]
+
+
+def send(fleet, pictures):
+    """Their ids."""
+    files = [("file", (f"{i}.png", data)) for i, data in enumerate(pictures)]
+    results = fleet.http.post("/v1/predict/batch", files=files).json()["results"]
+    return [answer["id"] for answer in results]
+
+
+def label(fleet, labels, **more):
+    body = [{"id": number, "label": name, **more} for number, name in labels.items()]
+    response = call(fleet, "POST", "labels", body)
+    assert response.is_success, response.text
+    return response.json()["items"]
+
+
+def refused(response):
+    return response.status_code, response.json()["code"]
+
+
+def clear(fleet):
+    for labelled in (True, False):
+        assert call(fleet, "DELETE", "history", labelled=labelled).is_success
+    return fleet
+
+
+def retrain(fleet, **terms):
+    response = call(fleet, "POST", "retrain", terms)
+    assert response.status_code == 202, response.text
+    busy = ("fitting", "comparing", "shipping")
+    return until(lambda: (job := get(fleet, "retrain"))["state"] not in busy and job, every=0.1)
