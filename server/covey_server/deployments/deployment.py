@@ -110,6 +110,7 @@ class Deployment:
         return min(self.registry.serving.quorum, self.ranking.k)
 
     def needs(self, ranking: Ranking) -> Needs:
+        known = [shipment.member for shipment in (self.catalogue | ranking.shipments).values()]
         return Needs(
             self.name,
             ranking.costs,
@@ -118,6 +119,7 @@ class Deployment:
             ranking.policy.max_latency_ms,
             1000 * self.registry.serving.timeout,
             min(self.registry.serving.quorum, ranking.k),
+            {member.sha256: member.backbone.sha256 for member in known if member.backbone},
         )
 
     def replan(self, reason: str | None = None) -> None:

@@ -18,6 +18,7 @@ class Needs:
     budget_ms: float  # the admin's; 0 if there is none
     deadline_ms: float
     quorum: int
+    backbones: Mapping[str, str]  # of those known members that are heads
 
 
 def candidates(devices: Iterable[Device], needs: Needs, now: float) -> list[Candidate]:
@@ -39,6 +40,7 @@ def strict_candidates(devices: Iterable[Device], needs: Needs, now: float) -> li
         if now < device.load_retry.until and not needs.costs.keys().isdisjoint(device.member_retry):
             failed |= needs.costs.keys() - link.assigned
         unfit = frozenset(too_new(device, needs))
+        outgoing = {needs.backbones.get(m) for m in link.ready if m not in needs.costs}
         found.append(
             Candidate(
                 id=device.id,
@@ -50,6 +52,7 @@ def strict_candidates(devices: Iterable[Device], needs: Needs, now: float) -> li
                 too_slow=too_slow(device, needs),
                 slowness=device.slowness or 1.0,
                 draining=device.record.drained,
+                heirs=frozenset(m for m in needs.costs if needs.backbones.get(m, "") in outgoing),
             )
         )
     return found

@@ -43,6 +43,7 @@ class Candidate:
     too_slow: frozenset[str] = frozenset()  # members that would break the latency budget on it
     slowness: float = 1.0  # its time for an input, over the reference machine's
     draining: bool = False
+    heirs: frozenset[str] = frozenset()  # new heads on the backbone of its outgoing member
 
     def can_take(self, member: str) -> bool:
         return member not in self.failed and member not in self.too_slow
@@ -133,6 +134,7 @@ def _place(
             lambda d, m: m == d.target and m in d.ready,
             lambda d, m: m in d.ready,
             lambda d, m: m == d.target,
+            lambda d, m: m in d.heirs,
             lambda d, m: True,
         ):
             for member in list(left):
@@ -181,7 +183,7 @@ def _replicas(
     """One more device at a time for the voter whose devices have the most work each."""
     lightest = max(min(costs[m] for m in voters), 1e-6)
     weight = {m: max(1, int(costs[m] / lightest)) for m in voters}
-    held = Counter(d.target for d in free)
+    held = Counter(min(d.heirs, default=d.target) for d in free)
     added: Counter[str] = Counter()
     replicas = []
     for _ in free:

@@ -100,7 +100,8 @@ class _Sharing:
             for device in demand.devices:
                 if device.role:  # it serves until another has taken over
                     self._hold(device.id, device.role)
-                for member in device.ready | {device.target} if device.target else device.ready:
+                near = device.ready | device.heirs
+                for member in near | {device.target} if device.target else near:
                     self._holders[name, member].append(device)
 
     def placements(self) -> dict[str, Placement]:
@@ -209,7 +210,8 @@ class _Sharing:
             for device in (device for device in idle if not self._load[device]):
                 seen = {n: free[device] for n, free in self._free.items() if device in free}
                 if staying:
-                    wanted = [(n, d.target or "") for n, d in seen.items() if (n, d.target) in work]
+                    held = [(n, m or "") for n, d in seen.items() for m in (d.target, *d.heirs)]
+                    wanted = [pair for pair in work if pair in held]
                 else:
                     wanted = sorted(work, key=lambda pair: -work[pair] / copies[pair])
                 for name, member in wanted:

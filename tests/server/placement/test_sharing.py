@@ -54,6 +54,17 @@ def test_a_standby_never_keeps_another_pools_voter_out():
     assert [set(plan.routes) for plan in plans.values()] == [{"a"}, {"d", "e"}]
 
 
+@given(st.permutations("ABC"), st.integers(1, 3), st.booleans())
+def test_a_new_head_goes_where_its_backbone_runs(order, k, alone):
+    choosers = {"x": Chooser(k, 3 - k, "abc")} | ({} if alone else {"y": Chooser(1, 0, "z")})
+    before, seen = settle(choosers, [Candidate(f"d{i}") for i in range(3)], PLENTY)
+    choosers["x"] = Chooser(k, 3 - k, "".join(sorted(order, key=lambda m: m not in "ABC"[:k])))
+    devices = [replace(d, heirs=frozenset(d.target.upper())) for d in seen["x"].devices]
+    seen["x"] = replace(seen["x"], chooser=choosers["x"], devices=devices)
+    expected = {device: member.upper() for device, member in before["x"].targets.items()}
+    assert plan_fleet(seen, PLENTY)["x"].targets == expected
+
+
 @st.composite
 def fleets(draw):
     members, small = "abcdefghij", st.integers(1, 4)
