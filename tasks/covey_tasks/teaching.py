@@ -37,7 +37,9 @@ class Teacher(Protocol):
 
     def is_right(self, answer: Answer, text: str) -> bool: ...
 
-    def merits(self, outputs: Array, texts: Sequence[str]) -> tuple[Array, list[str]]:
+    def merits(
+        self, pool: Pool, members: Sequence[int], outputs: Array, texts: Sequence[str]
+    ) -> tuple[Array, list[str]]:
         """How well these members' vote does on each sample (more is better), and what it says."""
 
     def priority(self, answer: Answer) -> float:

@@ -81,7 +81,8 @@ class _Side:
                     kind.open(x, [member.input], _ANY_SIZE).prepare()[0].tensor for x in items
                 )
                 values[~stored] = [runner.run(tensor[None])[0] for tensor in tensors]
-        return self.teacher.merits(outputs, [label for _, label in cases.values()])
+        labels = [label for _, label in cases.values()]
+        return self.teacher.merits(pool, self.members, outputs, labels)
 
 
 def compare(old: Ranking, new: Ranking, fair: Sequence[Lesson]) -> dict[str, Any]:

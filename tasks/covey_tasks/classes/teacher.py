@@ -68,7 +68,9 @@ class ClassTeacher:
     def is_right(self, answer: Answer, text: str) -> bool:
         return bool(answer.get("label") == text)
 
-    def merits(self, outputs: Array, texts: Sequence[str]) -> tuple[Array, list[str]]:
+    def merits(
+        self, pool: Pool, members: Sequence[int], outputs: Array, texts: Sequence[str]
+    ) -> tuple[Array, list[str]]:
         said = [self.choices[index] for index in vote_labels(outputs).tolist()]
         return np.array(
             [loose(a) == loose(b) for a, b in zip(said, texts, strict=True)], float

@@ -10,6 +10,7 @@ from covey_core.errors import BadInput
 from covey_core.inputs.row import numerals
 from covey_core.inputs.row.encoding import LARGEST, number_name
 from covey_core.pool import Pool
+from covey_selector import conformal
 from covey_selector.intervals import median_vote
 from covey_tasks.voting import Answer
 
@@ -47,12 +48,19 @@ class IntervalTeacher:
     def is_right(self, answer: Answer, text: str) -> bool:
         return "lower" in answer and bool(answer["lower"] <= float(text) <= answer["upper"])
 
-    def merits(self, outputs: Array, texts: Sequence[str]) -> tuple[Array, list[str]]:
-        """Less Winkler's score: the width, and a penalty for how far the target lies outside."""
-        (lower, upper), targets = median_vote(outputs).T, self.encode(texts)[0]
+    def merits(
+        self, pool: Pool, members: Sequence[int], outputs: Array, texts: Sequence[str]
+    ) -> tuple[Array, list[str]]:
+        """Less Winkler's score: the width, and a penalty for how far the target lies outside.
+
+        It is of the calibrated interval, which is what a caller gets.
+        """
+        correction = conformal.quantile(self._task.calibrate(pool, members, 0), self._task.coverage)
+        lower, upper = conformal.corrected(median_vote(outputs), correction or 0.0).T
+        targets = self.encode(texts)[0]
         outside = np.maximum(np.maximum(lower - targets, targets - upper), 0)
         score = upper - lower + 2 / (1 - self._task.coverage) * outside
-        return -score, [f"{middle:.3g}" for middle in ((lower + upper) / 2).tolist()]
+        return -score, [f"{low:.4g} to {high:.4g}" for low, high in zip(lower, upper, strict=True)]
 
     def priority(self, answer: Answer) -> float:
         width = (answer["upper"] - answer["lower"]) / self._task.scale

@@ -108,7 +108,7 @@ def test_without_heads_it_reselects_and_says_so(tmp_path):
         assert "no head to refit, so the 30 labels" in job["notes"][0] and "hat" in job["notes"][1]
 
 
-def test_intervals_are_labelled_exported_and_chosen_anew(tmp_path):
+def test_intervals_are_labelled_exported_and_calibrated_anew(tmp_path):
     generator = np.random.default_rng(0)
     spec = TableSpec((Column("area"), Column("side", ("north", "=south"))))
     rows = np.stack([generator.uniform(50, 150, 60), generator.integers(2, size=60)], axis=1)
@@ -119,7 +119,6 @@ def test_intervals_are_labelled_exported_and_chosen_anew(tmp_path):
         pool.set_samples(Samples(rows.astype(np.float32), prices, np.arange(60) < 40, kind="row"))
     with Fleet(tmp_path, tmp_path / "pool", "--k", 1, "--history") as fleet:
         fleet.add(1)
-        assert fleet.members() == ["w3"]
         asked = [{"area": 50 + i / 4, "side": ("north", "=south")[i % 2]} for i in range(400)]
         truth = {}
         for part in (asked[:200], asked[200:]):
@@ -142,4 +141,5 @@ def test_intervals_are_labelled_exported_and_chosen_anew(tmp_path):
         assert not any(cell.startswith("=") for row in table for cell in row)
         job = retrain(fleet)
         assert (job["state"], job["comparison"]["verdict"]) == ("done", "better"), job
-        assert fleet.members() == ["w20"]
+        answer = fleet.http.post("/v1/predict", json=asked[0]).json()
+        assert [answer["lower"], answer["upper"]] == pytest.approx([81, 119], abs=0.01)
