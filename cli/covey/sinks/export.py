@@ -19,6 +19,7 @@ from covey_tasks import task_of
 
 TABLE = "rows.csv"
 _OTHER = ".none-of-these"  # hidden, so that training passes it over
+_SUFFIXES = {"jpeg": "jpg", "mpeg": "mp3", "mp4": "m4a"}
 _RESERVED = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\..*)?", re.IGNORECASE)
 
 
@@ -42,7 +43,8 @@ def export_labelled(
             if not columns:
                 name = _OTHER if item["other"] else _folder_for(item["label"], folders)
                 (folder / name).mkdir(exist_ok=True)
-                suffix = re.sub(r"\W", "", media_type.rpartition("/")[2]).replace("jpeg", "jpg")
+                form = re.sub(r"\W", "", media_type.rpartition("/")[2])
+                suffix = _SUFFIXES.get(form, form)
                 (folder / name / f"{int(item['id'])}.{suffix}").write_bytes(data)
             elif not item["other"]:
                 row = json.loads(data)

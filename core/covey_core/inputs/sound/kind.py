@@ -26,6 +26,7 @@ _AS_JSON = 'a sound as base64 text or a data: URL, such as {"sound": "UklGR…"}
 _COPIES = 6  # of the samples: in parts, joined, and twice over in windows and in their stack
 _SHOWN_RATE = 16_000
 _PLAYED_RATE = 22_050
+_SUBTYPES = {"mp3": "mpeg", "mov": "mp4", "matroska": "webm"}  # where FFmpeg's name is another
 
 
 class Sounds(InputKind[SoundSpec]):
@@ -94,6 +95,11 @@ class Sounds(InputKind[SoundSpec]):
 
     def as_sent(self, sample: bytes | Array, spec: SoundSpec) -> bytes:
         return sample if isinstance(sample, bytes) else decoding.to_wav(sample, spec.rate)
+
+    def media_type(self, sent: bytes) -> str:
+        with decoding.open_sound(sent) as container:
+            form = container.format.name.partition(",")[0]
+        return f"audio/{_SUBTYPES.get(form, form)}"
 
     def thumbnail(self, data: bytes, side: int) -> bytes:
         """A spectrogram: time runs to the right, and notes rise to 8 kHz on a mel scale."""
