@@ -5,16 +5,17 @@ The gateway guards them by path: the page's files are open, `/v1/dashboard` is f
 """
 
 import asyncio
+import time
 from collections.abc import Callable, Hashable
 from functools import cache
 from importlib.resources import files
-from typing import Any
+from typing import Annotated, Any
 
-from fastapi import APIRouter, Request, Response
+from fastapi import APIRouter, Query, Request, Response
 
 from covey_core.errors import NotFound
 from covey_server.api.gateway import coordinator_of, json_response, served_of
-from covey_server.dashboard import pool_views, snapshot
+from covey_server.dashboard import pool_views, snapshot, trend
 
 router = APIRouter(include_in_schema=False)
 
@@ -33,17 +34,20 @@ _DATA_HEADERS = {"cache-control": "no-store"}
 
 
 class _Latest:
-    """Work done once for each key, on a thread, however many pages ask at once."""
+    """Each pool's work, done once for each key, on a thread, however many pages ask at once."""
 
     def __init__(self) -> None:
-        self._key: Hashable = None
-        self._work: asyncio.Future[Any] | None = None
+        self._pools: dict[str, tuple[Hashable, asyncio.Future[Any]]] = {}
 
-    async def respond(self, key: Hashable, compute: Callable[[], Any]) -> Response:
-        work = self._work
-        if work is None or key != self._key or (work.done() and work.exception()):
-            work = self._work = asyncio.ensure_future(asyncio.to_thread(compute))
-            self._key = key
+    async def respond(
+        self, request: Request, key: Hashable, compute: Callable[[], Any]
+    ) -> Response:
+        pool, served = served_of(request).deployment.title, coordinator_of(request).active.served
+        self._pools = {name: done for name, done in self._pools.items() if name in served}
+        known, work = self._pools.get(pool, (None, None))
+        if work is None or key != known or (work.done() and work.exception()):
+            work = asyncio.ensure_future(asyncio.to_thread(compute))
+            self._pools[pool] = key, work
         return json_response(await asyncio.shield(work), headers=_DATA_HEADERS)
 
 
@@ -85,10 +89,18 @@ async def admin_state(request: Request) -> Response:
 @router.get("/v1/dashboard/curves")
 async def curves(request: Request) -> Response:
     ranking = served_of(request).deployment.ranking
-    return await _curves.respond(pool_views.curves_key(ranking), lambda: pool_views.curves(ranking))
+    return await _curves.respond(
+        request, pool_views.curves_key(ranking), lambda: pool_views.curves(ranking)
+    )
 
 
 @router.get("/v1/admin/dashboard/samples")
 async def samples(request: Request) -> Response:
     pool = served_of(request).deployment.ranking.pool
-    return await _samples.respond(pool.version, lambda: pool_views.samples(pool))
+    return await _samples.respond(request, pool.version, lambda: pool_views.samples(pool))
+
+
+@router.get("/v1/admin/dashboard/trend")
+async def over_time(request: Request, hours: Annotated[int, Query(ge=1, le=24)] = 1) -> Response:
+    minutes = served_of(request).service.tally.trend()
+    return json_response(trend.binned(minutes, time.time(), hours), headers=_DATA_HEADERS)

@@ -1,22 +1,25 @@
 """The fleet at one moment, as the page shows it. This runs on the event loop, so it is cheap."""
 
 import time
+from contextlib import suppress
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
 
 from covey_core import __version__
-from covey_core.errors import Conflict
+from covey_core.errors import Conflict, NotFound
 from covey_server import metrics
 from covey_server.coordinator.assembly import Served
 from covey_server.coordinator.leadership import Coordinator
 from covey_server.dashboard.pool_views import curves_key
 from covey_server.deployments.generation import Generation
+from covey_server.predict.tally import Tally
 from covey_tasks.voting import conformal_quantile
 
 _GENERATIONS_SHOWN = 50
 # Any caller sees what a device does. What it is, and the text of its errors, is for the admin.
-_FOR_CALLERS = ("name", "state", "member", "loading", "latency_ms")
+_FOR_CALLERS = ("name", "state", "member", "members", "loading", "latency_ms")
 
 
 def take(coordinator: Coordinator, served: Served, admin: bool) -> dict[str, Any]:
@@ -29,8 +32,9 @@ def take(coordinator: Coordinator, served: Served, admin: bool) -> dict[str, Any
         "admin": admin,
         "needs_key": bool(coordinator.settings.api_keys),
         "ready": deployment.can_answer(),
-        "refusal": deployment.generation and _refusal(deployment.generation),
+        "pools": [_standing(each, admin) for each in coordinator.active.served.values()],
         "pool": {
+            "name": deployment.title,
             "version": ranking.pool.version,
             "members": len(ranking.order),
             "scored": ranking.pool.is_scored,
@@ -38,6 +42,7 @@ def take(coordinator: Coordinator, served: Served, admin: bool) -> dict[str, Any
             "input": {
                 "noun": ranking.kind.noun,
                 "accept": ranking.kind.accept,
+                "timed": ranking.kind.timed,
                 "fields": ranking.kind.fields(ranking.pool.input),
             },
             "methods": ranking.task.methods,
@@ -46,10 +51,12 @@ def take(coordinator: Coordinator, served: Served, admin: bool) -> dict[str, Any
         "max_body_bytes": coordinator.settings.limits.body_bytes,
         "timeout": registry.serving.timeout,
         "policy": {"id": policy.id, "method": policy.method, "k": policy.k, "size": ranking.k},
-        "rollback": {"method": stack[-2].method, "k": stack[-2].k} if stack[1:] else None,
+        "rollback": {"method": stack[-2].method, "k": stack[-2].k, "pool": stack[-2].pool}
+        if stack[1:]
+        else None,
         "pending": deployment.serving is not ranking,
-        "failure": deployment.failure() if admin else None,
-        "quorum": deployment.quorum,
+        "kept": served.history.status() if admin and served.history else None,
+        "retraining": _retraining(served) if admin else None,
         "events": list(reversed(registry.events))[:_GENERATIONS_SHOWN] if admin else [],
         "ensemble": deployment.ensemble() if deployment.generation else None,
         "devices": devices if admin else [_for_callers(device) for device in devices],
@@ -63,8 +70,39 @@ def take(coordinator: Coordinator, served: Served, admin: bool) -> dict[str, Any
             }
             for record in list(reversed(deployment.history))[:_GENERATIONS_SHOWN]
         ],
-        "traffic": _traffic(),
+        "traffic": _traffic(served.service.tally),
     }
+
+
+def _standing(served: Served, admin: bool) -> dict[str, Any]:
+    """What the page shows of every pool, whichever is chosen."""
+    deployment = served.deployment
+    ranking, generation = deployment.ranking, deployment.generation
+    voters = generation.voters_ready() if generation else 0
+    planned = deployment.plan if deployment.planned_for is ranking else None
+    devices = deployment.registry.devices.values()
+    return {
+        "name": deployment.title,
+        "noun": ranking.kind.noun,
+        "task": ranking.task.kind,
+        "ready": deployment.can_answer(),
+        "refusal": generation and _refusal(generation),
+        "degraded": bool(generation and voters < generation.record.k),
+        "voters": voters,
+        "size": ranking.k,
+        "quorum": deployment.quorum,
+        "voting": [d.name for d in devices if (post := d.posts.get(deployment.name)) and post.role],
+        "no_room": deployment.failure() if planned and planned.no_room else None,
+        "failure": deployment.failure() if admin else None,
+        "generation": generation.record.number if generation else 0,
+        "policy": ranking.policy.id,
+    }
+
+
+def _retraining(served: Served) -> dict[str, Any] | None:
+    with suppress(NotFound):
+        return served.retraining.status() if served.retraining else None
+    return None
 
 
 def _refusal(generation: Generation) -> str | None:
@@ -84,14 +122,11 @@ def _for_callers(device: dict[str, Any]) -> dict[str, Any]:
     return {**{name: device[name] for name in _FOR_CALLERS}, "hardware": hardware}
 
 
-def _traffic() -> dict[str, Any]:
+def _traffic(tally: Tally) -> dict[str, Any]:
     """Totals since the start; the page takes their differences."""
-    counts = [s for family in metrics.REQUESTS.collect() for s in family.samples]
-    times = [s for family in metrics.REQUEST_SECONDS.collect() for s in family.samples]
-    buckets = [s for s in times if s.name.endswith("_bucket")]
     return {
-        "requests": sum(s.value for s in counts),
-        "failed": sum(s.value for s in counts if s.labels["status"] != "200"),
-        "bounds_ms": [1000 * float(s.labels["le"]) for s in buckets[:-1]],
-        "buckets": [s.value for s in buckets],
+        "requests": tally.statuses.total(),
+        "failed": tally.statuses.total() - tally.statuses[200],
+        "bounds_ms": [1000 * bound for bound in metrics.SECONDS],
+        "buckets": list(accumulate(tally.times)),
     }

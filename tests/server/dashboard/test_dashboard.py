@@ -25,7 +25,8 @@ def test_private_facts_need_the_admin_token(keyed_fleet):
     for path in ("/v1/admin/dashboard", "/v1/admin/dashboard/samples"):
         assert (status(path, KEY), status(path, ADMIN)) == (401, 200)
     for device in keyed_fleet.http.get("/v1/dashboard", headers=KEY).json()["devices"]:
-        assert set(device) == {"name", "state", "member", "loading", "latency_ms", "hardware"}
+        doing = {"name", "state", "member", "members", "loading", "latency_ms"}
+        assert set(device) == {*doing, "hardware"}
         assert set(device["hardware"]) <= {"temperature_c"}
     assert status("/static/..%2Froutes.py", {}) == 404
     assert "default-src 'none'" in keyed_fleet.http.get("/").headers["content-security-policy"]

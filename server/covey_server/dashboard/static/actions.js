@@ -1,5 +1,6 @@
 // Rolling back, draining and adding devices. A change says first what it will do.
 
+import { ofPool } from "./address.js";
 import { act, call, expectation, SHIPPING_SECONDS } from "./api.js";
 import { $, count, show } from "./dom.js";
 import { confirm, notice, toast } from "./messages.js";
@@ -11,27 +12,35 @@ export const working = (devices) => devices.filter(({ state }) => WORKING.includ
 export function rollBack(state) {
   if (!state.rollback) return toast("There is no earlier policy to roll back to.", "info");
   const named = ({ method, k }) => `${method}, k = ${k}`;
-  const effect = () => ["info", `The policy goes back one step, from ${named(state.policy)} to ${named(state.rollback)}.`];
-  confirm("Roll back", effect, state, () => act("rollback", async () => {
-    const served = await call("v1/admin/rollback", { json: expectation(state), seconds: SHIPPING_SECONDS });
-    return [`Rolled back to ${named(state.rollback)}, as generation ${served.generation}.`, served.degraded ? "warn" : "good"];
+  const [now, earlier] = [state.pool.version, state.rollback.pool].map((version) => version.slice(0, 8));
+  const model = now !== earlier && `the earlier model, pool ${earlier}`;
+  const effect = () => ["info", model
+    ? `Pool ${now} gives way to ${model}, at ${named(state.rollback)}. Labels stay as they are.`
+    : `The policy goes back one step, from ${named(state.policy)} to ${named(state.rollback)}.`];
+  confirm(state.pools[1] ? `Roll back ${state.pool.name}` : "Roll back", effect, state, () => act("rollback", async () => {
+    const served = await call(ofPool("v1/admin/rollback"), { json: expectation(state), seconds: SHIPPING_SECONDS });
+    return [`Rolled back to ${model || named(state.rollback)}, as generation ${served.generation}.`, served.degraded ? "warn" : "good"];
   }));
 }
 
 const path = (device, verb) => `v1/admin/devices/${encodeURIComponent(device.id)}/${verb}`;
 
-function withoutDevice({ id }, { devices, quorum, policy }) {
+/** A device serves every pool, so draining it is judged for each. */
+function withoutDevice({ id }, { devices, pools }) {
   const others = working(devices).filter((device) => device.id !== id).length;
-  if (others < quorum) return ["bad", "All answers stop until a device is resumed or added."];
-  if (others < policy.size) return ["warn", `Answers are degraded: ${count(others, "device")} for ${policy.size} members.`];
-  return ["good", "The other devices take its work."];
+  const [stopped, short] = ["quorum", "size"].map((need) => pools.filter((pool) => others < pool[need]));
+  const of = (some) => (pools[1] ? ` of ${some.map(({ name }) => name).join(", ")}` : "");
+  if (stopped.length) return ["bad", `All answers${of(stopped)} stop until a device is resumed or added.`];
+  if (short.length) return ["warn", `Answers${of(short)} are degraded: ${count(others, "device")} for ${Math.max(...short.map(({ size }) => size))} members.`];
+  return ["good", `The other devices take its work${pools[1] ? ", as far as their memory allows" : ""}.`];
 }
 
 export function drain(device, state) {
   let outcome;
   confirm(`Drain ${device.name}`, (now) => (outcome = withoutDevice(device, now)), state, () => act(device.id, async () => {
     const [tone, text] = outcome;
-    await call(path(device, "drain"), { json: expectation(state), seconds: SHIPPING_SECONDS });
+    const [{ generation, policy }] = state.pools; // the fleet's routes go by the default pool
+    await call(path(device, "drain"), { json: { generation, policy }, seconds: SHIPPING_SECONDS });
     return [`${device.name} was drained. ${text}`, tone];
   }));
 }

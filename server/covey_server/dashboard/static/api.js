@@ -18,14 +18,25 @@ let token = storage((store) => store.getItem(KEY));
 export const signedIn = () => Boolean(token);
 
 let session = new AbortController();
+let visit = new AbortController();
 
-/** No reply to the last token's requests is used, and "forget" has each part empty itself. */
+/** No reply about the last pool is used, and "forget" has each part empty itself. */
+export function leavePool() {
+  visit.abort();
+  visit = new AbortController();
+  running.clear();
+  dispatchEvent(new Event("forget"));
+}
+
+/** It tells when the present token is given up. */
+export const signedOut = () => session.signal;
+
+/** No reply to the last token's requests is used. */
 export function setToken(value) {
   token = value;
   session.abort();
   session = new AbortController();
-  running.clear();
-  dispatchEvent(new Event("forget"));
+  leavePool();
   storage((store) => (value ? store.setItem(KEY, value) : store.removeItem(KEY)));
 }
 
@@ -39,10 +50,10 @@ export function tokenFromAddress() {
 
 const failure = (message, status, code) => Object.assign(new Error(message), { status, code });
 
-async function fetched(path, options) {
+async function fetched(path, { blob, ...options }) {
   // With credentials, a 401 would open the browser's own password box.
   const response = await fetch(path, { ...options, credentials: "omit" });
-  return [response.status, await response.text()];
+  return [response.status, await (blob && response.ok ? response.blob() : response.text())];
 }
 
 /** `fetch` cannot say how much of a body has left. */
@@ -60,15 +71,17 @@ const uploaded = (path, { headers, body, signal, progress }) => new Promise((res
 /**
  * The route's JSON, or an error with `status` and `code`. Paths are relative, to suit a proxy.
  * It gives up after `seconds` without progress. The code "dropped" means that nobody waits for it.
+ * With `blob` it gives the bytes, and a `lasting` call goes on when another pool is chosen.
  */
-export async function call(path, { json, as = token, seconds = 60, signal, progress, ...options } = {}) {
+export async function call(path, { json, as = token, seconds = 60, signal, progress, lasting, ...options } = {}) {
   if (/[^ -~]/.test(as ?? "")) throw failure("A token holds only ASCII characters.", 401);
   const headers = as ? { authorization: `Bearer ${as}` } : {};
   if (json) {
     headers["content-type"] = "application/json";
     options = { ...options, method: "POST", body: JSON.stringify(json) };
   }
-  const wanted = [session.signal, signal].filter(Boolean);
+  const wanted = [lasting ? session.signal : visit.signal, signal].filter(Boolean);
+  if (signal?.aborted) throw failure("", 0, "dropped");
   const request = new AbortController();
   for (const each of wanted) each.addEventListener("abort", () => request.abort(), { signal: request.signal });
   let timer;
@@ -84,6 +97,7 @@ export async function call(path, { json, as = token, seconds = 60, signal, progr
   request.abort();
   if (wanted.some((each) => each.aborted)) throw failure("", 0, "dropped");
   if (!status) throw failure(text, 0);
+  if (text instanceof Blob) return text;
   let body;
   try {
     body = JSON.parse(text);

@@ -1,5 +1,6 @@
 // Asking about one input, and showing each member's vote beside the ensemble's.
 
+import { ofPool } from "./address.js";
 import { call } from "./api.js";
 import { $, empty, h, number, percent, prose, show } from "./dom.js";
 import { notice, untilChange } from "./messages.js";
@@ -43,7 +44,7 @@ function clear() {
 
 async function loadSamples(key) {
   samplesDue = Infinity;
-  const samples = await call("v1/admin/dashboard/samples").catch((error) => error);
+  const samples = await call(ofPool("v1/admin/dashboard/samples")).catch((error) => error);
   if (key !== shownFor || samples.code === "dropped") return;
   if (samples instanceof Error) samplesDue = performance.now() + 2000;
   show($("samples"), samples instanceof Error
@@ -87,7 +88,7 @@ function begin() {
 }
 
 async function askFile(file, isFolder = false) {
-  if (!file || columns || !shownFor) return;
+  if (!file || columns || !shownFor || $("fleet").hidden) return;
   const signal = begin();
   const refuse = (why) => signal.aborted || show($("answer"), notice("bad", `${file.name} ${why}`));
   const mib = (bytes) => `${number(bytes / 2 ** 20)} MiB`;
@@ -115,7 +116,7 @@ async function ask(signal, request, picture, truth) {
   progress(request.body ? 0 : 1);
   const options = { ...request, signal, progress: request.body && progress, seconds: fleet.timeout + SPARE_SECONDS };
   try {
-    const answer = await call("v1/predict?explain=true&top=3&mode=all&summary=true", options);
+    const answer = await call(ofPool("v1/predict?explain=true&top=3&mode=all&summary=true"), options);
     const view = answerView(answer, answer.thumbnail ? `data:image/png;base64,${answer.thumbnail}` : await picture, truth);
     if (!signal.aborted) show($("answer"), view, soundView(answer, request.body));
   } catch (error) {

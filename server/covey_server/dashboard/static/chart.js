@@ -17,8 +17,9 @@ export function ticks(low, high, steps) {
 /**
  * `x` and `y` are {range, ticks, format}. A line is {points, style, area, dots}; a point is [x, y],
  * and a null y breaks the line. A mark is {point, style}: a ring, named outside the chart.
+ * A bar is {at, from, to, style, text}, and is one unit of x wide.
  */
-export function chart({ label, width, height, x, y, lines, marks = [] }) {
+export function chart({ label, width, height, x, y, lines, marks = [], bars = [] }) {
   const left = Math.max(46, 10 + 6.5 * Math.max(...y.ticks.map((value) => y.format(value).length)));
   const right = Math.max(width, 120) - MARGIN.right;
   const bottom = height - MARGIN.bottom;
@@ -37,12 +38,15 @@ export function chart({ label, width, height, x, y, lines, marks = [] }) {
       dots && known.map(([at, value]) => h("circle.dot", { cx: toX(at), cy: toY(value), r: 3 }, h("title", dots(at, value)))));
   };
   const mark = ({ point, style }) => h(`circle.ring.${style}`, { cx: toX(point[0]), cy: toY(point[1]), r: 7 });
+  const bar = ({ at, from, to, style, text }) => h(`rect.stack.${style}`,
+    { x: toX(at - 0.4), width: toX(at + 0.4) - toX(at - 0.4), y: toY(to), height: toY(from) - toY(to) }, h("title", text));
   return h("svg.chart", { viewBox: `0 0 ${right + MARGIN.right} ${height}`, height, role: "img", "aria-label": label },
     h("g", y.ticks.map((value) => [
       h("line.grid", { x1: left, x2: right, y1: toY(value), y2: toY(value) }),
       h("text", { x: left - 8, y: toY(value) + 4, "text-anchor": "end" }, y.format(value)),
     ])),
     h("g", x.ticks.map((value) => h("text", { x: toX(value), y: height - 5, "text-anchor": "middle" }, x.format(value)))),
+    h("g", bars.map(bar)),
     h("g", lines.map(line)),
     h("g", marks.map(mark)));
 }

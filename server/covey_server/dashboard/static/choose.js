@@ -1,6 +1,7 @@
 // Each method's curve, and previewing and applying a reselection.
 
 import { working } from "./actions.js";
+import { ofPool } from "./address.js";
 import { act, call, expectation, isRunning, refresh, SHIPPING_SECONDS } from "./api.js";
 import { chart, ticks } from "./chart.js";
 import { $, count, empty, h, number, percent, prose, show } from "./dom.js";
@@ -25,7 +26,7 @@ export const bestAlone = ({ higher_is_better }) => {
 async function load(key) {
   const mine = (loaded = { key });
   try {
-    mine.curves = await call("v1/dashboard/curves", { seconds: 600 });
+    mine.curves = await call(ofPool("v1/dashboard/curves"), { seconds: 600 });
   } catch (error) {
     mine.error = error.message;
     setTimeout(() => (mine.key = null), 3000);
@@ -118,7 +119,7 @@ function previewBox(measure, state) {
   const serving = ensemble?.members.map((member) => member.name) ?? [];
   const toShip = members.filter((member) => !member.ready).length;
   const apply = () => act("apply", async () => {
-    const served = await call("v1/admin/reselect", { json: { ...change, ...expectation(state) }, seconds: SHIPPING_SECONDS });
+    const served = await call(ofPool("v1/admin/reselect"), { json: { ...change, ...expectation(state) }, seconds: SHIPPING_SECONDS });
     preview = null;
     $("policy").elements.method.focus();
     const short = served.degraded ? `, but only ${served.members.length} of ${served.k} members have a device` : "";
@@ -148,12 +149,12 @@ export function setUpChoice(stateNow) {
     const change = { method: method.value, k: k.value === "auto" ? "auto" : Number(k.value) };
     const madeFrom = basis(stateNow());
     act("preview", async () => {
-      preview = { ...(await call("v1/admin/preview", { json: change, seconds: 600 })), change, basis: madeFrom };
+      preview = { ...(await call(ofPool("v1/admin/preview"), { json: change, seconds: 600 })), change, basis: madeFrom };
       highlighted = null;
     });
   };
   addEventListener("forget", () => {
-    [loaded, preview, formShows] = [{ key: null }, null, null];
+    [loaded, preview, highlighted, formShows] = [{ key: null }, null, null, null];
     for (const id of ["curves", "preview"]) show($(id));
   });
 }

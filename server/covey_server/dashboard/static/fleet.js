@@ -15,9 +15,10 @@ const spoken = (state) => state.replace("_", " ");
 
 export const able = (ensemble) => ensemble?.members.filter((member) => member.devices.length).length ?? 0;
 
+export const figure = (name, value, unit, note) =>
+  h("div.card.figure", h("h2", name), h("p.value", value ?? "–", value != null && h("small", unit)), h("p.quiet", note));
+
 export function drawFigures({ ensemble, policy, pool }, traffic, bestAlone) {
-  const figure = (name, value, unit, note) =>
-    h("div.card.figure", h("h2", name), h("p.value", value ?? "–", value != null && h("small", unit)), h("p.quiet", note));
   const { field, heading, share, caveat, exact } = written(pool.measure);
   const value = ensemble?.[field];
   const notes = pool.scored ? ["on the pool's own samples", caveat, bestAlone != null && `best member: ${exact(bestAlone)}`] : ["the pool has no scores"];
@@ -46,21 +47,34 @@ function deviceCard(device, fleet) {
   const { admin, time: now } = fleet;
   const { hardware, loading, state } = device;
   const tone = TONES[state] ?? "quiet";
+  const several = fleet.pools.length > 1;
   const facts = state === "lost"
     ? [device.last_seen && `last seen ${ago(now - device.last_seen)}`]
-    : [device.latency_ms != null && `${number(device.latency_ms, 2)} ms`, hardware.temperature_c && `${hardware.temperature_c} °C`];
+    : [device.latency_ms != null && `${number(device.latency_ms, 2)} ms`, hardware.temperature_c && `${hardware.temperature_c} °C`,
+      several && device.free_memory_mb != null && `${number(device.free_memory_mb)} MB free`];
   const drained = state.startsWith("drain");
   const verb = drained ? "Resume" : "Drain";
   const toggle = once(() => (drained ? resume(device) : drain(device, fleet)));
   return h(`li.device.tone-${tone}`, { "data-key": device.name },
     h("div.spread", h("strong", device.name), h(`span.pill.${tone}`, spoken(state))),
-    h("p.member", device.member ? h("span.chip", device.member) : state !== "lost" && h("span.quiet", "no member"),
+    several && state !== "lost" && posts(device, fleet),
+    h("p.member", !several && (device.member ? h("span.chip", device.member) : state !== "lost" && h("span.quiet", "no member")),
       h("span.quiet", facts.filter(Boolean).join(" · "))),
     h("div", loading && progress(loading),
       [device.problem, hardware.warning].map((text) => text && h("p.bad.small", text))),
     admin && h("div.spread.last",
       h("span.quiet.small.board", { title: hardware.board }, hardware.board ?? device.provider?.replace("ExecutionProvider", "")),
       state !== "lost" && h("button.small", { onclick: toggle, "aria-label": `${verb} ${device.name}`, "aria-busy": isRunning(device.id) }, verb)));
+}
+
+/** The device's member of every pool. */
+function posts({ name: device, members }, { pools, pool }) {
+  return h("dl.posts", pools.filter(({ name }) => name === pool.name || Object.hasOwn(members, name)).map(({ name, voting }) => [
+    h(name === pool.name ? "dt.chosen" : "dt", name),
+    h("dd", Object.hasOwn(members, name)
+      ? [h("span.chip", members[name]), !voting.includes(device) && h("span.quiet", " not voting")]
+      : h("span.quiet", "no member")),
+  ]));
 }
 
 function progress({ member, phase, received, size }) {

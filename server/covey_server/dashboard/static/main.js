@@ -1,17 +1,21 @@
 // Polling the coordinator, signing in, and drawing the whole page.
 
 import { rollBack, setUpJoining } from "./actions.js";
-import { call, isRunning, refresh, setToken, signedIn, tokenFromAddress } from "./api.js";
+import { ofPool, place } from "./address.js";
+import { call, isRunning, leavePool, refresh, setToken, signedIn, tokenFromAddress } from "./api.js";
 import { drawAsk, setUpAsk } from "./ask.js";
 import { bestAlone, drawChoice, setUpChoice } from "./choose.js";
 import { $, count, h, prose, show } from "./dom.js";
 import { able, drawDevices, drawFigures, drawHistory } from "./fleet.js";
 import { closeToast, drawConfirmation, dropOutdated, notice, once, toast } from "./messages.js";
+import { chosen, drawPools, healthOf } from "./pools.js";
 import { drawTraffic, measure } from "./traffic.js";
+import { drawTrend } from "./trend.js";
 
 const POLL_MS = 1000;
 const PATIENCE_SECONDS = 8;
 
+let fleet = null; // the last state of any pool
 let state = null;
 let traffic = null;
 let problem = null;
@@ -19,24 +23,36 @@ let maybeAdmin = true;
 let polls = 0;
 let timer;
 
-async function fetchState(admin, options) {
+async function fetchState(admin, route, options) {
   options = { ...options, seconds: PATIENCE_SECONDS };
   try {
-    if (admin) return await call("v1/admin/dashboard", options);
+    if (admin) return await call(route("v1/admin/dashboard"), options);
   } catch (error) {
     if (error.status !== 401) throw error;
   }
-  return call("v1/dashboard", options);
+  return call(route("v1/dashboard"), options);
 }
+
+/** If the chosen pool is not served, the default one's state still says which are. */
+const fetchChosen = (admin) => fetchState(admin, ofPool).catch((error) =>
+  error.status === 404 && place.pool ? fetchState(admin, String) : Promise.reject(error));
 
 async function poll() {
   clearTimeout(timer);
   const mine = (polls += 1);
-  const [fresh, error] = await fetchState(signedIn() && maybeAdmin).then((value) => [value, null], (error) => [null, error]);
+  const [fresh, error] = await fetchChosen(signedIn() && maybeAdmin).then((value) => [value, null], (error) => [null, error]);
   if (mine !== polls) return;
   problem = error;
-  if (fresh) [state, traffic, maybeAdmin] = [fresh, measure(fresh), fresh.admin];
-  if (error?.status === 401) state = null;
+  if (fresh) {
+    const served = fresh.pool.name === (place.pool ?? fresh.pool.name);
+    [fleet, maybeAdmin] = [fresh, fresh.admin];
+    if (served) [state, traffic] = [fresh, measure(fresh)];
+    else if (state) leavePool();
+  }
+  if (error?.status === 401) {
+    fleet = null;
+    if (state) leavePool();
+  }
   if (signedIn() && (error?.status === 401 || (fresh && !fresh.admin && !fresh.needs_key))) {
     useToken(null);
     toast("The coordinator did not accept the token. Sign in again.", "bad");
@@ -48,16 +64,14 @@ async function poll() {
 }
 
 /** What a message about a failure can depend on. */
-const situation = () => JSON.stringify([problem?.status, state?.ready, state?.refusal, state?.failure, state?.policy,
+const situation = () => JSON.stringify([problem?.status, state && chosen(state), state?.policy,
   state?.ensemble?.generation, state?.devices.map((device) => device.state)]);
 
 function health() {
   if (problem?.status === 401) return ["quiet", "Signed out"];
   if (problem) return problem.code === "standby" ? ["info", "Standing by"] : ["bad", "No connection"];
-  if (!state) return ["quiet", "Connecting"];
-  if (!state.devices.length) return ["warn", "Waiting for devices"];
-  if (!state.ready || state.refusal) return ["bad", "Cannot answer"];
-  return state.ensemble.degraded ? ["warn", "Degraded"] : ["good", "Serving"];
+  if (!fleet) return ["quiet", "Connecting"];
+  return chosen(fleet) ? healthOf(chosen(fleet), fleet.devices) : ["bad", "No such pool"];
 }
 
 /** Why nothing is answered. It stays in view as the page scrolls. */
@@ -67,22 +81,30 @@ function outage() {
     const cause = problem.status ? problem.message : "The coordinator does not answer. Check that `covey serve` is running.";
     return `${cause} Trying again${state ? "; this is the last that was seen" : ""}.`;
   }
-  if (state?.refusal) return `No ${state.pool.input.noun} can be answered. ${state.refusal}`;
-  if (!state?.ensemble || state.ready) return null;
+  if (fleet && !chosen(fleet)) return `No pool “${place.pool.slice(0, 64).replaceAll("`", "'")}” is served. Choose one of those above.`;
+  if (!state) return null;
+  const { refusal, no_room, noun } = chosen(state);
+  if (refusal) return `No ${noun} can be answered. ${refusal}`;
+  if (no_room && !state.ready) return `Nothing is answered. ${no_room}`;
+  if (!state.ensemble || state.ready) return null;
   return `Nothing is answered: ${able(state.ensemble)} of ${count(state.ensemble.k, "member")} can vote. Resume a device, bring one back, or add one.`;
 }
 
 function notices() {
   if (problem?.status === 401) return notice("info", "This coordinator needs an API key or the admin token. Sign in to see it.");
   if (problem || !state) return null;
-  const { ensemble, pool, policy, pending, failure } = state;
+  const { ensemble, pool, pools, policy, pending } = state;
+  const { failure, no_room } = chosen(state);
   const change = `The change to ${policy.method}, k = ${policy.k}`;
   return [
-    failure && notice("bad", pending ? `${change} has failed to ship. ${failure} covey keeps trying; Roll back withdraws it.` : failure),
+    pending && failure
+      ? notice("bad", `${change} has failed to ship. ${failure} covey keeps trying; Roll back withdraws it.`)
+      : (no_room ? state.ready : failure) && notice("bad", no_room ?? failure),
+    pools.map((other) => other.no_room && other.name !== pool.name && notice("warn", `${other.name} does not fit. ${other.no_room}`)),
     pending && !failure && notice("info", `${change} is not serving yet.`),
-    state.ready && ensemble.degraded && notice("warn",
+    state.ready && ensemble.degraded && !no_room && notice("warn",
       `${able(ensemble)} of ${ensemble.k} members can vote. Bring a device back, add one, or choose a smaller k.`),
-    pool.scored && ensemble?.warnings.map((text) => notice("warn", text)),
+    pool.scored && ensemble?.warnings.filter((text) => text !== no_room).map((text) => notice("warn", text)),
   ];
 }
 
@@ -92,13 +114,18 @@ function draw() {
   show($("outage"), outage() && notice("bad", outage()));
   show($("notices"), notices());
   show($("sign"), signedIn() ? "Sign out" : "Sign in");
-  document.title = `${word} · covey`;
-  const main = document.querySelector("main");
-  main.hidden = !state;
-  main.classList.toggle("stale", Boolean(problem));
+  document.title = [word, state?.pools[1] && state.pool.name, "covey"].filter(Boolean).join(" · ");
+  drawPools(fleet);
+  $("fleet").hidden = !state || place.view !== "fleet";
+  for (const node of document.querySelectorAll("main, #pools")) node.classList.toggle("stale", Boolean(problem));
   show($("about"), state && `covey ${state.version} · pool ${state.pool.version.slice(0, 8)}, ${count(state.pool.members, "member")}`);
   if (!state) return;
   for (const node of document.querySelectorAll("[data-admin]")) node.hidden = !state.admin;
+  if (place.view === "fleet") drawFleet();
+  drawConfirmation(state);
+}
+
+function drawFleet() {
   $("rollback").setAttribute("aria-busy", isRunning("rollback"));
   drawChoice(state);
   drawFigures(state, traffic, bestAlone(state.pool.measure));
@@ -106,17 +133,18 @@ function draw() {
   drawAsk(state);
   drawTraffic(state);
   drawHistory(state);
-  drawConfirmation(state);
+  if (state.admin) drawTrend();
 }
 
 function useToken(token) {
+  [fleet, maybeAdmin] = [null, true];
   setToken(token);
   refresh();
 }
 
 /** At once, and whether or not the coordinator can be reached. */
 function forget() {
-  [state, maybeAdmin] = [null, true];
+  state = traffic = null;
   if (problem?.status === 401) problem = null;
   closeToast();
   for (const dialog of document.querySelectorAll("dialog")) dialog.close();
@@ -135,7 +163,7 @@ $("sign-dialog").onclose = () => {
 $("sign-form").onsubmit = async (event) => {
   event.preventDefault();
   const token = event.target.elements.token.value.trim();
-  const seen = await fetchState(true, { as: token }).catch((error) => error);
+  const seen = await fetchState(true, String, { as: token }).catch((error) => error);
   if (seen.admin || seen.needs_key) {
     $("sign-dialog").close();
     useToken(token);
@@ -148,6 +176,13 @@ $("rollback").onclick = once(() => rollBack(state));
 
 for (const button of document.querySelectorAll("[data-close]")) button.onclick = () => button.closest("dialog").close();
 
+function moved({ detail: before }) {
+  for (const dialog of document.querySelectorAll("dialog")) dialog.close();
+  if (before.pool !== place.pool) leavePool();
+  else draw();
+  refresh();
+}
+
 function start() {
   const token = tokenFromAddress();
   if (token) useToken(token);
@@ -158,6 +193,7 @@ setUpChoice(() => state);
 setUpAsk();
 setUpJoining();
 addEventListener("forget", forget);
+addEventListener("moved", moved);
 addEventListener("refresh", poll);
 addEventListener("hashchange", start);
 addEventListener("resize", () => state && draw());

@@ -9,6 +9,8 @@ const WINDOW_SECONDS = 5;
 let totals = [];
 let points = [];
 
+addEventListener("forget", () => ([totals, points] = [[], []]));
+
 /** Interpolates within a bucket, as Prometheus does. The counts are cumulative. */
 export function quantile(share, bounds, counts) {
   const rank = share * counts.at(-1);
