@@ -45,6 +45,7 @@ def take(coordinator: Coordinator, served: Served, admin: bool) -> dict[str, Any
                 "timed": ranking.kind.timed,
                 "fields": ranking.kind.fields(ranking.pool.input),
             },
+            "teachable": ranking.task.teacher() is not None,
             "methods": ranking.task.methods,
             "curves": curves_key(ranking),
         },

@@ -10,8 +10,9 @@ from click.testing import CliRunner
 
 from covey.main import cli
 from tests.cli.sources.test_cameras import LOGIN, Watch, mosquitto
-from tests.fleet import Fleet, until
+from tests.fleet import ADMIN_TOKEN, Fleet, until
 from tests.parts import free_port, web_server
+from tests.server.dashboard.pages import button, expect
 from tests.sounds import RATE, class_folders, encoded, patch_model, quiet, tone, wav
 
 HUM, WHISTLE = tone(300, 3, seed=1), tone(2500, 2, seed=1)
@@ -41,7 +42,8 @@ def fleet(tmp_path_factory):
         train = ("train", "--backbone", folder / "net.onnx", "--out")
         run(*train, folder / "notes", class_folders(folder / "data", 20), "--members", 2)
         run(*train, folder / "chords", folder / "mixed", "--task", "labels")
-    with Fleet(folder, folder / "notes", folder / "chords", "--k", 2, "--standbys", 0) as fleet:
+    options = ("--k", 2, "--standbys", 0, "--history")
+    with Fleet(folder, folder / "notes", folder / "chords", *options) as fleet:
         fleet.add(2)
         until(lambda: all(pool["ready"] for pool in fleet.http.get("/v1/pools").json()))
         fleet.data = folder
@@ -130,3 +132,16 @@ def test_the_page_plays_a_clip_and_shows_its_spectrogram(fleet, visit):
     page.locator(".sound button", has_text="to 8 s: whistle").click()
     until(lambda: page.evaluate("document.querySelector('.sound audio').currentTime") > 5.5, 20)
     assert page.evaluate("document.querySelector('.verdict img').naturalWidth") == 192
+
+
+def test_a_kept_clip_is_seen_and_heard_in_review(fleet, visit):
+    number = fleet.predict(wav(tone(310, 2, seed=7), tone(2400, 2, seed=7)))["id"]
+    page = visit(fleet, ADMIN_TOKEN, "/?view=review")
+    tile = page.locator(f"[data-key='{number}']")
+    expect(tile.locator("img")).to_be_visible()
+    button(tile, "Play").click()
+    expect(button(tile, "Stop")).to_be_visible()
+    expect(button(tile, "Play")).to_be_visible()  # at its end
+    expect(page.locator("#toast")).to_be_empty()
+    button(tile, "View").click()
+    page.wait_for_function("() => document.querySelector('#details audio')?.duration === 4")

@@ -116,6 +116,7 @@ export const SHIPPING_SECONDS = 960; // the coordinator waits 900 s for new memb
 const running = new Set();
 export const isRunning = (name) => running.has(name);
 export const refresh = () => dispatchEvent(new Event("refresh"));
+export const redraw = () => dispatchEvent(new Event("redraw")); // without asking the coordinator
 
 /** Run an admin's action, once at a time, and say how it went: it returns [text, tone]. */
 export async function act(name, work) {

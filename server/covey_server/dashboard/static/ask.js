@@ -1,11 +1,11 @@
 // Asking about one input, and showing each member's vote beside the ensemble's.
 
 import { ofPool } from "./address.js";
+import { answerView } from "./answer.js";
 import { call } from "./api.js";
 import { $, empty, h, number, percent, prose, show } from "./dom.js";
 import { notice, untilChange } from "./messages.js";
-import { votesOn, withRegions } from "./regions.js";
-import { forgetSound, soundView } from "./sound.js";
+import { soundView } from "./sound.js";
 
 const SPARE_SECONDS = 15; // beyond the coordinator's own deadline
 
@@ -80,7 +80,6 @@ const showNothing = () => show($("answer"), empty("Each member's vote appears he
 function begin() {
   asking.abort();
   URL.revokeObjectURL(dropped);
-  forgetSound();
   untilChange("answer", null);
   showNothing();
   asking = new AbortController();
@@ -118,40 +117,12 @@ async function ask(signal, request, picture, truth) {
   try {
     const answer = await call(ofPool("v1/predict?explain=true&top=3&mode=all&summary=true"), options);
     const view = answerView(answer, answer.thumbnail ? `data:image/png;base64,${answer.thumbnail}` : await picture, truth);
-    if (!signal.aborted) show($("answer"), view, soundView(answer, request.body));
+    if (!signal.aborted) show($("answer"), view, soundView(answer, request.body, signal));
   } catch (error) {
     if (signal.aborted) return;
     show($("answer"), notice("bad", error.message));
     if (!error.status || error.status === 409 || error.status >= 429) untilChange("answer", showNothing);
   }
-}
-
-function answerView(answer, picture, truth) {
-  const whole = answer.summary;
-  const ends = whole.axis ?? [...answer.votes, answer].flatMap(({ summary }) => summary.bar ?? []);
-  const [low, high] = [Math.min(...ends), Math.max(...ends)];
-  const row = ({ title, bar, figure }, who, style) => {
-    const [from, to] = (bar ?? []).map((v) => (v - low) / (high - low || 1));
-    return h(`tr.${style}`, h("th", { scope: "row" }, who), h("td", title),
-      bar && h("td.bar", h("svg", { "aria-hidden": true }, h("rect.track", { width: "100%", height: 8, rx: 4 }),
-        h("rect", { x: percent(from), width: percent(to - from), height: 8, rx: 4 }))),
-      Boolean(figure) && h("td.share", figure));
-  };
-  const tone = whole.claim == null ? "info" : truth === whole.claim ? "good" : "bad";
-  return [
-    h("div.verdict", picture && withRegions(h("img", { src: picture, alt: "What was sent" }), whole),
-      h("div",
-        h("p.value", whole.title),
-        h("p.quiet.small", whole.note),
-        h("p.chips",
-          truth != null && h(`span.pill.${tone}`, `labelled ${truth}`),
-          whole.flags.map((flag) => h("span.pill.warn", flag))))),
-    h("table.votes", { "aria-label": "Votes" },
-      answer.votes.map((vote) => row(vote.summary, [vote.member, h("span.quiet", ` on ${vote.device}`)], vote.agrees ? "agrees" : "differs")),
-      answer.missing.map(({ member, reason }) => h("tr", h("th", { scope: "row" }, member), h("td.bad", { colspan: 3 }, reason))),
-      row(whole, ["Ensemble", h("span.quiet", ` of generation ${answer.generation}`)], "whole")),
-    votesOn(picture, answer.votes),
-  ];
 }
 
 export function setUpAsk() {

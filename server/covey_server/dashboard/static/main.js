@@ -7,6 +7,7 @@ import { drawAsk, setUpAsk } from "./ask.js";
 import { bestAlone, drawChoice, setUpChoice } from "./choose.js";
 import { $, count, h, prose, show } from "./dom.js";
 import { able, drawDevices, drawFigures, drawHistory } from "./fleet.js";
+import { drawKept, forgetKept } from "./kept.js";
 import { closeToast, drawConfirmation, dropOutdated, notice, once, toast } from "./messages.js";
 import { chosen, drawPools, healthOf } from "./pools.js";
 import { drawTraffic, measure } from "./traffic.js";
@@ -104,7 +105,8 @@ function notices() {
     pending && !failure && notice("info", `${change} is not serving yet.`),
     state.ready && ensemble.degraded && !no_room && notice("warn",
       `${able(ensemble)} of ${ensemble.k} members can vote. Bring a device back, add one, or choose a smaller k.`),
-    pool.scored && ensemble?.warnings.filter((text) => text !== no_room).map((text) => notice("warn", text)),
+    state.kept?.problem && notice("bad", state.kept.problem),
+    place.view === "fleet" && pool.scored && ensemble?.warnings.filter((text) => text !== no_room).map((text) => notice("warn", text)),
   ];
 }
 
@@ -117,11 +119,13 @@ function draw() {
   document.title = [word, state?.pools[1] && state.pool.name, "covey"].filter(Boolean).join(" · ");
   drawPools(fleet);
   $("fleet").hidden = !state || place.view !== "fleet";
+  $("kept").hidden = !state || place.view === "fleet";
   for (const node of document.querySelectorAll("main, #pools")) node.classList.toggle("stale", Boolean(problem));
   show($("about"), state && `covey ${state.version} · pool ${state.pool.version.slice(0, 8)}, ${count(state.pool.members, "member")}`);
   if (!state) return;
   for (const node of document.querySelectorAll("[data-admin]")) node.hidden = !state.admin;
   if (place.view === "fleet") drawFleet();
+  else drawKept(state);
   drawConfirmation(state);
 }
 
@@ -147,6 +151,7 @@ function forget() {
   state = traffic = null;
   if (problem?.status === 401) problem = null;
   closeToast();
+  forgetKept();
   for (const dialog of document.querySelectorAll("dialog")) dialog.close();
   for (const id of ["figures", "device-count", "devices", "history", "traffic", "confirm-title", "effect", "join-warnings"]) show($(id));
   for (const node of document.querySelectorAll("[data-admin]")) node.hidden = true;
@@ -178,8 +183,9 @@ for (const button of document.querySelectorAll("[data-close]")) button.onclick =
 
 function moved({ detail: before }) {
   for (const dialog of document.querySelectorAll("dialog")) dialog.close();
-  if (before.pool !== place.pool) leavePool();
-  else draw();
+  if (before.pool === place.pool) forgetKept();
+  else leavePool();
+  draw();
   refresh();
 }
 
@@ -194,6 +200,7 @@ setUpAsk();
 setUpJoining();
 addEventListener("forget", forget);
 addEventListener("moved", moved);
+addEventListener("redraw", draw);
 addEventListener("refresh", poll);
 addEventListener("hashchange", start);
 addEventListener("resize", () => state && draw());

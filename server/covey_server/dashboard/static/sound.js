@@ -2,14 +2,8 @@
 
 import { h, number } from "./dom.js";
 
-let playing = null;
-
-export function forgetSound() {
-  URL.revokeObjectURL(playing);
-}
-
-/** Successive windows with one answer share a button, which plays from their start. */
-export function soundView({ windows }, bytes) {
+/** Successive windows with one answer share a button, which plays from their start. `signal` frees the bytes. */
+export function soundView({ windows }, bytes, signal) {
   if (!windows) return null;
   const runs = [];
   for (const { start, end, summary } of windows) {
@@ -18,8 +12,8 @@ export function soundView({ windows }, bytes) {
     if (last?.title === title && start <= last.end) last.end = end;
     else runs.push({ title, start, end });
   }
-  forgetSound();
-  playing = URL.createObjectURL(new Blob([bytes]));
+  const playing = URL.createObjectURL(new Blob([bytes]));
+  signal.addEventListener("abort", () => URL.revokeObjectURL(playing));
   const play = (start) => ({ target }) => {
     const audio = target.closest(".sound").querySelector("audio");
     audio.currentTime = start;

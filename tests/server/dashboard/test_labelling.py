@@ -1,0 +1,272 @@
+"""Review, History and Retrain in the browser, on pictures, rows and boxes."""
+
+import shutil
+
+import pytest
+
+from tests.detectors import detector, pool_of, scene
+from tests.fleet import ADMIN_TOKEN, Fleet, until
+from tests.parts import MARKUP
+from tests.server.dashboard.pages import arrived, button, confirm, expect, hold, polls
+from tests.server.feedback.using import clear, get, ids, items, label, picture, send, train
+
+REVIEW, HISTORY = "/?view=review", "/?view=history"
+
+
+@pytest.fixture(scope="module")
+def keeping(tmp_path_factory, interval_fleet):
+    folder = tmp_path_factory.mktemp("labelling")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("COVEY_DATA_DIR", str(folder / "cache"))
+        colours = train(folder)
+    shutil.copytree(interval_fleet.pool, folder / "prices")
+    pool_of(folder / "yard", early=detector("yolov8", 96, shift=-2), late=detector("yolov8", 96))
+    options = ("--k", 2, "--history", "--history-mb", 1)
+    with Fleet(folder, colours, folder / "prices", folder / "yard", *options) as fleet:
+        fleet.add(2)
+        until(lambda: not any(p["voters"] < 2 for p in get(fleet, "dashboard")["pools"]))
+        yield fleet
+
+
+@pytest.fixture
+def fleet(keeping):
+    return clear(keeping)
+
+
+def mixed(fleet, count):
+    """Pictures that are no near duplicates, so that the queue has them all."""
+    colours = [(i * 67 % 256, i * 101 % 256, i * 149 % 256) for i in range(count)]
+    return send(fleet, [picture(colour, 0) for colour in colours])
+
+
+def shown(page):
+    page.wait_for_selector(".tile")
+    return page.eval_on_selector_all(".tile", "tiles => tiles.map(tile => tile.dataset.key)")
+
+
+def opened(visit, fleet, path=REVIEW):
+    page = visit(fleet, ADMIN_TOKEN, path)
+    expect(page.locator("#bar")).to_be_visible()
+    return page
+
+
+def press(page, *keys):
+    for key in keys:
+        page.keyboard.press(key)
+
+
+def stored(page, fleet, path="history"):
+    expect(page.locator(".saving")).to_have_count(0)
+    return {item["id"]: item["label"] for item in items(fleet, path, labelled=True)}
+
+
+def test_one_key_accepts_or_corrects_and_undo_goes_back_step_by_step(visit, fleet):
+    mixed(fleet, 12)
+    page, queue = opened(visit, fleet), items(fleet, "review")
+    a, b, c, d, e, *_ = order = shown(page)
+    assert order == [item["id"] for item in queue]
+    expect(page.locator(".tile img")).to_have_count(len(order))
+    second = page.locator("#choices button span").nth(1).inner_text()
+    press(page, "Enter", "2", "x", "Shift+ArrowRight", "2")
+    first = {a: queue[0]["answer"]["label"], b: second, c: None}
+    assert stored(page, fleet) == first | {d: second, e: second}
+    expect(page.locator("#totals .value").nth(2)).to_have_text("5")
+    press(page, "u")
+    assert stored(page, fleet) == first
+    press(page, "Control+z", "u", "x")
+    assert stored(page, fleet) == {a: first[a], b: None}
+
+
+def test_a_double_click_or_a_held_key_labels_one_answer(visit, fleet):
+    mixed(fleet, 8)
+    page = opened(visit, fleet)
+    button(page, "red").dblclick(delay=50)
+    for _ in range(3):
+        page.keyboard.down("x")
+    assert stored(page, fleet) == dict(zip(shown(page), ["red", None], strict=False))
+
+
+def test_a_new_class_is_asked_about_and_stays_text(visit, fleet):
+    mixed(fleet, 8)
+    page = opened(visit, fleet)
+    page.keyboard.type(f"/{MARKUP}\n")
+    expect(page.locator("#confirm-title")).to_have_text(f"Add the class “{MARKUP}”?")
+    press(page, "Enter")
+    expect(page.locator("#choices button span").last).to_have_text(MARKUP)
+    page.keyboard.type("4/ BLUE\n")
+    assert stored(page, fleet) == dict(zip(shown(page), [MARKUP, MARKUP, "blue"], strict=False))
+    expect(page.locator(".given").first).to_have_text(MARKUP)
+
+
+def test_the_queue_goes_on_by_itself_and_gives_the_live_accuracy(visit, fleet):
+    while not any(item["random"] for item in items(fleet)) or len(ids(fleet, "review")) < 31:
+        mixed(fleet, 40)
+    page = opened(visit, fleet)
+    first = shown(page)
+    press(page, "Control+a", "Enter")
+    expect(page.locator(f"[data-key='{first[0]}']")).to_have_count(0)
+    assert stored(page, fleet).keys() == set(first) and len(first) == 30
+    found = get(fleet, "review")["accuracy"]
+    interval = f"100%95% interval {found['low']:.0%} to 100%, from {found['count']} random label"
+    expect(page.locator("#totals")).to_contain_text(interval)
+    press(page, "u")
+    assert not stored(page, fleet) and shown(page)[:30] == first
+
+
+def test_near_duplicates_are_folded_and_can_be_opened(visit, fleet):
+    send(fleet, [picture("red", 1)] * 12)
+    (head,) = [item for item in items(fleet, "review") if item["similar"]]
+    page = opened(visit, fleet)
+    page.get_by_text(f"{head['similar']} alike").click()
+    expect(page.locator("#list-title")).to_contain_text("Near duplicates")
+    assert shown(page) == ids(fleet, like=head["id"])
+
+
+def test_a_label_that_does_not_arrive_says_so_and_signing_out_leaves_nothing(visit, fleet):
+    mixed(fleet, 8)
+    page = opened(visit, fleet)
+    page.get_by_label("Another or a new class").fill("private")
+    page.context.set_offline(True)
+    button(page, "red").click()
+    expect(page.locator(".tile").first).to_contain_text("not saved")
+    page.context.set_offline(False)
+    held = [hold(page, pattern) for pattern in ("**/labels", "**/input")]
+    button(page, "red").click()
+    button(page, "green").click()
+    press(page, "v")
+    late = [arrived(page, requests) for requests in held]
+    press(page, "Escape")
+    button(page, "Sign out").click()
+    late[1].continue_()
+    polls(page)
+    private = ":is(#tiles, #totals, #choices, #classes, #details, #retraining, #toast) *"
+    assert page.locator(private).count() == 0 and page.input_value("[name=typed]") == ""
+    assert len(held[0]) == 1
+    expect(page.locator("#closed")).to_contain_text("for the admin alone")
+
+
+def test_labels_under_way_reach_their_own_pool_when_another_is_chosen(visit, fleet):
+    mixed(fleet, 8)
+    page = opened(visit, fleet)
+    order, held = shown(page), hold(page, "**/labels")
+    press(page, "x", "x")
+    page.locator(".pool", has_text="yard").click()
+    expect(page.locator("#closed")).to_contain_text("cannot be labelled")
+    for count in (1, 2):
+        arrived(page, held, count).continue_()
+    until(lambda: set(ids(fleet, labelled=True)) == set(order[:2]))
+
+
+def test_the_history_is_paged_filtered_corrected_and_deleted(visit, fleet):
+    reds, blues = (send(fleet, [picture(c, seed) for seed in range(18)]) for c in ("red", "blue"))
+    page, newest = opened(visit, fleet, HISTORY), ids(fleet)
+    assert shown(page) == newest[:30]
+    button(page, "Older").click()
+    expect(page.locator(".tile")).to_have_count(6)
+    assert shown(page) == newest[30:]
+    page.fill("[name=label]", "purple")
+    press(page, "Enter")
+    expect(page.locator("#tiles")).to_contain_text("No class, and no kept answer, is 'purple'")
+    page.fill("[name=label]", "Red")
+    press(page, "Enter")
+    expect(page.locator(".tile strong")).to_have_text(["red"] * 18)
+    page.locator(".face").first.click()
+    button(page, "red").click()
+    (kept,) = stored(page, fleet)
+    button(page, "View").first.click()
+    expect(page.locator("#details .votes tr")).to_have_count(3)
+    expect(page.locator("#details")).to_contain_text("labelled red")
+    press(page, "Escape")
+    button(page, "Delete 1").click()
+    confirm(page, "cannot be undone")
+    expect(page.locator(".tile")).to_have_count(17)
+    button(page, "Delete all").click()
+    unseen = send(fleet, [picture("red", 99)])
+    confirm(page, "unless they have a label")
+    expect(page.locator("#toast")).to_contain_text("Deleted 16 answers")
+    assert set(ids(fleet)) == {kept, *unseen, *blues} and kept in reds
+    page.fill("[name=until]", "2020-01-01T00:00")
+    expect(page.locator("#tiles")).to_have_text("No kept answer fits.")
+
+
+def test_it_says_when_the_history_is_off_or_full_of_labels(visit, fleet, demo_fleet):
+    page = visit(demo_fleet, ADMIN_TOKEN)
+    page.get_by_role("link", name="History").click()
+    expect(page.locator("#closed")).to_contain_text("The history is off")
+    for seed in range(100):
+        send(fleet, [picture("red", seed, 300)])
+        if get(fleet, "history")["history"]["problem"]:
+            break
+        label(fleet, dict.fromkeys(ids(fleet), "red"))
+    page = opened(visit, fleet, HISTORY)
+    expect(page.locator("#notices")).to_contain_text("Labelled answers fill the history")
+    page.select_option("[name=labelled]", "true")
+    expect(page.locator(".tiles:not([aria-busy])")).to_be_visible()
+    button(page, "Delete all").click()
+    confirm(page, "with their labels")
+    expect(page.locator("#toast")).to_contain_text("Deleted")
+    send(fleet, [picture("red", 0)])
+    expect(page.locator("#notices")).to_be_empty()
+
+
+def test_a_worse_model_is_refused_then_forced_then_rolled_back(visit, fleet):
+    page, before = visit(fleet, ADMIN_TOKEN, REVIEW), fleet.ensemble()["pool"]
+    button(page, "Retrain").click()
+    expect(page.locator("#toast")).to_contain_text("No answer has a label yet")
+    for colour, wrong in (("red", "green"), ("green", "red")):
+        send(fleet, [picture(colour, seed) for seed in range(120)])
+        hard = [i["id"] for i in items(fleet, labelled=False, label=colour) if not i["random"]]
+        label(fleet, dict.fromkeys(hard, wrong))
+    button(page, "Retrain").dblclick(delay=50)
+    report = page.locator("#retraining")
+    expect(report).to_contain_text("Step 1 of 3")
+    expect(page.locator("#toast")).to_be_empty()
+    expect(report).to_contain_text("was refused")
+    found = get(fleet, "retrain")["comparison"]
+    low, high = (f"−{-100 * found[end]:.1f}" for end in ("low", "high"))
+    for text in (f"100.0% → {found['new']:.1%}", f"{low} to {high}", f"{found['worse']} worse"):
+        expect(report).to_contain_text(text)
+    button(page, "Serve it anyway").click()
+    confirm(page, "even if it is clearly worse")
+    expect(report).to_contain_text("The retrained model serves")
+    assert fleet.predict(picture("red", 999))["label"] == "green"
+    page.reload()
+    button(page, "Roll back").click()
+    confirm(page, f"the earlier model, pool {before[:8]}")
+    expect(report).to_contain_text("has since been rolled back")
+    assert fleet.predict(picture("red", 999))["label"] == "red"
+
+
+def test_rows_get_numbers_on_a_phone(visit, fleet):
+    rows = [{"area": area, MARKUP: "north"} for area in (60.5, 70, 80)]
+    fleet.http.post("/v1/pools/prices/predict/batch", json=rows)
+    page = opened(visit, fleet, f"{REVIEW}&pool=prices")
+    page.set_viewport_size({"width": 340, "height": 600})
+    expect(page.locator(".tile", has_text="60.5")).to_contain_text(f"{MARKUP}north")
+    expect(page.locator("#verbs button span")).to_have_text(["Undo"])
+    page.keyboard.type("1,5\n")
+    expect(page.locator("#toast")).to_contain_text("not a number")
+    expect(page.get_by_label("The true number")).to_have_value("1,5")
+    press(page, "Control+a")
+    page.keyboard.type("1.5\n-20\n")
+    given = stored(page, fleet, "pools/prices/history")
+    assert given == dict(zip(shown(page), ["1.5", "-20"], strict=False))
+    assert page.evaluate("document.documentElement.scrollWidth") <= 340
+    expect(page.locator("#bar")).to_be_in_viewport(ratio=0.99)
+    expect(page.locator(".tile.at")).to_be_in_viewport(ratio=0.99)
+    expect(page.locator("#toast")).to_be_empty()
+
+
+def test_kept_boxes_lie_on_their_picture_and_each_member_shows_its_own(visit, fleet):
+    sent = scene((320, 160), {"red": (20, 30, 100, 110)})
+    (box,) = fleet.http.post("/v1/pools/yard/predict", content=sent).json()["boxes"]
+    page = visit(fleet, ADMIN_TOKEN, f"{HISTORY}&pool=yard")
+    page.wait_for_function("() => document.querySelector('.tile img')?.naturalWidth")
+    whole, drawn = (page.locator(f".tile {part}").bounding_box() for part in ("img", "rect"))
+    assert whole["width"] / whole["height"] == pytest.approx(2, abs=0.05)
+    assert (drawn["x"] - whole["x"]) / whole["width"] == pytest.approx(
+        box["box"][0] / 320, abs=0.02
+    )
+    button(page, "View").click()
+    expect(page.locator("#details figure:has(rect)")).to_have_count(2)
+    expect(page.locator("#bar")).to_be_hidden()
