@@ -3,6 +3,7 @@
 `output`: "nan", "zero", "shape" or "wrong". `delay_ms`: for each run. `item_ms`: for each input.
 `load_as`: the `output` of members loaded from now on, and of no others.
 `raise_on_white`: a batch that holds a white picture makes the run raise.
+`other_decoder`: JPEGs come out a little differently, from the start.
 `warm_seconds`: loading takes so long, holding the GIL as a native library may.
 """
 
@@ -52,6 +53,11 @@ class Faulty:
 
 
 if __name__ == "__main__":
+    if faults().get("other_decoder"):
+        from covey_core.inputs.picture import packing
+
+        unpack = packing.unpack
+        packing.unpack = lambda *arguments: unpack(*arguments) | 1
     open_model = providers.Opener.__call__
     providers.Opener.__call__ = lambda *arguments: Faulty(open_model(*arguments))
     runpy.run_module("covey.child", run_name="__main__")

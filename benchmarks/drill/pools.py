@@ -55,8 +55,8 @@ def flooded_pool(setup: Setup) -> Outcome:
     found = (
         f"the other's p99 goes from {before:.0f} to {during:.0f} ms, where a run takes {item_ms}; "
         f"{counts(traffic)}; the flooded one answers {statuses[200] / seconds:.0f} a second, "
-        f"and {statuses.total() - statuses[200] - statuses[429]} of {statuses.total():,} get neither "
-        "an answer nor 429"
+        f"and {statuses.total() - statuses[200] - statuses[429]} of {statuses.total():,} get "
+        "neither an answer nor 429"
     )
     correct = flawless(traffic) and statuses[200] > 0 and set(statuses) <= {200, 429, 504}
     return Outcome(found, correct, during - before <= 2 * item_ms)

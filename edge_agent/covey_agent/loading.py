@@ -8,6 +8,7 @@ from typing import Protocol
 
 import numpy as np
 
+from covey_agent.unpacking import passes_trial
 from covey_core.arrays import MAIN, Array, Outputs
 from covey_core.errors import CoveyError
 from covey_core.link import fleet_pb2 as pb
@@ -35,6 +36,7 @@ class Loaded:
     model: Model
     chunk: int
     item_ms: float
+    takes_files: bool = False
 
 
 def load(path: Path, shipment: pb.Shipment, open_model: OpenModel) -> Loaded:
@@ -42,7 +44,9 @@ def load(path: Path, shipment: pb.Shipment, open_model: OpenModel) -> Loaded:
     model = open_model(path, shipment)
     self_check(model, shipment)
     probe = protocol.from_tensor(shipment.probe)
-    return Loaded(model, *_fastest_chunk(model, probe, shipment.largest_batch))
+    return Loaded(
+        model, *_fastest_chunk(model, probe, shipment.largest_batch), passes_trial(shipment)
+    )
 
 
 def self_check(model: Model, shipment: pb.Shipment) -> None:

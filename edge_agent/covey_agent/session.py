@@ -11,6 +11,7 @@ import grpc
 
 from covey_agent.loading import Loaded
 from covey_agent.shelf import Shelf
+from covey_agent.unpacking import count_of, input_of
 from covey_core.arrays import MAIN
 from covey_core.errors import CoveyError
 from covey_core.link import fleet_pb2 as pb
@@ -66,7 +67,7 @@ class Session:
             await self._send(pb.FromAgent(reply=pb.Reply(id=batch.id, error="not loaded")))
             return
         item_ms = self._item_ms.get(batch.member, loaded.item_ms)
-        if not self._tasks and item_ms * batch.input.shape[0] < _INLINE_MS:
+        if not self._tasks and item_ms * count_of(batch) < _INLINE_MS:
             await self._send(self._answer(loaded, batch))
         else:
             # Handed over at once, so the worker starts on it the moment it is free.
@@ -80,7 +81,7 @@ class Session:
         """A member that has become slow must leave the event loop free to answer pings."""
         message = answer(loaded, batch)
         if not message.reply.error:
-            self._item_ms[batch.member] = message.reply.run_ms / max(batch.input.shape[0], 1)
+            self._item_ms[batch.member] = message.reply.run_ms / max(count_of(batch), 1)
         return message
 
     async def _send_when_done(self, reply: "asyncio.Future[pb.FromAgent]") -> None:
@@ -108,7 +109,7 @@ def answer(loaded: Loaded, batch: pb.Batch) -> pb.FromAgent:
     reply = message.reply
     reply.id = batch.id
     try:
-        outputs = loaded.model.outputs(protocol.from_tensor(batch.input), loaded.chunk)
+        outputs = loaded.model.outputs(input_of(batch), loaded.chunk)
         for name, values in outputs.items():
             protocol.fill(reply.output if name == MAIN else reply.extras[name], values)
     except (CoveyError, ValueError) as error:

@@ -90,6 +90,7 @@ class Shelf:
         else:
             holding.phase, holding.provider = pb.Holding.READY, entry.loaded.model.provider
             holding.item_ms, holding.chunk = entry.loaded.item_ms, entry.loaded.chunk
+            holding.takes_files = entry.loaded.takes_files
             log.info(
                 "%s is ready on %s: %.2f ms an input, in chunks of %d.",
                 *(shipment.name, holding.provider, holding.item_ms, holding.chunk),

@@ -44,6 +44,7 @@ BATCH_SIZE = _histogram(
 )
 MEMBER_RUNS = _histogram("member_runs", "Members asked for one answer.", (1, 2, 3, 4, 5, 7, 10, 20))
 DEGRADED = _counter("degraded_answers", "Answers that lacked a member.")
+PACKED = _counter("packed_answers", "Answers for which devices were sent the caller's own file.")
 DOWNLOAD_BYTES = _counter("download_bytes", "Bytes of members sent to devices.")
 DEVICES = _gauge("devices", "Devices in each state.", "state")
 GENERATION = _gauge("generation", "The number of the serving generation.")

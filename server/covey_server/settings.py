@@ -39,6 +39,7 @@ class Serving:
     patience: float = 1.0  # of silence, beyond the work's expected time
     cascade_disagreement: float = 0.002
     false_alarms: float = 0.05
+    send_pixels: bool = False  # even where the caller's file is smaller
 
 
 @dataclass(frozen=True)

@@ -43,6 +43,7 @@ _COUNT = click.IntRange(1)
 )
 @option("--cascade-disagreement", type=Number(0, 0.5), default=0.002, help="With the full vote.")
 @option("--false-alarms", type=Number(0, 0.5), default=0.05, help="Of the flag `unfamiliar`.")
+@option("--send-pixels", is_flag=True, help="Decode every picture here, and none on devices.")
 @option("--max-body-mb", type=Number(0.001, 4096), default=32)
 @option("--max-pixels", type=click.IntRange(1, 170_000_000), default=64_000_000)
 @option("--max-decode-mb", type=_COUNT, default=640, help="Memory for decoding, all told.")
@@ -98,6 +99,7 @@ def serve(pools: tuple[Path, ...], state: Path, **given: Any) -> None:
             patience=given["patience_ms"] / 1000,
             cascade_disagreement=given["cascade_disagreement"],
             false_alarms=given["false_alarms"],
+            send_pixels=given["send_pixels"],
         ),
         database=secret(given["database"], given["database_file"]),
         admin_token=secret(given["admin_token"], given["admin_token_file"]),

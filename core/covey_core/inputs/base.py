@@ -48,6 +48,26 @@ class Prepared(NamedTuple):
     def batch(self) -> Array:
         return self.tensor if self.spans else self.tensor[None]
 
+    @property
+    def payload(self) -> bytes:
+        return self.tensor.tobytes()
+
+
+class Packed(NamedTuple):
+    """In place of a `Prepared`: a smaller file, from which a device makes the same tensor."""
+
+    payload: bytes
+    geometry: Geometry | None = None
+    spans: tuple[Span, ...] = ()
+
+
+class Trial(NamedTuple):
+    """A device is sent files only if it makes of these the batch that has this SHA-256."""
+
+    recipe: bytes
+    files: Sequence[bytes]
+    digest: str
+
 
 class Opened(NamedTuple):
     """An item that has been looked at but not decoded.
@@ -78,6 +98,17 @@ class InputKind(ABC, Generic[Spec]):
     @abstractmethod
     def open(self, item: Item, specs: Sequence[Spec], max_pixels: int) -> Opened:
         """Refuse what can be refused cheaply. Its `prepare` gives one tensor for each spec."""
+
+    def recipes(self, specs: Sequence[Spec]) -> list[bytes]:
+        """For each spec, how a device unpacks a file; nothing if items are never packed."""
+        return []
+
+    def pack(self, item: Item, specs: Sequence[Spec], max_pixels: int) -> list[Packed] | None:
+        """For each spec, if the item is smaller than its tensors and cannot harm a device."""
+        return None
+
+    def trial(self, spec: Spec) -> Trial | None:
+        return None
 
     @abstractmethod
     def batch(self, inputs: Inputs, spec: Spec) -> Array:

@@ -138,7 +138,7 @@ class Status(_message.Message):
     def __init__(self, serial: _Optional[int] = ..., holdings: _Optional[_Iterable[_Union[Holding, _Mapping]]] = ..., cached: _Optional[_Iterable[str]] = ..., hardware: _Optional[_Mapping[str, str]] = ..., leaving: bool = ..., free_memory: _Optional[int] = ...) -> None: ...
 
 class Holding(_message.Message):
-    __slots__ = ("member", "phase", "received", "error", "provider", "item_ms", "chunk", "memory")
+    __slots__ = ("member", "phase", "received", "error", "provider", "item_ms", "chunk", "memory", "takes_files")
     class Phase(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
         __slots__ = ()
         DOWNLOADING: _ClassVar[Holding.Phase]
@@ -157,6 +157,7 @@ class Holding(_message.Message):
     ITEM_MS_FIELD_NUMBER: _ClassVar[int]
     CHUNK_FIELD_NUMBER: _ClassVar[int]
     MEMORY_FIELD_NUMBER: _ClassVar[int]
+    TAKES_FILES_FIELD_NUMBER: _ClassVar[int]
     member: str
     phase: Holding.Phase
     received: int
@@ -165,7 +166,8 @@ class Holding(_message.Message):
     item_ms: float
     chunk: int
     memory: int
-    def __init__(self, member: _Optional[str] = ..., phase: _Optional[_Union[Holding.Phase, str]] = ..., received: _Optional[int] = ..., error: _Optional[str] = ..., provider: _Optional[str] = ..., item_ms: _Optional[float] = ..., chunk: _Optional[int] = ..., memory: _Optional[int] = ...) -> None: ...
+    takes_files: bool
+    def __init__(self, member: _Optional[str] = ..., phase: _Optional[_Union[Holding.Phase, str]] = ..., received: _Optional[int] = ..., error: _Optional[str] = ..., provider: _Optional[str] = ..., item_ms: _Optional[float] = ..., chunk: _Optional[int] = ..., memory: _Optional[int] = ..., takes_files: bool = ...) -> None: ...
 
 class Assign(_message.Message):
     __slots__ = ("serial", "members")
@@ -176,7 +178,7 @@ class Assign(_message.Message):
     def __init__(self, serial: _Optional[int] = ..., members: _Optional[_Iterable[_Union[Shipment, _Mapping]]] = ...) -> None: ...
 
 class Shipment(_message.Message):
-    __slots__ = ("member", "name", "size", "probe", "expected", "tolerance", "largest_batch", "backbone", "backbone_size", "accelerator_tolerance", "memory")
+    __slots__ = ("member", "name", "size", "probe", "expected", "tolerance", "largest_batch", "backbone", "backbone_size", "accelerator_tolerance", "memory", "trial", "trial_sha256")
     MEMBER_FIELD_NUMBER: _ClassVar[int]
     NAME_FIELD_NUMBER: _ClassVar[int]
     SIZE_FIELD_NUMBER: _ClassVar[int]
@@ -188,6 +190,8 @@ class Shipment(_message.Message):
     BACKBONE_SIZE_FIELD_NUMBER: _ClassVar[int]
     ACCELERATOR_TOLERANCE_FIELD_NUMBER: _ClassVar[int]
     MEMORY_FIELD_NUMBER: _ClassVar[int]
+    TRIAL_FIELD_NUMBER: _ClassVar[int]
+    TRIAL_SHA256_FIELD_NUMBER: _ClassVar[int]
     member: str
     name: str
     size: int
@@ -199,21 +203,33 @@ class Shipment(_message.Message):
     backbone_size: int
     accelerator_tolerance: float
     memory: int
-    def __init__(self, member: _Optional[str] = ..., name: _Optional[str] = ..., size: _Optional[int] = ..., probe: _Optional[_Union[Tensor, _Mapping]] = ..., expected: _Optional[_Union[Tensor, _Mapping]] = ..., tolerance: _Optional[float] = ..., largest_batch: _Optional[int] = ..., backbone: _Optional[str] = ..., backbone_size: _Optional[int] = ..., accelerator_tolerance: _Optional[float] = ..., memory: _Optional[int] = ...) -> None: ...
+    trial: Files
+    trial_sha256: str
+    def __init__(self, member: _Optional[str] = ..., name: _Optional[str] = ..., size: _Optional[int] = ..., probe: _Optional[_Union[Tensor, _Mapping]] = ..., expected: _Optional[_Union[Tensor, _Mapping]] = ..., tolerance: _Optional[float] = ..., largest_batch: _Optional[int] = ..., backbone: _Optional[str] = ..., backbone_size: _Optional[int] = ..., accelerator_tolerance: _Optional[float] = ..., memory: _Optional[int] = ..., trial: _Optional[_Union[Files, _Mapping]] = ..., trial_sha256: _Optional[str] = ...) -> None: ...
+
+class Files(_message.Message):
+    __slots__ = ("recipe", "data")
+    RECIPE_FIELD_NUMBER: _ClassVar[int]
+    DATA_FIELD_NUMBER: _ClassVar[int]
+    recipe: bytes
+    data: _containers.RepeatedScalarFieldContainer[bytes]
+    def __init__(self, recipe: _Optional[bytes] = ..., data: _Optional[_Iterable[bytes]] = ...) -> None: ...
 
 class Ping(_message.Message):
     __slots__ = ()
     def __init__(self) -> None: ...
 
 class Batch(_message.Message):
-    __slots__ = ("id", "member", "input")
+    __slots__ = ("id", "member", "input", "files")
     ID_FIELD_NUMBER: _ClassVar[int]
     MEMBER_FIELD_NUMBER: _ClassVar[int]
     INPUT_FIELD_NUMBER: _ClassVar[int]
+    FILES_FIELD_NUMBER: _ClassVar[int]
     id: int
     member: str
     input: Tensor
-    def __init__(self, id: _Optional[int] = ..., member: _Optional[str] = ..., input: _Optional[_Union[Tensor, _Mapping]] = ...) -> None: ...
+    files: Files
+    def __init__(self, id: _Optional[int] = ..., member: _Optional[str] = ..., input: _Optional[_Union[Tensor, _Mapping]] = ..., files: _Optional[_Union[Files, _Mapping]] = ...) -> None: ...
 
 class Reply(_message.Message):
     __slots__ = ("id", "output", "error", "run_ms", "extras")

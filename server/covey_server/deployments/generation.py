@@ -55,12 +55,14 @@ class Generation:
         self.ranking = ranking
         self.task = task = ranking.task
         pool, indices = ranking.pool, [ranking.index[member] for member in record.members]
-        self.seats = [
-            Seat(Form(pool.members[index], task, ranking.owner, task.reader(pool, index)), index)
-            for index in indices
-        ]
-        self.specs = tuple(dict.fromkeys(seat.form.member.input for seat in self.seats))
-        self.spec_of = [self.specs.index(seat.form.member.input) for seat in self.seats]
+        self.specs = tuple(dict.fromkeys(pool.members[index].input for index in indices))
+        self.spec_of = [self.specs.index(pool.members[index].input) for index in indices]
+        self._recipes = [] if serving.send_pixels else ranking.kind.recipes(self.specs)
+        self.seats = []
+        for index, spec in zip(indices, self.spec_of, strict=True):
+            recipe = self._recipes[spec] if self._recipes else b""
+            form = Form(pool.members[index], task, ranking.owner, task.reader(pool, index), recipe)
+            self.seats.append(Seat(form, index))
         absent = [m for m in ranking.order if m not in record.members][: record.k - len(indices)]
         self.vacancies = [
             {
@@ -82,6 +84,13 @@ class Generation:
 
     def voters_ready(self) -> int:
         return sum(seat.soonest() is not None for seat in self.seats)
+
+    def takes_files(self) -> bool:
+        """Whether the devices next in turn can all be sent an item packed."""
+        if not self._recipes:
+            return False
+        turns = ((seat.soonest(), seat.form.sha256) for seat in self.seats)
+        return all(found[0].takes_files(member) for found, member in turns if found)
 
     async def calibration_for(self, slots: tuple[int, ...]) -> Any:
         """For just the seats that answered, so that the guarantee holds in degraded answers."""

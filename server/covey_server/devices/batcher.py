@@ -198,7 +198,7 @@ class Batcher:
         metrics.QUEUE_SECONDS.observe(now - queue[0].queued_at)
         jobs: list[Job] = []
         while queue and len(jobs) < most and queue[0].form is form:
-            if jobs and (jobs[0].alone or queue[0].alone):
+            if jobs and (jobs[0].alone or queue[0].alone or jobs[0].packed != queue[0].packed):
                 break
             job = queue.popleft()
             if job.queued:

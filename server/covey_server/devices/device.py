@@ -120,6 +120,10 @@ class Device:
         link = self.link
         return link.batcher if link and not self.aside and member in link.ready else None
 
+    def takes_files(self, member: str) -> bool:
+        holding = self.link.holdings.get(member) if self.link else None
+        return holding is not None and holding.takes_files
+
     def absence(self) -> str:
         """Why `batcher_for` gave nothing."""
         return "device lost" if self.link is None else self.aside or "member not loaded"

@@ -30,7 +30,8 @@ class Fault(Enum):
 class Form:
     """What goes to a member, and what must come back.
 
-    `owner` is the deployment that asks, and `reader` its task's, if it has one.
+    `owner` is the deployment that asks, and `reader` its task's, if it has one. `recipe` tells
+    a device how to unpack a file.
     """
 
     def __init__(
@@ -39,8 +40,10 @@ class Form:
         task: Task,
         owner: str,
         reader: Callable[[Outputs], Outputs] | None = None,
+        recipe: bytes = b"",
     ) -> None:
         self.member, self.sha256, self.owner = member, member.sha256, owner
+        self._recipe = recipe
         self._dtype, self._input = kind_of(member.input).dtype, member.input.shape
         self._shapes = {MAIN: task.shape, **{extra.name: extra.shape for extra in member.extras}}
         self._valid, self._reader = task.valid, reader
@@ -51,9 +54,13 @@ class Form:
     def batch(self, number: int, jobs: Sequence["Job"]) -> pb.ToAgent:
         message = pb.ToAgent()  # filled in place: each constructor would copy the pixels again
         batch = message.batch
-        batch.id, batch.member, batch.input.dtype = number, self.sha256, self._dtype
-        batch.input.shape.extend((len(jobs), *self._input))
-        batch.input.data = b"".join([job.payload for job in jobs])
+        batch.id, batch.member, payloads = number, self.sha256, [job.payload for job in jobs]
+        if jobs[0].packed:
+            batch.files.recipe = self._recipe
+            batch.files.data.extend(payloads)
+        else:
+            batch.input.dtype, batch.input.data = self._dtype, b"".join(payloads)
+            batch.input.shape.extend((len(jobs), *self._input))
         return message
 
     def read(self, reply: pb.Reply, count: int) -> list[Outputs | None]:
@@ -82,15 +89,27 @@ class Asker(Protocol):
 
 
 class Job:
-    __slots__ = ("alone", "asker", "form", "on_leave", "payload", "queued", "queued_at", "slot")
+    __slots__ = (
+        "alone",
+        "asker",
+        "form",
+        "on_leave",
+        "packed",
+        "payload",
+        "queued",
+        "queued_at",
+        "slot",
+    )
 
     on_leave: Callable[["Job"], None]
 
-    def __init__(self, asker: Asker, slot: int, form: Form, payload: bytes) -> None:
+    def __init__(
+        self, asker: Asker, slot: int, form: Form, payload: bytes, packed: bool = False
+    ) -> None:
         self.asker: Asker | None = asker
         self.slot = slot
         self.form = form
-        self.payload = payload
+        self.payload, self.packed = payload, packed
         self.queued = self.alone = False
         self.queued_at = time.monotonic()
 

@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from covey_core.errors import TooLarge
+from covey_core.inputs.kinds import kind_of
 from covey_core.link import fleet_pb2 as pb
 from covey_core.link import protocol
 from covey_core.pool import Pool
@@ -24,6 +25,7 @@ class Shipment:
                 f"{protocol.LARGEST_MESSAGE // 4:,}. Remove it from the pool."
             )
         self.probe, self.expected = pool.probe(member)
+        self._trial = kind_of(member.input).trial(member.input)
         # Weights are held twice while they load. An agent that is short of memory measures it.
         self.memory = 2 * member.whole_size + 150 * self.probe[0].nbytes + (8 << 20)
         self.protocol = 2 if member.backbone or member.extras or member.one_at_a_time else 1
@@ -37,7 +39,7 @@ class Shipment:
         return self._folder / member_file(file)
 
     def message(self) -> pb.Shipment:
-        member = self.member
+        member, trial = self.member, self._trial
         return pb.Shipment(
             member=member.sha256,
             name=member.name,
@@ -50,4 +52,6 @@ class Shipment:
             backbone=member.backbone.sha256 if member.backbone else "",
             memory=self.memory,
             backbone_size=member.backbone.size if member.backbone else 0,
+            trial=pb.Files(recipe=trial.recipe, data=trial.files) if trial else None,
+            trial_sha256=trial.digest if trial else "",
         )

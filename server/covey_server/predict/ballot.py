@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 from typing import Any
 
 from covey_core.arrays import Outputs
-from covey_core.inputs.base import Prepared
+from covey_core.inputs.base import Packed, Prepared
 from covey_server.deployments.generation import Cascade, Generation
 from covey_server.devices.device import Device
 from covey_server.devices.jobs import Fault, Job
@@ -17,16 +17,18 @@ _LATE = "no reply by the deadline"
 class Ballot:
     """Mode `all`: ask every member and wait for each. Slots number the generation's seats."""
 
-    def __init__(self, generation: Generation, prepared: Sequence[Prepared]) -> None:
+    def __init__(self, generation: Generation, prepared: Sequence[Prepared | Packed]) -> None:
         self.generation = generation
         self.votes: dict[int, Vote] = {}
         self.missing: dict[int, dict[str, Any]] = {}
         self.asked: dict[int, list[Device]] = {}  # each slot's devices, in the order tried
         self.faults: list[tuple[Device, str, Fault]] = []  # that the input may have caused
         self.timed_out = False
+        self.unread = False  # a device could not take the item packed, so the ballot is void
         self.spans = prepared[0].spans if prepared else ()
         self._prepared = prepared
-        self._payloads = [each.tensor.tobytes() for each in prepared]
+        self._payloads = [each.payload for each in prepared]
+        self._packed = bool(prepared) and isinstance(prepared[0], Packed)
         self._jobs: dict[int, Job] = {}
         self._loop = asyncio.get_running_loop()
         self._done: asyncio.Future[None] = self._loop.create_future()
@@ -62,6 +64,9 @@ class Ballot:
 
     def failed(self, job: Job, reason: str, fault: Fault) -> None:
         del self._jobs[job.slot]
+        if job.packed and fault is Fault.RAISED:
+            self.unread = True
+            return self._finish()
         if fault is not Fault.DEVICE:
             self.faults.append((self.asked[job.slot][-1], job.form.sha256, fault))
         self._ask(job.slot, reason)
@@ -84,8 +89,12 @@ class Ballot:
         if found := seat.soonest(tried):
             device, batcher = found
             tried.append(device)
+            if self._packed and not device.takes_files(seat.form.sha256):
+                self.unread = True
+                self._loop.call_soon(self._finish)
+                return
             payload = self._payloads[self.generation.spec_of[slot]]
-            self._jobs[slot] = job = Job(self, slot, seat.form, payload)
+            self._jobs[slot] = job = Job(self, slot, seat.form, payload, self._packed)
             batcher.submit(job)
         elif reason:
             self._miss(slot, tried[-1], reason)
@@ -137,7 +146,10 @@ class CascadeBallot(Ballot):
     """
 
     def __init__(
-        self, generation: Generation, prepared: Sequence[Prepared], cascades: Sequence[Cascade]
+        self,
+        generation: Generation,
+        prepared: Sequence[Prepared | Packed],
+        cascades: Sequence[Cascade],
     ) -> None:
         super().__init__(generation, prepared)
         generation.turn = (generation.turn + 1) % len(cascades)

@@ -3,10 +3,11 @@
 import asyncio
 import time
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, cast
 
 from covey_core.errors import BadInput, CoveyError, TimedOut, TooLarge, Unavailable
-from covey_core.inputs.base import InputKind, Item, Prepared
+from covey_core.inputs.base import InputKind, Item, Packed, Prepared
+from covey_server import metrics
 from covey_server.deployments.deployment import Deployment
 from covey_server.deployments.generation import Generation
 from covey_server.devices.jobs import Fault
@@ -47,13 +48,16 @@ class Service:
         deadline = (arrived := time.monotonic()) + seconds
         specs: Sequence[Any] = ()
         ballot: Ballot | None = None
-        faulty_tries = 0
+        faulty_tries, may_pack = 0, True
         while True:
             generation = deployment.generation
             needed = generation.specs if generation else (deployment.ranking.pool.input,)
             if needed is not specs and needed != specs:
                 specs = needed
-                prepared = await self._decoder.prepare(
+                packed = None
+                if may_pack and generation and generation.takes_files():
+                    packed = self.kind.pack(item, specs, self._decoder.limits.pixels)
+                prepared = packed or await self._decoder.prepare(
                     self.kind, item, specs, None if patient else deadline, self._threads
                 )
                 continue  # the generation may have changed meanwhile
@@ -76,10 +80,15 @@ class Service:
                 ):  # a deadline that the caller did not set allows for these
                     left += max((o.excused for s, o in seen.items() if s not in late), default=0)
                 await ballot.collect(left, late)
+                if ballot.unread:  # decoding it here gives the tensors, or the right error
+                    specs, may_pack = (), False
+                    continue
                 self._blame(ballot)
                 if len(ballot.votes) >= generation.quorum:
                     answer = await answer_of(ballot, options)
                     self.tally.note_answer(answer)
+                    if packed:
+                        metrics.PACKED.inc()
                     if self.on_answer:
                         self.on_answer(item, ballot, answer)
                     return answer
@@ -145,9 +154,11 @@ class Service:
         seconds = max(options.timeout or 0.0, self._serving.timeout)
         return admission.has_room(seen, len(seen) if patient else generation.quorum, seconds)
 
-    async def _ballot(self, generation: Generation, prepared: list[Prepared], mode: str) -> Ballot:
+    async def _ballot(
+        self, generation: Generation, prepared: Sequence[Prepared | Packed], mode: str
+    ) -> Ballot:
         if len(prepared[0].spans) > 1:
-            return WindowedBallot(generation, prepared)
+            return WindowedBallot(generation, cast(Sequence[Prepared], prepared))
         if mode == "cascade":
             return CascadeBallot(generation, prepared, await generation.cascades())
         return (EarlyBallot if mode == "early" else Ballot)(generation, prepared)

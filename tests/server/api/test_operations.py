@@ -119,7 +119,11 @@ def test_help_loads_no_heavy_library():
 
 @pytest.mark.parametrize(
     ("typed", "offered"),
-    [("re", ["reselect", "retrain"]), ("predict --wa", ["--watch"]), ("serve --mode c", ["cascade"])],
+    [
+        ("re", ["reselect", "retrain"]),
+        ("predict --wa", ["--watch"]),
+        ("serve --mode c", ["cascade"]),
+    ],
 )
 def test_bash_completes_commands_options_and_choices(typed, offered):
     script = f"""

@@ -1,6 +1,7 @@
 """From a picture's bytes to upright pixels. Training, scoring and serving all use this."""
 
 import io
+import math
 import warnings
 from functools import cache
 
@@ -75,11 +76,17 @@ def memory_needed(image: Image.Image, side: int = 0) -> int:
     if image.format in ("JPEG", "MPO"):
         if image.info.get("progressive") or image.info.get(_BY_CHANNEL):
             held += 2 * len(image.getbands()) * pixels  # all its coefficients, at full size
-        reduction = min(image.size) // max(side, _SMALLEST_DRAFT)
-        pixels //= next(scale for scale in (8, 4, 2, 1) if scale <= max(reduction, 1)) ** 2
+        pixels = math.prod(reduced_size(image.size, side))
     # Pillow keeps four bytes a pixel, and turning or converting a picture makes a copy.
     copies = 3 if _is_deep(image) or image.has_transparency_data else 2
     return held + 4 * copies * pixels
+
+
+def reduced_size(size: tuple[int, int], side: int) -> tuple[int, int]:
+    """The size at which `decode` reads a JPEG."""
+    reduction = min(size) // max(side, _SMALLEST_DRAFT)
+    scale = next(scale for scale in (8, 4, 2, 1) if scale <= max(reduction, 1))
+    return math.ceil(size[0] / scale), math.ceil(size[1] / scale)
 
 
 def decode(image: Image.Image, side: int = 0) -> Image.Image:

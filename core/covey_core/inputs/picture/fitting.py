@@ -27,35 +27,32 @@ def fit(image: Image.Image, spec: PictureSpec, sent: tuple[int, int] | None = No
     """uint8, height × width × channels. `sent` is the upright size before any reduced decoding."""
     mode = "L" if spec.channels == 1 else "RGB"
     size = (spec.width, spec.height)
-    width, height = sent or image.size
-    across, down = width / image.width, height / image.height
-    box: Box = (0, 0, image.width, image.height)
+    geometry = geometry_of(image.size, spec, sent)
     if image.mode != mode:
         image = image.convert(mode)
     if spec.resize in ("crop", "stretch-crop"):
         # Only the part that is kept gets resized, so a very long, thin picture costs no memory.
-        box = _centre(image.size, spec)
-        image = _resized(image, size, spec, box)
+        image = _resized(image, size, spec, _centre(image.size, spec))
     elif image.size != size and spec.resize == "stretch":
         image = _resized(image, size, spec)
     elif image.size != size:
-        inner, place, box = _inner(image.size, spec)
+        inner, place, _ = _inner(image.size, spec)
         canvas = Image.new(mode, size, (_PAD_GREY,) * spec.channels)
         canvas.paste(_resized(image, inner, spec), place)
         image = canvas
-    return Prepared(
-        np.frombuffer(image.tobytes(), np.uint8).reshape(spec.shape),
-        Geometry(box[0] * across, box[1] * down, box[2] * across, box[3] * down, width, height),
-    )
+    return Prepared(np.frombuffer(image.tobytes(), np.uint8).reshape(spec.shape), geometry)
 
 
-def geometry_of(size: tuple[int, int], spec: PictureSpec) -> Geometry:
-    """What `fit` shows of an upright picture of this size."""
+def geometry_of(
+    size: tuple[int, int], spec: PictureSpec, sent: tuple[int, int] | None = None
+) -> Geometry:
+    """What `fit` shows of upright pixels of this size."""
+    width, height = sent or size
     if spec.resize == "stretch":
-        return Geometry(0, 0, *size, *size)
-    return Geometry(
-        *(_centre(size, spec) if "crop" in spec.resize else _inner(size, spec)[2]), *size
-    )
+        return Geometry(0, 0, width, height, width, height)
+    box = _centre(size, spec) if "crop" in spec.resize else _inner(size, spec)[2]
+    across, down = width / size[0], height / size[1]
+    return Geometry(box[0] * across, box[1] * down, box[2] * across, box[3] * down, width, height)
 
 
 def side_needed(specs: Iterable[PictureSpec]) -> int:

@@ -2,8 +2,10 @@
 
 import base64
 import io
+import math
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -15,10 +17,11 @@ from covey_core.datasets.csv_file import is_table
 from covey_core.datasets.labelled import Inputs, Labelled, Skipped
 from covey_core.datasets.pictures import PICTURES, load_dataset, load_unlabelled
 from covey_core.errors import BadInput, CoveyError, TooLarge, Unsupported
-from covey_core.inputs.base import InputKind, Item, Opened, Prepared
+from covey_core.inputs.base import InputKind, Item, Opened, Packed, Prepared, Trial
 from covey_core.inputs.json_body import json_of
-from covey_core.inputs.picture import decoding
+from covey_core.inputs.picture import decoding, packing
 from covey_core.inputs.picture.fitting import fit, preprocess, side_needed
+from covey_core.inputs.picture.plain_jpeg import plain_jpeg
 from covey_core.inputs.specs import PictureSpec
 
 _QUICK_PIXELS = 100_000
@@ -38,6 +41,8 @@ class Pictures(InputKind[PictureSpec]):
 
     def open(self, item: Item, specs: Sequence[PictureSpec], max_pixels: int) -> Opened:
         side = side_needed(specs)
+        if isinstance(item, bytes) and (small := _small_jpeg(item, max_pixels)):
+            return Opened(lambda: [fit(small, spec) for spec in specs])
         if isinstance(item, bytes):
             image = decoding.open_picture(item, max_pixels)
         elif not isinstance(item, np.ndarray):
@@ -54,6 +59,17 @@ class Pictures(InputKind[PictureSpec]):
             return Opened(lambda: _fitted(image, specs, side))
         memory = decoding.memory_needed(image, side)
         return Opened(lambda: _fitted(image, specs, side), memory, False)
+
+    def recipes(self, specs: Sequence[PictureSpec]) -> list[bytes]:
+        return packing.recipes(specs)
+
+    def pack(
+        self, item: Item, specs: Sequence[PictureSpec], max_pixels: int
+    ) -> list[Packed] | None:
+        return packing.pack(item, specs, max_pixels) if isinstance(item, bytes) else None
+
+    def trial(self, spec: PictureSpec) -> Trial | None:
+        return packing.trial(spec)
 
     def batch(self, inputs: Inputs, spec: PictureSpec) -> Array:
         batch = np.empty((len(inputs), *spec.shape), np.uint8)
@@ -140,6 +156,15 @@ class Pictures(InputKind[PictureSpec]):
 
     def read_unlabelled(self, path: Path, spec: PictureSpec) -> tuple[Inputs, Sequence[Skipped]]:
         return load_unlabelled(path)
+
+
+def _small_jpeg(data: bytes, max_pixels: int) -> Image.Image | None:
+    """Its pixels at once, if it needs no turning and no further checks."""
+    jpeg = plain_jpeg(data)
+    if jpeg and jpeg.orientation == 1 and math.prod(jpeg.size) <= min(_QUICK_PIXELS, max_pixels):
+        with suppress(ValueError):  # the long way says what is wrong with it
+            return Image.frombytes(jpeg.mode, jpeg.size, data, "jpeg", jpeg.mode, "")
+    return None
 
 
 def _fitted(image: Image.Image, specs: Sequence[PictureSpec], side: int) -> list[Prepared]:
