@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from covey_core.datasets.pictures import Dataset
     from covey_core.pool import Pool
 
+_NO_DETECTORS = "covey does not train detectors. Export one as ONNX, and use `covey pool add`."
 _MEMBERS = 8
 _MANY_PICTURES = 10_000
 
@@ -48,7 +49,7 @@ _MANY_PICTURES = 10_000
 @option("--target", metavar="COLUMN", help="The column of a table to predict.")
 @option(
     "--task",
-    type=click.Choice(["classes", "interval", "labels"], case_sensitive=False),
+    type=click.Choice(["classes", "interval", "labels", "boxes"], case_sensitive=False),
     help="What to predict of the target, if its values leave that open; labels: several at once.",
 )
 @option("--ignore", metavar="COLUMN", multiple=True, help="A column of a table to leave out.")
@@ -75,6 +76,8 @@ def train(
     """
     from covey_core.datasets.csv_file import is_table
 
+    if task == "boxes":
+        raise BadInput(_NO_DETECTORS)
     if task == "labels":
         from covey.commands.train_labels import train_labels
 
@@ -132,6 +135,7 @@ def train(
         return
 
     from covey.commands.pool_summary import report_pool
+    from covey_core.datasets.boxes.reading import holds_boxes
     from covey_core.datasets.pictures import load_dataset
     from covey_core.pool.transactions import require_free
     from covey_export.named_sets import locate
@@ -141,6 +145,11 @@ def train(
     if not (backbones or (any_converted() and Path(data).exists())) and not find_spec("torch"):
         raise ModuleNotFoundError(name="torch")
     require_free(out)
+    if holds_boxes(Path(data)) and not task:
+        raise BadInput(
+            f"{data} is labelled with boxes. {_NO_DETECTORS} "
+            "To train a classifier on its folders, give --task classes."
+        )
     dataset = load_dataset(locate(data))
     for note in dataset.notes:
         say(note)

@@ -117,7 +117,7 @@ class Stream:
         """If decoding falls behind the video's clock, it skips to the next key frame."""
         import av
 
-        if not container.streams.video:
+        if not container.streams.video or container.format.name == "tty":  # FFmpeg can play text
             return
         start, skipping, done = None, False, time.monotonic()
         for packet in container.demux(container.streams.video[0]):
@@ -150,6 +150,7 @@ class Stream:
 
         why = getattr(error, "strerror", None) or (type(error).__name__ if error else "it ended")
         if self._is_file:
+            why = why if error else "it holds no frame"
             return BadInput(f"{self.name} cannot be read as a video ({why}).")
         # Cameras lock an account after a few wrong logins, so one that never worked is not retried.
         if isinstance(error, av.HTTPUnauthorizedError | av.HTTPForbiddenError) and not self._worked:

@@ -150,7 +150,9 @@ def _scores(
             for value, r in zip(graph.output, runs[0], strict=True)
         )
         raise BadInput(
-            f"It is no classifier: it must give a score a class, but {found}.", "bad_model"
+            f"It is no classifier: it must give a score a class, but {found}. "
+            "A detector must give a table of boxes.",
+            "bad_model",
         )
     listed = ", ".join(scores)
     if wanted.name is not None:

@@ -72,6 +72,11 @@ def quantize_pool(
 def _chosen(pool: Pool, names: Sequence[str]) -> list[Member]:
     if not isinstance(pool.input, PictureSpec):
         raise BadInput("Only members for pictures can be quantised; this pool is not for them.")
+    if not isinstance(task := task_of(pool.task), Classes):
+        raise BadInput(
+            f"Only classifiers can be quantised, and this pool's task is {task.kind}. Quantise "
+            "a model with its maker's tools, then add it."
+        )
     if unknown := [name for name in names if name not in pool.names]:
         raise NotFound(f"The pool has no member {unknown[0]!r}. `covey pool show` lists them.")
     wanted = [member for member in pool.members if member.name in (names or pool.names)]

@@ -18,7 +18,7 @@ from covey_core.arrays import MAIN, Array, Outputs
 from covey_core.datasets.boxes.labels import BoxLabels, true_boxes
 from covey_core.datasets.boxes.reading import read_boxes
 from covey_core.datasets.labelled import Labelled, Labels
-from covey_core.errors import BadInput
+from covey_core.errors import BadInput, Unavailable
 from covey_core.inputs.specs import InputSpec
 from covey_core.names import printable
 from covey_core.pool import Pool, Scored
@@ -107,6 +107,14 @@ class Boxes(Task):
         return {member: (pool.names[member], stored.scale(n)) for n, member in enumerate(members)}
 
     def combine(self, votes: Sequence[Vote], calibration: Calibration, options: Options) -> Answer:
+        if options.coverage is not None:
+            raise BadInput("Boxes have no coverage. Use min_confidence.", "coverage_unavailable")
+        if options.min_voters > len(votes):  # no boxes would say that nothing is there
+            raise Unavailable(
+                f"min_voters is {options.min_voters}, but only {len(votes)} voted. Lower it, or "
+                "see `covey status` for k and the devices.",
+                "no_quorum",
+            )
         names, scales = zip(*(calibration[vote.member] for vote in votes), strict=True)
         boxes, saw = fuse(
             [scale(_placed(vote)) for scale, vote in zip(scales, votes, strict=True)],

@@ -101,9 +101,10 @@ def test_a_file_plays_once_and_still_frames_are_skipped(fleet, tmp_path):
 
 
 def test_what_is_no_video_gets_its_cause(tmp_path):
-    (tmp_path / "a.mp4").write_bytes(b"nothing")
-    with pytest.raises(BadInput, match="cannot be read as a video"):
-        Stream(str(tmp_path / "a.mp4"), None).newest()
+    for name in ("a.mp4", "a.txt"):
+        (tmp_path / name).write_bytes(b"nothing\n" * 100)
+        with pytest.raises(BadInput, match="cannot be read as a video"):
+            Stream(str(tmp_path / name), None).newest()
     unplugged = Stream(str(tmp_path / "video0"), None)
     with closing(unplugged), pytest.raises(Unavailable, match="No such file"):
         unplugged.newest()

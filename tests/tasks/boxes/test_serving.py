@@ -9,6 +9,7 @@ from deepstack.core import DeepstackException, DeepstackObject
 
 from covey.client import Client
 from covey.sinks.mqtt import announcements
+from covey_core.errors import BadInput, Unavailable
 from covey_tasks import Boxes
 from tests.detectors import NAMES, coco_folder, detector, pool_of, scene
 from tests.fleet import ADMIN_TOKEN, Fleet, covey
@@ -42,7 +43,10 @@ def test_fused_boxes_are_in_the_pictures_pixels_and_name_their_voters(fleet):
     with Client(fleet.url, api_key=KEY) as client:
         answer = client.predict(PICTURE, explain=True)
         assert len(client.predict(PICTURE, min_voters=2).boxes) == 2
-        assert not client.predict(PICTURE, min_voters=3).boxes
+        with pytest.raises(Unavailable, match="only 2 voted"):
+            client.predict(PICTURE, min_voters=3)
+        with pytest.raises(BadInput, match="no coverage"):
+            client.predict(PICTURE, coverage=0.9)
         assert not client.predict(PICTURE, min_confidence=1).boxes
     assert {box.label for box in answer.boxes} == PATCHES.keys()
     for box in answer.boxes:
@@ -57,6 +61,16 @@ def test_the_fleet_measures_better_than_either_member(fleet, folder):
     measured = json.loads(fleet.covey("evaluate", folder / "data", "--json").stdout)
     assert measured["ap"] > 0.85 > 0.7 > max(member["ap"] for member in members)
     assert (measured["recall"], measured["false_alarms"], measured["wrong"]) == (1, 0, [])
+
+
+def test_training_and_quantising_say_that_they_are_not_for_detectors(folder, tmp_path):
+    for name in ("images", "labels"):
+        (tmp_path / "yolo" / name).mkdir(parents=True)
+    refused = covey("train", tmp_path / "yolo", "--out", tmp_path / "out", check=False)
+    assert "does not train detectors" in refused.stderr
+    before = (folder / "yard" / "pool.json").read_text()
+    assert "Only classifiers" in covey("pool", "quantize", folder / "yard", check=False).stderr
+    assert (folder / "yard" / "pool.json").read_text() == before
 
 
 def test_open_inference_gives_rows(fleet):

@@ -57,6 +57,14 @@ def read_boxes(path: Path, classes: Sequence[str], choosing: bool = False) -> La
     return _labelled(path, marked, classes, notes)
 
 
+def holds_boxes(path: Path) -> bool:
+    """By the names that detection tools give a data set's top level, so that it is quick."""
+    folders = filter(Path.is_dir, (path, path / "train"))
+    listings = ({each.name.lower() for each in folder.iterdir()} for folder in folders)
+    marks = {"annotations", "annotations.json", "labels"}
+    return any(names & {"images", "jpegimages"} and names & marks for names in listings)
+
+
 def _split_of(relative: Path) -> str | None:
     """From a folder such as `val2017`, or a file such as `instances_val2017.json`."""
     words = re.findall("[a-z]+", relative.stem.lower()) * (relative.suffix.lower() == ".json")
