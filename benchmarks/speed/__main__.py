@@ -4,15 +4,17 @@
     python -m benchmarks.speed [--peers .venv-peers/bin/python] [--plot FILE]
 
 It needs wrk and Linux namespaces. Each peer's set-ups are tried first, and for each number of
-connections its fastest goes on to the rounds. The figures are medians over the rounds.
+connections its fastest goes on to the rounds, unless they contradict its trial. The figures
+are medians over the rounds.
 """
 
 import argparse
+import math
 import sys
 import tempfile
-from collections import defaultdict
 from contextlib import ExitStack
-from dataclasses import astuple
+from dataclasses import astuple, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -20,11 +22,13 @@ import numpy as np
 
 from benchmarks.isolation import isolate, markdown
 from benchmarks.speed.load import Result
+from benchmarks.speed.rounds import best_in_turn, median, rates, ratio
 from benchmarks.speed.servers import Server, direct_rate, peer
 from benchmarks.speed.workloads import bodies_for, pool_of
 from tests.fleet import Fleet
 
-CONNECTIONS = (1, 32)
+USUAL = 32
+CONNECTIONS = (1, USUAL)
 _SMALL: dict[str, list[dict[str, Any]]] = {
     "LitServe": [
         {"body": "json"},
@@ -53,7 +57,7 @@ _LARGE: dict[str, list[dict[str, Any]]] = {
     "empty route": [{}],
 }
 SETUPS = {"small": _SMALL, "224 px": _LARGE}
-Row = tuple[str, int, int, str, Result, str]
+Row = tuple[str, int, int, str, Result, str, str]
 
 
 def compare(size: str, k: int, arguments: argparse.Namespace) -> list[Row]:
@@ -69,7 +73,7 @@ def compare(size: str, k: int, arguments: argparse.Namespace) -> list[Row]:
         paths = [str(pool.model_path(m)) for m in pool.members if m.name in fleet.members()]
         shared, expected = {"members": paths, "shape": spec.shape}, covey.client.answers()
         covey.measure(8, 1)
-        entrants = {(connections, "covey"): covey for connections in CONNECTIONS}
+        entrants = {(connections, "covey"): [covey] for connections in CONNECTIONS}
         for kind, setups in SETUPS[size].items():
             tried = [
                 stack.enter_context(peer(python, kind, shared, setup, bodies)) for setup in setups
@@ -77,27 +81,41 @@ def compare(size: str, k: int, arguments: argparse.Namespace) -> list[Row]:
             for server in tried if kind != "empty route" else ():
                 if np.abs(server.answers() - expected).max() > 1e-5:
                     sys.exit(f"{kind} ({server.setup}) gives other answers than covey.")
-            for connections in CONNECTIONS:
-                rates = [server.measure(connections, arguments.trial).rate for server in tried]
-                print(size, k, connections, kind, [round(rate) for rate in rates], file=sys.stderr)
-                entrants[connections, kind] = tried[int(np.argmax(rates))]
+            entrants |= {(connections, kind): tried for connections in CONNECTIONS}
 
+        choices = {}
+        for (connections, kind), tried in sorted(entrants.items(), key=lambda item: item[0][0]):
+            settle = int(size != "small" and connections > 1 and kind != "empty route")
+            choices[connections, kind] = [
+                (
+                    server.measure(connections, arguments.trial).rate if len(tried) > 1 else 0,
+                    partial(server.measure, connections, arguments.seconds, settle),
+                )
+                for server in tried
+            ]
         batch = max((1, 2, 8), key=lambda batch: direct_rate(python, shared, batch, 1))
-        results = defaultdict(list)
-        for _ in range(arguments.rounds):
-            for key in sorted(entrants, key=lambda key: key[0]):
-                settle = 2 if size != "small" and key[0] > 1 and key[1] != "empty route" else 0
-                results[key].append(entrants[key].measure(key[0], arguments.seconds, settle))
-            rate = direct_rate(python, shared, batch, arguments.seconds)
-            results[32, "onnxruntime alone"].append(Result(rate, *[np.nan] * 4, 0))
+        choices[USUAL, "onnxruntime alone"] = [
+            (
+                0,
+                lambda: Result(
+                    direct_rate(python, shared, batch, arguments.seconds), *[np.nan] * 4, 0
+                ),
+            )
+        ]
+        results = best_in_turn(choices, arguments.rounds)
+        # So many callers wait longer than the default deadline for large members.
+        patient = replace(covey, url=f"{covey.url}?timeout_ms=30000")
+        wait = math.ceil(10 * median(results[USUAL, "covey"][1]).p50_ms / 1000)
+        crowd = patient.measure(10 * USUAL, max(arguments.seconds, wait // 2), wait)
         if fleet.metric("covey_degraded_answers"):
             sys.exit("covey gave degraded answers, which would flatter it.")
     rows = []
-    for key, runs in results.items():
-        median = np.median([astuple(run)[:-1] for run in runs], axis=0)
-        setup = entrants[key].setup if key in entrants else f"batch={batch}"
-        rows.append((size, k, *key, Result(*median, sum(run.failed for run in runs)), setup))
-    return rows
+    for (connections, kind), (place, runs) in results.items():
+        tried, ours = entrants.get((connections, kind)), rates(results[connections, "covey"][1])
+        setup = tried[place].setup if tried else f"batch={batch}"
+        lead = "" if kind in ("covey", "empty route") else ratio(ours, rates(runs))
+        rows.append((size, k, connections, kind, median(runs), lead, setup))
+    return [*rows, (size, k, 10 * USUAL, "covey", crowd, "", "")]
 
 
 def plot(rows: list[Row], path: Path) -> None:
@@ -111,7 +129,7 @@ def plot(rows: list[Row], path: Path) -> None:
         rates = {
             r[3]: r[4].rate
             for r in reversed(rows)
-            if r[:3] == (*case, 32) and r[3] != "empty route"
+            if r[:3] == (*case, USUAL) and r[3] != "empty route"
         }
         colours = ["#1b7f79" if name == "covey" else "#b8bcc2" for name in rates]
         axis.bar_label(
@@ -131,8 +149,8 @@ def main() -> None:
         "--sizes", nargs="+", choices=["small", "224 px"], default=["small", "224 px"]
     )
     parser.add_argument("--k", nargs="+", type=int, default=[3, 5])
-    parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--seconds", type=int, default=3, help="of each run")
+    parser.add_argument("--rounds", type=int, default=4)
+    parser.add_argument("--seconds", type=int, default=2, help="of each run")
     parser.add_argument("--trial", type=int, default=2, help="seconds for trying a peer's set-up")
     parser.add_argument("--plot", type=Path)
     arguments = parser.parse_args()
@@ -148,6 +166,7 @@ def main() -> None:
         "CPU ms",
         "MB",
         "Failed",
+        "covey against it",
         "Set-up",
     ]
     print(markdown(header, []))
@@ -158,7 +177,7 @@ def main() -> None:
                 rows.append(row)
                 digits = zip(astuple(row[4]), (0, 2, 1, 2, 0, 0), strict=True)
                 figures = ["" if np.isnan(value) else f"{value:,.{n}f}" for value, n in digits]
-                print(f"| {' | '.join(map(str, [*row[:4], *figures, row[5]]))} |", flush=True)
+                print(f"| {' | '.join(map(str, [*row[:4], *figures, *row[5:]]))} |", flush=True)
     if arguments.plot:
         plot(rows, arguments.plot)
 

@@ -19,7 +19,7 @@ import numpy as np
 import psutil
 
 from benchmarks.speed.load import Result, load
-from tests.fleet import until
+from tests.fleet import ROOT, until
 
 PEERS = Path(__file__).with_name("peers")
 
@@ -150,4 +150,4 @@ def _variables(settings: dict[str, Any]) -> dict[str, str]:
         "ORT_DISABLE_TELEMETRY": "1",
         "OPENBLAS_NUM_THREADS": "1",
     }
-    return os.environ | quiet | {"PEER": json.dumps(settings)}
+    return os.environ | quiet | {"PEER": json.dumps(settings), "PYTHONPATH": str(ROOT / "core")}

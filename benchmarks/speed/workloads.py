@@ -30,8 +30,18 @@ def jpeg(image: Image.Image) -> bytes:
     return buffer.getvalue()
 
 
-def bodies_for(spec: PictureSpec) -> list[bytes]:
-    return [jpeg(picture) for picture in _pictures(spec)]
+def bodies_for(spec: PictureSpec, kilobytes: int = 0) -> list[bytes]:
+    """With `kilobytes`, each gets as much grain as makes it that large."""
+    return [_grained(picture, 1000 * kilobytes) for picture in _pictures(spec)]
+
+
+def _grained(picture: Image.Image, size: int) -> bytes:
+    pixels, strength = np.asarray(picture), 0.0
+    grain = np.random.default_rng(0).normal(size=pixels.shape)
+    while len(body := jpeg(picture)) < size:
+        strength += 0.5
+        picture = Image.fromarray((pixels + strength * grain).clip(0, 255).astype(np.uint8))
+    return body
 
 
 def _pictures(spec: PictureSpec) -> list[Image.Image]:

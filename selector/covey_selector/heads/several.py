@@ -29,7 +29,9 @@ def fit_label_head(features: Array, marks: Array, groups: Array) -> Fitted:
         for weights, scores in ridges(kernel, features, targets, groups):
             loss, gain, bias = _platt(scores.ravel(), targets.ravel())
             if loss < least:
-                parts: dict[str, Any] = vars(kernel) | {"weights": (gain * weights).astype(np.float32)}
+                parts: dict[str, Any] = vars(kernel) | {
+                    "weights": (gain * weights).astype(np.float32)
+                }
                 found = Fitted(LabelHead(**parts, bias=bias), _sigmoid(gain * scores + bias))
                 least = loss
     return found
