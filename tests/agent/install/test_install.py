@@ -59,6 +59,9 @@ def pinned(text, python):
     return versions
 
 
+PACKING = "covey_core.inputs.picture.packing"  # imported once a member needs it
+
+
 def test_the_wheel_needs_little_and_leaves_onnxruntime_to_an_extra():
     assert len(agent_wheel.content()) < 200_000
     assert "grpcio" in [need.name for need in needs()] and len(needs()) < 10
@@ -73,7 +76,7 @@ def test_the_wheel_holds_what_the_agent_imports_and_no_more(tmp_path):
     script = f"""
 import importlib, sys
 sys.path.insert(0, {str(tmp_path / "w")!r})
-for name in {own} + ["covey_core.logs", "covey_core.stop_signals"]:
+for name in {own} + ["covey_core.logs", "covey_core.stop_signals", {PACKING!r}]:
     importlib.import_module(name)
 print(*(module.__file__ for name, module in sys.modules.items() if name.startswith("covey")))
 """
