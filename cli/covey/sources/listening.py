@@ -1,8 +1,10 @@
 """Listening to a microphone, a stream or a recording, on a thread that no answer keeps waiting."""
 
 import math
+import os
 import queue
 import ssl
+import sysconfig
 import threading
 import time
 from collections.abc import Callable, Generator, Iterator
@@ -49,6 +51,10 @@ class Listener:
         self._heard = -math.inf  # the start of the last window that was answered
         self._opening: dict[str, Any]
         if self._is_microphone:
+            # PyAV's own copy of ALSA would look under /tmp/vendor, where it was built.
+            plugins = f"/usr/lib/{sysconfig.get_config_var('MULTIARCH')}/alsa-lib"
+            os.environ.setdefault("ALSA_CONFIG_DIR", "/usr/share/alsa")
+            os.environ.setdefault("ALSA_PLUGIN_DIR", plugins)
             self._opening = {"file": source.partition(":")[2] or "default", "format": "alsa"}
         elif "://" in source:
             url = camera_url(source)

@@ -3,6 +3,7 @@
 import base64
 import json
 from datetime import datetime
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -111,13 +112,14 @@ def test_a_streams_events_start_and_end_once_and_reach_mqtt(fleet, tmp_path):
     assert (end - start).total_seconds() == pytest.approx(3, abs=0.51)
 
 
+@pytest.mark.skipif(not Path("/usr/share/alsa").is_dir(), reason="libasound2-data is absent")
 def test_a_microphone(fleet, tmp_path, monkeypatch):
     """ALSA's own plug-in plays a file as a capture device."""
     samples = np.repeat(tone(2500, 8, 48_000, seed=1), 2)
     (tmp_path / "raw").write_bytes((32767 * samples).astype("<i2").tobytes())
     device = f'type file slave.pcm {{ type null }} file "/dev/null" infile "{tmp_path / "raw"}"'
-    (tmp_path / "alsa.conf").write_text(f"pcm.default {{ {device} }}")
-    monkeypatch.setenv("ALSA_CONFIG_PATH", str(tmp_path / "alsa.conf"))
+    (tmp_path / ".asoundrc").write_text(f"pcm.!default {{ {device} }}")
+    monkeypatch.setenv("HOME", str(tmp_path))
     with Watch(tmp_path, fleet.url, "mic", "--pool", "chords") as watch:
         until(watch.results, 30)
     first, *_, last = watch.results()
