@@ -6,6 +6,8 @@ from typing import Any
 
 from covey_core.text import percent
 
+UNFAMILIAR = "unfamiliar"  # the finding for an input that is none of the classes
+
 
 @dataclass(frozen=True)
 class Measure:

@@ -24,6 +24,13 @@ from covey_tasks.shown import Entity
 
 _MOST_WAITING = 100
 _PARTING_SECONDS = 3.0
+_HEARD = Entity(
+    "event",
+    "heard",
+    "{{ {'event_type': 'start' if value_json.end is none else 'end', 'sound': value_json.event, "
+    "'start': value_json.start, 'end': value_json.end} | tojson }}",
+    {"event_types": ["start", "end"]},
+)
 
 
 class Publisher:
@@ -76,6 +83,7 @@ class Publisher:
     def publish(self, result: dict[str, Any]) -> None:
         """If the broker is away, the latest results wait for it."""
         entities = () if self._announcements else self._task().announced()
+        entities = [*entities, _HEARD] if "event" in result else entities
         with self._changed:
             if not self._announcements:
                 self._announcements = announcements(

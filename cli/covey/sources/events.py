@@ -1,12 +1,16 @@
 """Turning the answers for successive windows into events: one for each run of a finding."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
 from covey_tasks import Task
+from covey_tasks.shown import UNFAMILIAR
 
 Answer = dict[str, Any]
+
+_SLACK = 0.05  # seconds, since a clip's windows overlap by only about half
 
 
 @dataclass
@@ -18,6 +22,8 @@ class Event:
     end: float
     confidence: float
     answer: Answer
+    is_told: bool = False
+    is_edge: bool = False
 
     def result(self, start: object, end: object) -> dict[str, Any]:
         answer = {k: v for k, v in self.answer.items() if k not in ("windows", "start", "end")}
@@ -26,7 +32,11 @@ class Event:
 
 
 class Events:
-    """Windows overlap by half. So one that lacks a finding, between two that have it, ends none."""
+    """Windows overlap by half. So one that lacks a finding, between two that have it, ends none.
+
+    A window that holds only the edge of a known sound is often unfamiliar. So an unfamiliar event
+    needs two windows, or one that no known sound overlaps.
+    """
 
     def __init__(self, task: Task) -> None:
         self._task = task
@@ -34,20 +44,26 @@ class Events:
 
     def ended_by(self, time: float) -> list[Event]:
         """The events that no window which starts at this time, or later, can prolong."""
-        over = [name for name, event in self._open.items() if event.end < time - 0.05]
-        return [self._open.pop(name) for name in over]
+        over = [name for name, event in self._open.items() if event.end < time - _SLACK]
+        return [event for event in map(self._open.pop, over) if event.is_told or not event.is_edge]
 
     def add(self, start: float, end: float, answer: Answer) -> list[Event]:
-        """The events that begin with this window. Call `ended_by` first."""
-        begun = []
-        for name, confidence in self._task.findings(answer).items():
-            if name not in self._open:
-                self._open[name] = Event(name, start, end, confidence, answer)
-                begun.append(self._open[name])
-            event = self._open[name]
+        """The events that are certain as of this window. Call `ended_by` first."""
+        found, begun = self._task.findings(answer), []
+        doubted = self._open.get(UNFAMILIAR)
+        if found and UNFAMILIAR not in found and doubted and not doubted.is_told:
+            del self._open[UNFAMILIAR]
+        for name, confidence in found.items():
+            is_certain = name != UNFAMILIAR or name in self._open
+            is_edge = any(other.end > start + _SLACK for other in self._open.values())
+            new = Event(name, start, end, confidence, answer, is_edge=is_edge)
+            event = self._open.setdefault(name, new)
             event.end = end
             if confidence > event.confidence:
                 event.confidence, event.answer = confidence, answer
+            if is_certain and not event.is_told:
+                event.is_told = True
+                begun.append(event)
         return begun
 
 
@@ -55,6 +71,7 @@ def events_in(task: Task, whole: Answer) -> Iterator[dict[str, Any]]:
     """Those of one clip by their start, in seconds from the clip's."""
     events, found = Events(task), []
     for window in whole["windows"]:
-        events.ended_by(window["start"])
-        found += events.add(window["start"], window["end"], whole | window)
-    return (event.result(event.start, event.end) for event in found)
+        found += events.ended_by(window["start"])
+        events.add(window["start"], window["end"], whole | window)
+    found += events.ended_by(math.inf)
+    return (each.result(each.start, each.end) for each in sorted(found, key=lambda e: e.start))

@@ -77,21 +77,28 @@ class Listener:
                 for start, samples in windows:
                     if self._is_file and start <= self._heard:  # before an outage of the fleet
                         continue
-                    yield from map(self._ended, events.ended_by(start))
+                    yield from self._ended(events.ended_by(start))
                     answer, self._heard = ask(decoding.to_wav(samples, rate)), start
                     if "error" not in answer:  # as for silence
                         begun = events.add(start, start + len(samples) / rate, answer)
-                        for event in () if self._is_file else begun:
-                            yield {"url": self.name} | event.result(_clock(event.start), None)
+                        yield from () if self._is_file else map(self._begun, begun)
                     yield {}
         except (CoveyError, EOFError, KeyboardInterrupt):
-            yield from map(self._ended, events.ended_by(math.inf))
+            yield from self._ended(events.ended_by(math.inf))
             raise
 
-    def _ended(self, event: Event) -> Result:
-        if self._is_file:
-            return {"file": self.name} | event.result(round(event.start, 3), round(event.end, 3))
-        return {"url": self.name} | event.result(_clock(event.start), _clock(event.end))
+    def _begun(self, event: Event) -> Result:
+        return {"url": self.name} | event.result(_clock(event.start), None)
+
+    def _ended(self, events: list[Event]) -> Iterator[Result]:
+        for event in events:
+            start, end = event.start, event.end
+            if self._is_file:
+                yield {"file": self.name} | event.result(round(start, 3), round(end, 3))
+                continue
+            if not event.is_told:
+                yield self._begun(event)
+            yield {"url": self.name} | event.result(_clock(start), _clock(end))
 
     def _windows(self) -> Generator[Window, None, None]:
         waiting: queue.Queue[Window] = queue.Queue(_WAITING)

@@ -70,7 +70,7 @@ def read_labels(
     labels, where = _labels(table, columns)
     if several:
         labels = _listed(labels) if where != _MARKED else labels
-    elif sum(len(found) > 1 for found in labels) > _MOST_WITH_SEVERAL * len(labels):
+    elif _count_of_several(labels) > _MOST_WITH_SEVERAL * len(labels):
         raise BadInput(
             f"{table} gives many files several classes; each needs exactly one. For several "
             "labels at once, train with --task labels."
@@ -117,6 +117,15 @@ def _listed(cells: Sequence[tuple[str, ...]]) -> list[tuple[str, ...]]:
     texts = ["".join(cell) for cell in cells]
     separator = "[;|]" if any(";" in text or "|" in text for text in texts) else ","
     return [_given([n.strip(" []'\"") for n in re.split(separator, text)]) for text in texts]
+
+
+def _count_of_several(labels: Sequence[tuple[str, ...]]) -> int:
+    """`dog;rain` is two where `dog` or `rain` also occurs alone, while `tabby, cat` may be one."""
+    alone = {names[0] for names in labels if len(names) == 1}
+    return sum(
+        len(cell) > 1 or (len(parts) > 1 and not alone.isdisjoint(parts))
+        for cell, parts in zip(labels, _listed(labels), strict=True)
+    )
 
 
 def _given(labels: Sequence[str]) -> tuple[str, ...]:

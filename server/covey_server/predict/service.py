@@ -186,7 +186,7 @@ class Service:
         if mode not in ranking.modes:
             raise BadInput(
                 f"This pool answers in mode {' or '.join(ranking.modes)}, not {mode}: the others "
-                "need classifiers, and cascade needs a scored pool.",
+                "need one class an input, and cascade needs a scored pool.",
                 "unknown_mode",
             )
         if coverage is not None and mode != "all":

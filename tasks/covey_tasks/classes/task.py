@@ -20,7 +20,7 @@ from covey_tasks.base import Choice, Task
 from covey_tasks.classes import answers, evaluation, reports
 from covey_tasks.classes.familiarity import DISTANCE, Familiarity, distance_reader
 from covey_tasks.classes.teacher import ClassTeacher
-from covey_tasks.shown import Measure, Plot, Report, Summary
+from covey_tasks.shown import UNFAMILIAR, Measure, Plot, Report, Summary
 from covey_tasks.voting import Answer, Options, Stopping, Vote, conformal_quantile
 
 
@@ -150,7 +150,7 @@ class Classes(Task):
         return list(answer["probabilities"])
 
     def findings(self, answer: Answer) -> dict[str, float]:
-        return {"unfamiliar" if answer["unfamiliar"] else answer["label"]: answer["confidence"]}
+        return {UNFAMILIAR if answer["unfamiliar"] else answer["label"]: answer["confidence"]}
 
     def columns(self, coverage: float | None) -> list[str]:
         plain = ["label", "confidence", "entropy", "disagreement", "unfamiliar"]

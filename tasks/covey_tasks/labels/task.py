@@ -10,6 +10,7 @@ import numpy as np
 from covey_core.arrays import MAIN, Array, Outputs, mean_over_windows
 from covey_core.datasets import labelled
 from covey_core.datasets.label_sets import LabelSets, read_label_sets
+from covey_core.errors import BadInput
 from covey_core.inputs.kinds import kind_of
 from covey_core.inputs.specs import InputSpec
 from covey_core.pool import Pool, Scored
@@ -20,7 +21,8 @@ from covey_tasks.base import Choice, Task
 from covey_tasks.classes import answers, reports
 from covey_tasks.classes.familiarity import Familiarity, distance_reader
 from covey_tasks.labels import evaluation
-from covey_tasks.shown import Entity, Field, Measure, Report, Summary
+from covey_tasks.labels.reports import per_class
+from covey_tasks.shown import UNFAMILIAR, Entity, Field, Measure, Report, Summary
 from covey_tasks.voting import Answer, Options, Vote
 
 _FIELDS = {
@@ -49,7 +51,10 @@ class Labels(Task):
     answer_name = "Labelling"
     answer_fields = _FIELDS
     tensor = ("probabilities", "FP32")
-    entities = (Entity("sensor", "labels", "{{ (value_json.labels | join(', '))[:255] }}"),)
+    entities = (
+        Entity("sensor", "labels", "{{ (value_json.labels | join(', '))[:255] or 'nothing' }}"),
+        answers.ENTITIES[-1],
+    )
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -98,6 +103,12 @@ class Labels(Task):
         return Calibration(several.thresholds(vote, pool.selection.labels), familiarity)
 
     def combine(self, votes: Sequence[Vote], calibration: Calibration, options: Options) -> Answer:
+        if options.coverage:
+            raise BadInput(
+                "Coverage is for one class or a number, and this pool gives several labels. "
+                "Leave it out.",
+                "coverage_unavailable",
+            )
         mean = np.mean([vote.outputs[MAIN] for vote in votes], axis=0)
         answer = self._answer(mean, calibration.thresholds)
         answer["thresholds"] = calibration.thresholds.tolist()
@@ -123,10 +134,15 @@ class Labels(Task):
         return said
 
     def findings(self, answer: Answer) -> dict[str, float]:
+        """A mixture of known sounds is often unfamiliar, so that counts only without a label."""
+        other = {UNFAMILIAR: 1 - max(answer["probabilities"])} if answer["unfamiliar"] else {}
+        return self._present(answer) or other
+
+    def _present(self, answer: Answer) -> dict[str, float]:
         return {name: answer["probabilities"][self.names.index(name)] for name in answer["labels"]}
 
     def summarise(self, answer: Answer) -> Summary:
-        found = self.findings(answer)
+        found = self._present(answer)
         flags = tuple(flag for flag in ("unfamiliar", "degraded") if answer.get(flag))
         listed = ", ".join(f"{name} ({p:.1%})" for name, p in found.items())
         title = ", ".join(name for name in self.names if name in found) or "nothing"
@@ -147,6 +163,9 @@ class Labels(Task):
     def mistake(self, answer: Answer, label: Any) -> float | None:
         wrong = self._said(answer) != label
         return float(np.abs(answer["probabilities"] - label)[wrong].sum()) if wrong.any() else None
+
+    def describe_scores(self, scored: Scored, names: Sequence[str]) -> Report:
+        return per_class(scored, self.names)
 
     def describe(self) -> Report:
         plain = reports.describe(self.names)

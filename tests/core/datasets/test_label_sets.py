@@ -3,7 +3,7 @@
 import pytest
 
 from covey_core.datasets.label_sets import read_label_sets
-from covey_core.datasets.sounds import SOUNDS
+from covey_core.datasets.sounds import SOUNDS, load_sounds
 from covey_core.errors import BadInput
 from tests.sounds import tone, wav
 
@@ -34,6 +34,14 @@ def read(tmp_path):
 def test_forms(read, text):
     marks = read(text).labels.marks(["light_rain", "cat", "dog"])
     assert marks.astype(int).tolist() == [[1, 0, 1], [0, 0, 1], [0, 0, 0]]
+
+
+def test_lists_are_not_taken_for_classes(read, tmp_path):
+    read("file,label\na.wav,dog;rain\nb.wav,dog\nc.wav,rain\n")
+    with pytest.raises(BadInput, match="--task labels"):
+        load_sounds(tmp_path, "training")
+    read('file,label\na.wav,"tabby, cat"\nb.wav,dog\nc.wav,dog\n')
+    assert list(load_sounds(tmp_path, "training").classes) == ["dog", "tabby, cat"]
 
 
 def test_splits_and_missing_files(read):

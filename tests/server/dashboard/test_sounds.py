@@ -5,9 +5,11 @@ import json
 from datetime import datetime
 from pathlib import Path
 
+import jinja2
 import numpy as np
 import pytest
 from click.testing import CliRunner
+from paho.mqtt import subscribe
 
 from covey.main import cli
 from tests.cli.sources.test_cameras import LOGIN, Watch, mosquitto
@@ -76,13 +78,20 @@ def test_several_labels(fleet):
     def labels(data):
         return sorted(fleet.http.post("/v1/pools/chords/predict", content=data).json()["labels"])
 
+    refusal = fleet.http.post("/v1/pools/chords/predict?coverage=0.9", content=wav(HUM))
+    assert (refusal.status_code, refusal.json()["code"]) == (400, "coverage_unavailable")
     assert labels(wav(HUM)) == ["hum"]
     assert labels(wav(HUM[:RATE] + WHISTLE[:RATE])) == labels(LONG) == ["hum", "whistle"]
     asked = ("--url", fleet.url, "--pool", "chords", "--json")
     record = json.loads(run("evaluate", fleet.data / "mixed", *asked))
     assert (record["mean_average_precision"], record["exactly_right"]) == (1, 1)
     assert [each["count"] for each in record["classes"]] == [24, 24]
-    assert "hum" in run("pool", "show", fleet.data / "chords")
+    shown = json.loads(run("pool", "show", fleet.data / "chords", "--json"))["per_class"]
+    assert shown[0] == {
+        "class": "hum",
+        "samples": 24,
+        "average_precision": pytest.approx(1, abs=0.05),
+    }
     assert "net" in run("select", fleet.data / "chords", "--method", "pareto")
 
 
@@ -106,10 +115,27 @@ def test_a_streams_events_start_and_end_once_and_reach_mqtt(fleet, tmp_path):
         watch.says("gives no sound")
         events = watch.results()
         wait_for("covey/camera/result", json.dumps(events[-1]))
+        topic = "homeassistant/event/covey_camera/heard/config"
+        login = {"username": "admin", "password": "hunter#2"}
+        entity = json.loads(
+            subscribe.simple(topic, hostname="127.0.0.1", port=port, auth=login).payload
+        )
+    heard = [
+        json.loads(jinja2.Template(entity["value_template"]).render(value_json=e)) for e in events
+    ]
+    assert [each["event_type"] for each in heard] == 2 * entity["event_types"]
     order = [("hum", False), ("hum", True), ("whistle", False), ("whistle", True)]
     assert [(event["event"], bool(event["end"])) for event in events] == order
     start, end = (datetime.fromisoformat(events[1][key]) for key in ("start", "end"))
     assert (end - start).total_seconds() == pytest.approx(3, abs=0.51)
+
+
+def test_a_recording_is_heard_to_its_end(fleet, tmp_path):
+    (tmp_path / "a.wav").write_bytes(wav(HUM, quiet(301), WHISTLE[:-4000]))
+    asked = ("--url", fleet.url, "--pool", "chords")
+    events = map(json.loads, run("predict", "--watch", tmp_path / "a.wav", *asked).splitlines())
+    spans = [(event["event"], event["start"], event["end"]) for event in events]
+    assert spans == [("hum", 0, 3.5), ("whistle", 303.5, 305.75)]
 
 
 @pytest.mark.skipif(not Path("/usr/share/alsa").is_dir(), reason="libasound2-data is absent")

@@ -53,7 +53,8 @@ def decode(data: bytes, rate: int) -> Array:
                 parts.append(part)
                 if (count := count + len(part)) > (LONGEST_SECONDS + 0.5) * rate:
                     raise TooLarge(
-                        f"The sound is longer than {LONGEST_SECONDS} s. Cut it into shorter clips.",
+                        f"The sound is longer than {LONGEST_SECONDS} s. Cut it into shorter clips, "
+                        "or give the file to `covey predict --watch`.",
                         "too_long",
                     )
         except (library().FFmpegError, ValueError, OSError) as error:
