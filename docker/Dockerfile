@@ -20,9 +20,10 @@ RUN python3 -m venv /tools \
 
 
 FROM wheels AS coordinator-files
+ARG EXTRAS=server,postgres
 RUN python3 -m venv /opt/covey \
  && /opt/covey/bin/pip install --no-cache-dir --only-binary=:all: \
-      "$(echo /wheels/covey-*.whl)[server,postgres]" \
+      "$(echo /wheels/covey-*.whl)[${EXTRAS}]" \
  && /opt/covey/bin/pip uninstall --yes pip setuptools
 
 FROM ${BASE} AS coordinator
