@@ -98,6 +98,21 @@ def test_a_new_class_is_asked_about_and_stays_text(visit, fleet):
     expect(page.locator(".given").first).to_have_text(MARKUP)
 
 
+def test_of_many_classes_those_on_the_page_get_keys_and_a_phone_shows_the_tile(visit, fleet):
+    mixed(fleet, 4)
+    totals = get(fleet, "review", limit=1)
+    totals["classes"][:0] = [f"class {i}" for i in range(5000)]
+    page = visit(fleet, ADMIN_TOKEN)
+    page.set_viewport_size({"width": 340, "height": 600})
+    page.route("**/review?limit=1", lambda route: route.fulfill(json=totals))
+    page.get_by_role("link", name="Review").click()
+    said = totals["items"][0]["answer"]["label"]
+    expect(page.locator("#choices button span").first).to_have_text(said)
+    expect(page.locator("#classes option")).to_have_count(5003)
+    tile, bar = (page.locator(part).bounding_box() for part in (".tile.at", "#bar"))
+    assert 0 <= tile["y"] <= bar["y"] - tile["height"]
+
+
 def test_the_queue_goes_on_by_itself_and_gives_the_live_accuracy(visit, fleet):
     while not any(item["random"] for item in items(fleet)) or len(ids(fleet, "review")) < 31:
         mixed(fleet, 40)
@@ -211,8 +226,7 @@ def test_it_says_when_the_history_is_off_or_full_of_labels(visit, fleet, demo_fl
 
 def test_a_worse_model_is_refused_then_forced_then_rolled_back(visit, fleet):
     page, before = visit(fleet, ADMIN_TOKEN, REVIEW), fleet.ensemble()["pool"]
-    button(page, "Retrain").click()
-    expect(page.locator("#toast")).to_contain_text("No answer has a label yet")
+    expect(button(page, "Retrain")).to_be_disabled()
     for colour, wrong in (("red", "green"), ("green", "red")):
         send(fleet, [picture(colour, seed) for seed in range(120)])
         hard = [i["id"] for i in items(fleet, labelled=False, label=colour) if not i["random"]]

@@ -16,7 +16,7 @@ const AGAIN_MS = 3000;
 const FULL = 0.95;
 const MOST_COUNTED = 10_000; // by the coordinator
 
-let page = null; // {query, cursors, until, next, error, loadedAt, stop}; the last cursor is this page's
+let page = null; // {query, cursors, until, next, error, loadedAt, seen, stop}; the last cursor is this page's
 let totals = { due: 0 };
 
 function filters() {
@@ -80,13 +80,18 @@ export function drawKept(state) {
   show($("list-title"), reviewing ? "Most worth labelling first" : place.like ? "Near duplicates of one answer" : "Newest first");
   show($("list-note"), !reviewing && place.like && h("a", link({}), "Show all"));
   show($("totals"), totalsView(state));
-  if (reviewing) drawRetraining(state);
+  if (reviewing) drawRetraining(state, totals.labelled === 0 && !saving.size);
   show($("tools"), selectButton(), !reviewing && board.items.length > 0 && deleteButtons(state),
     h("button.small", { onclick: () => (load({ query: page.query }), redraw()) }, "Refresh"));
-  if (board.items.length) show($("tiles"), tilesView(state.pool.input));
+  if (board.items.length) show($("tiles"), tilesView(state.pool));
   else if (page.loadedAt || !$("tiles").querySelector(".empty")) show($("tiles"), nothing(reviewing));
   show($("pager"), pager(reviewing));
   drawBar(state, totals.classes ?? null);
+  // On a phone the bar would otherwise offer to label a tile that is out of sight.
+  if (reviewing && page.loadedAt && totals.classes && !page.seen) {
+    page.seen = true;
+    $("tiles").querySelector(".at")?.scrollIntoView({ block: "nearest" });
+  }
 }
 
 function nothing(reviewing) {
@@ -104,7 +109,7 @@ function totalsView({ kept, pool }) {
   return [
     figure("Kept answers", kept.count.toLocaleString("en"), "", [room, trouble && ["; ", trouble], kept.missed > 0 && `; ${number(kept.missed)} not kept`]),
     pool.teachable && [
-      figure("Waiting for a label", counted(waiting), "", "near duplicates count once"),
+      figure("To label", counted(waiting), "", "near duplicates count once"),
       figure("Labelled", counted(labelled), "", "never dropped for room"),
       figure("Live accuracy", accuracy?.count ? (100 * accuracy.value).toFixed(0) : null, "%", accuracy?.count
         ? `95% interval ${percent(accuracy.low, 0)} to ${percent(accuracy.high, 0)}, from ${count(accuracy.count, "random label")}`

@@ -29,7 +29,7 @@ function withKeys() {
 }
 
 export function drawBar(now, known) {
-  if (known !== classes) show($("classes"), known?.map((value) => h("option", { value })));
+  if (JSON.stringify(known) !== JSON.stringify(classes)) show($("classes"), known?.map((value) => h("option", { value })));
   [state, classes] = [now, known];
   keyed = classes ? withKeys() : [];
   $("bar").hidden = !classes || (!board.items.length && !canUndo());
@@ -44,6 +44,9 @@ export function drawBar(now, known) {
       control("button", "x", "Not one of these", noneOfThese),
     ],
     control("button", "u", "Undo", undo, canUndo()));
+  show($("key-help"), [
+    "Arrows move", "Space or Shift selects", "V views", state?.pool.input.timed && "P plays", classes && "/ starts typing a label",
+  ].filter(Boolean).join(" · "));
   const { typed } = $("typing").elements;
   typed.placeholder = classes?.length ? "Another or a new class" : "The true number";
   typed.setAttribute("aria-label", typed.placeholder);

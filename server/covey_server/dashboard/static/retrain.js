@@ -18,11 +18,13 @@ function start(force) {
   }));
 }
 
-export function drawRetraining(state) {
+export function drawRetraining(state, unlabelled) {
   const job = state.retraining;
   const busy = isRunning("retrain") || Boolean(STEPS[job?.state]);
-  show($("retrain-button"), h("button.primary", { onclick: once(() => busy || start(false)), "aria-busy": busy }, busy ? "Retraining…" : "Retrain"));
-  show($("retrain-note"), job ? `on ${count(job.labels, "label")}` : "Learn from the labels. Answers go on, and a clearly worse model is refused.");
+  show($("retrain-button"), h("button.primary", { onclick: once(() => busy || unlabelled || start(false)), "aria-busy": busy, "aria-disabled": unlabelled && "true" },
+    busy ? "Retraining…" : "Retrain"));
+  show($("retrain-note"), job ? `on ${count(job.labels, "label")}`
+    : unlabelled ? "Label some answers first." : ["Learn from the labels. ", h("span.aside", "Answers go on, and a clearly worse model is refused.")]);
   show($("retraining"), job && [
     STEPS[job.state] ? progress(job) : outcome(job, state, busy),
     job.comparison && comparisonView(job.comparison),
@@ -63,7 +65,7 @@ function comparisonView(found) {
   if (found.old == null) return h("p", pill, " ", found.text);
   const share = found.measure === "accuracy";
   const value = share ? percent : (v) => number(v, 4);
-  const change = (v) => `${v < 0 ? "−" : "+"}${share ? Math.abs(100 * v).toFixed(1) : number(Math.abs(v))}`;
+  const change = (v) => `${v < 0 ? "−" : "+"}${share ? Math.abs(100 * v).toFixed(v && Math.abs(v) < 0.001 ? 2 : 1) : number(Math.abs(v))}`;
   const fact = (name, text, note) => h("div", h("h3.quiet", name), h("p.value", text), h("p.quiet.small", note));
   return [
     h("div.facts",

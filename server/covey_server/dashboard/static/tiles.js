@@ -70,9 +70,9 @@ export function step(across, down, extend) {
   if (item) (extend ? selectUpTo : moveTo)(item);
 }
 
-export const tilesView = (input) => h("ul.tiles", { "aria-busy": board.frozen && "true" }, board.items.map((item) => tile(item, input)));
+export const tilesView = (pool) => h("ul.tiles", { "aria-busy": board.frozen && "true" }, board.items.map((item) => tile(item, pool)));
 
-function tile(item, input) {
+function tile(item, { input, teachable }) {
   const { id, similar, answer: { summary } } = item;
   const { src, row, error } = previewOf(item, input);
   const [at, selected] = [id === board.cursor, board.selected.has(id)];
@@ -89,9 +89,11 @@ function tile(item, input) {
       row && rowView(row),
       error && h("p.small.quiet", error)),
     h("button.tick", { role: "checkbox", "aria-checked": String(selected), "aria-label": "Select", tabindex: -1, onclick: once(() => toggle(item)) }),
-    h("p.spread", h("strong", summary.title), h("span.quiet.small", summary.figure)),
-    h("p.chips", verdict(item), summary.flags.map((flag) => h("span.pill.warn", flag)),
-      item.random && h("span.pill.quiet", { title: "Drawn at random: its label counts towards the live accuracy." }, "random"),
+    h("p.given", verdict(item)),
+    h("p.spread", h(item.right === false ? "strong.wrong" : "strong", summary.title), h("span.quiet.small", summary.figure)),
+    !summary.figure && h("p.quiet.small", summary.note),
+    h("p.chips", summary.flags.map((flag) => h("span.pill.warn", flag)),
+      item.random && teachable && h("span.pill.quiet", { title: "Drawn at random: its label counts towards the live accuracy." }, "random"),
       similar > 0 && h("a.chip", link({ view: "history", like: id }), { tabindex }, `${similar}${similar < MOST_COUNTED ? "" : "+"} alike`)),
     h("p.last",
       h("time.quiet.small", when(item.time)),
@@ -103,5 +105,5 @@ function verdict(item) {
   const { label, other } = labelOf(item);
   const text = other ? "none of these" : label;
   if (saving.has(item.id)) return h("span.pill.quiet.saving", text === null ? "taking back…" : `${text}…`);
-  return [text !== null && h(`span.pill.given.${item.right ? "good" : "info"}`, text), unsaved.has(item.id) && h("span.pill.bad", "not saved")];
+  return [text !== null && h(`span.pill.${item.right ? "good" : "info"}`, text), unsaved.has(item.id) && h("span.pill.bad", "not saved")];
 }
