@@ -38,7 +38,7 @@ class Filters(BaseModel):
 
     since: Time | None = None
     until: Time | None = None
-    label: Text | None = Field(None, description="The label given, or else the answer.")
+    label: Text | None = Field(None, description="The label given, or else a class answered.")
     unfamiliar: bool | None = None
     labelled: bool | None = None
     like: Text | None = Field(None, description="The near duplicates of the answer with this id.")
@@ -195,7 +195,11 @@ async def retraining(request: Request) -> Response:
 def _filter(request: Request, kept: Kept, query: Filters) -> Filter:
     """A class is found however its case is typed."""
     label, teacher = query.label, served_of(request).deployment.ranking.task.teacher()
-    if label is not None and teacher and teacher.choices:
+    like = number_of(query.like) if query.like else None
+    only = Filter(query.since, query.until, None, query.unfamiliar, query.labelled, like)
+    if teacher is None:
+        return replace(only, finding=label and label.strip())
+    if label is not None and teacher.choices:
         try:
             label = teacher.parse(label, labels.used(kept), False)
         except CoveyError:
@@ -203,8 +207,7 @@ def _filter(request: Request, kept: Kept, query: Filters) -> Filter:
                 raise BadInput(
                     f"No class, and no kept answer, is {label!r}.", "unknown_class"
                 ) from None
-    like = number_of(query.like) if query.like else None
-    return Filter(query.since, query.until, label, query.unfamiliar, query.labelled, like)
+    return replace(only, label=label)
 
 
 async def _input(request: Request, number: str) -> bytes:

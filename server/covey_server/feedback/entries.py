@@ -12,7 +12,7 @@ import numpy as np
 from covey_core.arrays import FEATURES, Array
 from covey_core.inputs.base import Item
 from covey_server.deployments.ranking import Ranking
-from covey_server.feedback.kept import Queue, Verdict
+from covey_server.feedback.kept import Queue, Verdict, listed
 from covey_tasks.voting import Answer, Vote
 
 RANDOM_SHARE = 0.1
@@ -79,14 +79,15 @@ def row_of(entry: Entry, scenes: Scenes, luck: random.Random) -> tuple[dict[str,
     if isinstance(sent, np.ndarray):
         sent = kind.as_sent(sent, ranking.pool.input)
     data = msgspec.json.encode(sent) if isinstance(sent, Mapping) else kind.compact(sent)
-    summary, scene = task.summarise(answer), None
-    if luck.random() < RANDOM_SHARE:  # nothing about it may depend on its answer
+    summary, scene, found = task.summarise(answer), None, task.findings(answer)
+    said = summary.title if teacher else listed(found)
+    if teacher and luck.random() < RANDOM_SHARE:  # nothing about it may depend on its answer
         queue, priority = Queue.RANDOM, luck.random()
         worth = 1.5 * priority**3
     else:
-        scene = scenes.of(entry, summary.title, data)
+        scene = scenes.of(entry, said, data)
         queue = Queue.RANKED if scene is None else Queue.FOLDED
-        priority = teacher.priority(answer) if teacher else 0.0
+        priority = teacher.priority(answer) if teacher else max(found.values(), default=0.0)
         worth = priority if scene is None else -1.0
     votes = [
         {"member": name, "summary": task.summarise(task.explain(vote))}
@@ -99,8 +100,8 @@ def row_of(entry: Entry, scenes: Scenes, luck: random.Random) -> tuple[dict[str,
         "id": entry.number,
         "deployment": ranking.owner,
         "pool": ranking.pool.version,
-        "said": summary.title,
-        "shown": summary.title,
+        "said": said,
+        "shown": said,
         "unfamiliar": answer.get("unfamiliar") is True,
         "queue": int(queue),
         "priority": priority,

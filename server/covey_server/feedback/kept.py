@@ -1,9 +1,10 @@
 """One deployment's rows of the history: adding, finding and removing them.
 
 An id is the time of its answer in microseconds. `shown` is the label, or else what was `said`.
+Where a task takes no labels, both list what the answer found.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 from typing import Any
@@ -41,6 +42,7 @@ class Filter:
     unfamiliar: bool | None = None
     labelled: bool | None = None
     scene: int | None = None
+    finding: str | None = None
 
     def conditions(self) -> list[ColumnElement[bool]]:
         c, found = HISTORY.c, []
@@ -57,6 +59,8 @@ class Filter:
             found.append(c.verdict.in_(list(map(int, verdicts))))
         if self.scene is not None:
             found.append(c.scene == self.scene)
+        if self.finding is not None:
+            found.append(c.shown.icontains(listed([self.finding]), autoescape=True))
         return found
 
 
@@ -123,6 +127,10 @@ class Kept:
             "pool": row.pool,
             "answer": msgspec.Raw(row.answer),
         }
+
+
+def listed(names: Iterable[str]) -> str:
+    return "".join(f"\n{name}\n" for name in names)
 
 
 def number_of(text: object) -> int:
