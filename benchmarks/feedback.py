@@ -28,7 +28,7 @@ from functools import cache
 from pathlib import Path
 
 import numpy as np
-from sqlalchemy import insert, select
+from sqlalchemy import insert, select, update
 
 from benchmarks.speed.load import load
 from benchmarks.speed.workloads import pool_of
@@ -43,9 +43,9 @@ from covey_export.training.heads.trainer import gather, train_heads
 from covey_export.training.relearning import relearn
 from covey_server.deployments.ranking import Ranking
 from covey_server.deployments.startup import first_policy
-from covey_server.feedback import review
+from covey_server.feedback import reranking, review
 from covey_server.feedback.entries import Entry, Scenes, row_of
-from covey_server.feedback.kept import Filter, Kept
+from covey_server.feedback.kept import Filter, Kept, Verdict
 from covey_server.storage.database import Database
 from covey_server.storage.schema import HISTORY
 from covey_tasks.voting import Options, Vote
@@ -54,6 +54,7 @@ from tests.server.feedback.using import get, items, label, send
 from tests.traffic import held_out
 
 FIRST = 120  # photos to train on
+FALSE_ALARMS = 0.05
 DOUBLINGS = 10  # of a thousand real answers
 
 
@@ -93,7 +94,7 @@ def entries(pool, labelled):
         features = features_of([backbone_of(pool, head)], [x for x, _ in labelled])[head.name]
         given = {MAIN: Runner(pool.model_path(head)).run(features), FEATURES: features}
         outputs[voter] = task.reader(pool, voter)(given)
-    calibration = task.calibrate(pool, voters, 0.05)
+    calibration = task.calibrate(pool, voters, FALSE_ALARMS)
     for row, (photo, _) in enumerate(labelled):
         votes = [Vote(m, {key: values[row] for key, values in outputs[m].items()}) for m in voters]
         answer = task.combine(votes, calibration, Options())
@@ -105,18 +106,35 @@ def right(pool, labelled):
     return np.array(said) == [name for _, name in labelled]
 
 
-def queued(pool, stream, seed):
-    """The stream as lessons, in the order of the review queue."""
-    scenes, luck = Scenes(), random.Random(f"the random share of {seed}")
-    rows = [row_of(entry, scenes, luck)[0] for entry in entries(pool, stream)]
+class Reviewing:
+    """A history of a pool's answers to the stream, and the labels given so far."""
 
-    def page(store):
-        kept = Kept(store, "")
-        kept.add(rows)
-        return review.page(kept, Filter(), None, len(rows))["items"]
+    def __init__(self, pool, stream, seed, database):
+        self.pool, self.stream, self.lessons = pool, stream, []
+        self._use = lambda work: database.set_up(lambda store: work(Kept(store, "")))
+        scenes, luck = Scenes(), random.Random(f"the random share of {seed}")
+        rows = [row_of(entry, scenes, luck)[0] for entry in entries(pool, stream)]
+        self._use(lambda kept: kept.add(rows))
 
+    def label(self, count):
+        """The first of the queue."""
+        page = self._use(lambda kept: review.page(kept, Filter(), None, count))["items"]
+        self.lessons += [(*self.stream[int(item["id"])], item["random"]) for item in page]
+        given = update(HISTORY).where(HISTORY.c.id.in_([int(item["id"]) for item in page]))
+        self._use(lambda kept: kept.execute(given.values(verdict=int(Verdict.LABELLED))))
+
+    def retrain(self):
+        pool = self.pool = retrained(self.pool, self.lessons)
+        ranking, rows = Ranking(first_policy(pool), pool, ""), self._use(reranking.foremost)
+        found = reranking.priorities(ranking, rows, FALSE_ALARMS)
+        self._use(lambda kept: reranking.reorder(kept, found))
+        return pool
+
+
+@contextmanager
+def reviewing(pool, stream, seed):
     with tempfile.TemporaryDirectory() as state, closing(Database(None, Path(state))) as database:
-        return [(*stream[int(item["id"])], item["random"]) for item in database.set_up(page)]
+        yield Reviewing(pool, stream, seed, database)
 
 
 def retrained(pool, lessons):
@@ -125,13 +143,18 @@ def retrained(pool, lessons):
 
 def queue(arguments):
     test, found = photos(arguments.data / "test"), []
-    print("| seed | at first | 200 at random | 600 at random | 200 from the queue |")
+    print("| seed | at first | 200 at random | 600 at random | 200 from the queue | in four lots |")
     for seed in range(arguments.seeds):
         train, stream = (shuffled(arguments.data / part, seed) for part in ("train", "stream"))
         with trained(arguments, train[:FIRST], seed) as pool:
             drawn = [(*photo, True) for photo in stream]
-            choices = (drawn[:200], drawn[:600], queued(pool, stream, seed)[:200])
-            pools = [pool, *(retrained(pool, lessons) for lessons in choices)]
+            pools = [pool, *(retrained(pool, drawn[:count]) for count in (200, 600))]
+            for lots in (1, 4):
+                with reviewing(pool, stream, seed) as admin:
+                    for _ in range(lots):
+                        admin.label(200 // lots)
+                        admin.retrain()
+                pools.append(admin.pool)
             judged = train[FIRST:] if arguments.tuning else test
             found.append([right(each, judged).mean() for each in pools])
         print(f"| {seed} |", *(f"{share:.1%} |" for share in found[-1]), flush=True)
@@ -145,10 +168,11 @@ def new_class(arguments):
     for seed, left_out in enumerate(np.unique(names)):
         train, stream = (shuffled(arguments.data / part, seed) for part in ("train", "stream"))
         known = [photo for photo in train[: arguments.known] if photo[1] != left_out]
-        with trained(arguments, known, seed) as pool:
-            lessons, own = queued(pool, stream, seed), names == left_out
-            count = np.flatnonzero([name == left_out for _, name, _ in lessons])[19] + 1
-            before, after = right(pool, test), right(retrained(pool, lessons[:count]), test)
+        with trained(arguments, known, seed) as pool, reviewing(pool, stream, seed) as admin:
+            while sum(name == left_out for _, name, _ in admin.lessons) < 20:
+                admin.label(1)
+            before, after = right(pool, test), right(admin.retrain(), test)
+        own, count = names == left_out, len(admin.lessons)
         found.append([after[own].mean(), before[~own].mean(), after[~own].mean()])
         print(f"| {left_out} | {count} |", *(f"{x:.1%} |" for x in found[-1]), flush=True)
     print("| mean | |", *(f"{share:.1%} |" for share in np.mean(found, axis=0)))

@@ -162,6 +162,11 @@ def spreadsheet_safe(text: str) -> str:
     return f"'{text}" if formula else text
 
 
+def _unguarded(cell: str) -> str:
+    """The reverse, so that a file that covey wrote means the same when it is read again."""
+    return cell[1:].strip() if cell.startswith("'") and spreadsheet_safe(cell[1:]) == cell else cell
+
+
 def _text(path: Path) -> str:
     advice = "Save it as CSV in UTF-8."
     if path.suffix.lower() in _WORKBOOKS:
@@ -202,7 +207,7 @@ def _records(path: Path, text: str, separator: str, start: int) -> Iterator[tupl
     number = start
     try:
         for number, row in enumerate(reader, start + 1):
-            cells = [cell.strip() for cell in row]
+            cells = [_unguarded(cell.strip()) for cell in row]
             if any(cells):
                 yield number, cells
     except csv.Error as error:

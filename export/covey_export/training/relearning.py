@@ -98,7 +98,7 @@ class _Relearning:
     def refit(self, heads: Sequence[Member], training: Samples) -> PoolEditor:
         from covey_export.training.heads.features import features_of
         from covey_export.training.heads.members import add_head, backbone_of
-        from covey_selector.heads.groups import near_duplicates
+        from covey_selector.heads.groups import extended, near_duplicates
         from covey_selector.heads.kernel import fit_heads
         from covey_selector.novelty import unit
 
@@ -118,6 +118,9 @@ class _Relearning:
             values[known] = kept[[rows[key] for key in examples if key in rows]]
             values[~known] = found.get(head.name, values[:0])
         groups = near_duplicates(np.hstack(list(map(unit, features.values()))), samples.labels)
+        if training.groups is not None:
+            earlier = training.groups[[rows[key] for key in examples if key in rows]]
+            groups = extended(earlier, known, groups)
         samples = replace(samples, groups=groups, folds=groups)
         fitted = fit_heads(features, samples.labels, len(classes), groups, ~samples.calibration)
 

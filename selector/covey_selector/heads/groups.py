@@ -27,6 +27,18 @@ def near_duplicates(features: Array, labels: Array, near: float = NEAR) -> Array
     return np.unique(groups, return_inverse=True)[1]
 
 
+def extended(earlier: Array, known: Array, groups: Array) -> Array:
+    """The `known` rows keep their earlier groups, so that scores from before and after compare.
+
+    Any other row joins a known row that `groups` puts with it, if there is one.
+    """
+    homes = np.arange(groups.max() + 1) + earlier.max(initial=0) + 1
+    homes[groups[known]] = earlier
+    found = homes[groups]
+    found[known] = earlier
+    return np.unique(found, return_inverse=True)[1]
+
+
 def random_groups(groups: Array, count: int, seed: int) -> Array:
     """Mark whole groups, drawn without regard to class, that hold about `count` rows."""
     index = np.unique(groups, return_inverse=True)[1]

@@ -5,13 +5,11 @@ answers go on with no id.
 """
 
 import asyncio
-import hashlib
 import logging
 import random
 import time
 from collections import deque
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
@@ -21,6 +19,7 @@ from sqlalchemy import Row
 from covey_core.errors import CoveyError, NotFound
 from covey_core.inputs.base import Item
 from covey_server.feedback.entries import Entry, Scenes, row_of
+from covey_server.feedback.input_files import InputFiles
 from covey_server.feedback.kept import Filter, Kept
 from covey_server.predict.ballot import Ballot
 from covey_server.storage.database import Database
@@ -47,7 +46,7 @@ class History:
         self.problem: str | None = None
         self._deployment = deployment
         self._database = database
-        self._folder = state / "history" / hashlib.sha256(deployment.encode()).hexdigest()[:12]
+        self.files = InputFiles(state, deployment)
         self._queue: list[Entry] = []
         self._queued_bytes = self._stored = 0
         self._fresh: deque[tuple[int, int]] = deque()  # each write's first id, and its bytes
@@ -95,7 +94,7 @@ class History:
                 self._counted, self._paused_until = False, time.monotonic() + _RETRY_SECONDS
                 lost = [entry.number for entry in entries if entry.number > self._stored]
                 self._miss(lost)
-                await asyncio.to_thread(self._unlink, lost)
+                await asyncio.to_thread(self.files.remove, lost)
                 cause = error.strerror if isinstance(error, OSError) else error
                 bug = not isinstance(error, CoveyError | OSError)
                 self._say(f"The history has stopped, and answers go on: {cause}", bug)
@@ -112,9 +111,8 @@ class History:
         await self.flush()
         deleted = 0
         async with self._writing:
-            while rows := await self._transact(lambda kept: _removed(kept, only)):
-                await self._gone(rows)
-                deleted += len(rows)
+            while count := await self._remove(partial(_matching, only=only)):
+                deleted += count
                 if isinstance(only, int):
                     break
         self.may_have_room()
@@ -126,20 +124,19 @@ class History:
     def input_of(self, row: Row[Any]) -> bytes:
         """This may read a file, so call it on a thread."""
         try:
-            return bytes(row.input) if row.input is not None else self.path(row.id).read_bytes()
+            return self.files.path(row.id).read_bytes() if row.input is None else bytes(row.input)
         except OSError as error:
             raise NotFound(
                 f"The input of {row.id} is not in this coordinator's state folder.", "input_missing"
             ) from error
-
-    def path(self, number: int) -> Path:
-        return self._folder / f"{number % 251:02x}" / str(number)
 
     async def _transact(self, work: Callable[[Kept], Result]) -> Result:
         return await self._database.run(lambda store: work(Kept(store, self._deployment)))
 
     async def _recount(self) -> None:
         global _last_number
+        orphans = await self._transact(lambda kept: kept.absent(self.files.unsettled()))
+        await asyncio.to_thread(self.files.settle, orphans)
         self.count, self.used, last = await self._transact(lambda kept: kept.totals())
         self._counted, _last_number = True, max(_last_number, last)  # a Pi's clock may be behind
 
@@ -165,10 +162,8 @@ class History:
         wanted = sum(row["size"] for row, _ in made)
         for before in (self._first_fresh(), _last_number + 1):
             while (excess := self.used + wanted - self.limit) > 0:
-                rows = await self._transact(partial(_evicted, before=before, excess=excess))
-                if not rows:
+                if not await self._remove(partial(_least_useful, before=before, excess=excess)):
                     break
-                await self._gone(rows)
         fitting, room = [], self.limit - self.used
         for row, data in made:
             if row["size"] <= room:
@@ -177,8 +172,12 @@ class History:
             else:
                 self._miss([row["id"]])
         if fitting:
-            await asyncio.to_thread(self._store_inputs, fitting)
+            large = {row["id"]: data for row, data in fitting if row["input"] is None}
+            if large:
+                await asyncio.to_thread(self.files.store, large)
             await self._transact(lambda kept: kept.add([row for row, _ in fitting]))
+            if large:
+                await asyncio.to_thread(self.files.settle)
             self._fresh.append((fitting[0][0]["id"], self.limit - room - self.used))
             self._stored = fitting[-1][0]["id"]
             self.count, self.used = self.count + len(fitting), self.limit - room
@@ -202,22 +201,18 @@ class History:
         self.missed += len(numbers)
         self._scenes.forget(numbers)
 
-    def _store_inputs(self, made: Sequence[_Made]) -> None:
-        for row, data in made:
-            if row["input"] is None:
-                path = self.path(row["id"])
-                path.parent.mkdir(0o700, parents=True, exist_ok=True)
-                path.write_bytes(data)
+    async def _remove(self, choose: Callable[[Kept], Sequence[Row[Any]]]) -> int:
+        def work(kept: Kept) -> dict[int, int]:
+            sizes = {row.id: row.size for row in choose(kept)}
+            self.files.unsettle(sizes)
+            kept.remove(list(sizes))
+            return sizes
 
-    async def _gone(self, rows: Sequence[Row[Any]]) -> None:
-        self.count, self.used = self.count - len(rows), self.used - sum(row.size for row in rows)
-        self._scenes.forget([row.id for row in rows])
-        await asyncio.to_thread(self._unlink, [row.id for row in rows])
-
-    def _unlink(self, numbers: Sequence[int]) -> None:
-        for number in numbers:
-            with suppress(OSError):
-                self.path(number).unlink()
+        sizes = await self._transact(work)
+        self.count, self.used = self.count - len(sizes), self.used - sum(sizes.values())
+        self._scenes.forget(sizes)
+        await asyncio.to_thread(self.files.settle, sizes)
+        return len(sizes)
 
     def _say(self, problem: str | None, bug: bool = False) -> None:
         if problem and problem != self.problem:
@@ -227,17 +222,14 @@ class History:
         self.problem = problem
 
 
-def _evicted(kept: Kept, before: int, excess: int) -> list[Row[Any]]:
+def _least_useful(kept: Kept, before: int, excess: int) -> list[Row[Any]]:
     rows = []
     for row in kept.least_useful(before, min(2000, 2 + excess // 500)):
         if excess > 0:
             rows.append(row)
             excess -= row.size
-    kept.remove([row.id for row in rows])
     return rows
 
 
-def _removed(kept: Kept, only: Filter | int) -> Sequence[Row[Any]]:
-    rows = [kept.one(only)] if isinstance(only, int) else kept.page(only, None, 2000)
-    kept.remove([row.id for row in rows])
-    return rows
+def _matching(kept: Kept, only: Filter | int) -> Sequence[Row[Any]]:
+    return [kept.one(only)] if isinstance(only, int) else kept.page(only, None, 2000)

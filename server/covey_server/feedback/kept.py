@@ -10,14 +10,17 @@ from enum import IntEnum
 from typing import Any
 
 import msgspec
-from sqlalchemy import ColumnElement, Row, Select, delete, func, insert, select
+from sqlalchemy import ColumnElement, Row, delete, func, insert, select
 
 from covey_core.errors import BadInput, NotFound
 from covey_server.storage.schema import HISTORY
 from covey_server.storage.store import Store
 
-_SHOWN = [column for column in HISTORY.c if column.name != "input"]
+_SHOWN = [column for column in HISTORY.c if column.name not in ("input", "features")]
 _MOST_COUNTED = 10_000
+
+UNINDEXED_ID = HISTORY.c.id + 0
+"""Keeps the database from choosing an index for the id's sake, where another is far quicker."""
 
 
 class Queue(IntEnum):
@@ -44,12 +47,12 @@ class Filter:
     scene: int | None = None
     finding: str | None = None
 
-    def conditions(self) -> list[ColumnElement[bool]]:
+    def conditions(self, time: ColumnElement[int] = HISTORY.c.id) -> list[ColumnElement[bool]]:
         c, found = HISTORY.c, []
         if self.since is not None:
-            found.append(c.id >= int(self.since * 1e6))
+            found.append(time >= int(self.since * 1e6))
         if self.until is not None:
-            found.append(c.id < int(self.until * 1e6))
+            found.append(time < int(self.until * 1e6))
         if self.label is not None:
             found.append(c.shown == self.label)
         if self.unfamiliar is not None:
@@ -71,8 +74,16 @@ class Kept:
         self.execute = store.connection.execute
         self.own = HISTORY.c.deployment == deployment
 
-    def query(self, *conditions: ColumnElement[bool]) -> Select[Any]:
-        return select(*_SHOWN).where(self.own, *conditions)
+    def first(
+        self, conditions: Sequence[ColumnElement[bool]], order: Sequence[Any], limit: int
+    ) -> list[Row[Any]]:
+        """The highest in this order. Their ids are found first, which an index alone can do."""
+        query = select(HISTORY.c.id).where(self.own, *conditions).limit(limit)
+        numbers = self.execute(query.order_by(*(by.desc() for by in order))).scalars().all()
+        rows = {
+            row.id: row for row in self.execute(select(*_SHOWN).where(HISTORY.c.id.in_(numbers)))
+        }
+        return [rows[number] for number in numbers]
 
     def add(self, rows: Sequence[dict[str, Any]]) -> None:
         self.execute(insert(HISTORY), list(rows))
@@ -95,17 +106,20 @@ class Kept:
             raise no_such(number)
         return found
 
+    def absent(self, numbers: Sequence[int]) -> set[int]:
+        query = select(HISTORY.c.id).where(HISTORY.c.id.in_(numbers))
+        return set(numbers) - set(self.execute(query).scalars())
+
     def page(self, only: Filter, before: int | None, limit: int) -> Sequence[Row[Any]]:
-        older = [] if before is None else [HISTORY.c.id < before]
-        query = self.query(*only.conditions(), *older).order_by(HISTORY.c.id.desc())
-        return self.execute(query.limit(limit)).all()
+        time = UNINDEXED_ID if only.labelled or only.scene else HISTORY.c.id
+        older = [] if before is None else [time < before]
+        return self.first([*only.conditions(time), *older], [time], limit)
 
     def least_useful(self, before: int, limit: int) -> Sequence[Any]:
         """Never a labelled one."""
         c = HISTORY.c
-        # `+ 0` keeps the database from choosing the index on the id.
         query = select(c.id, c.size).where(
-            self.own, c.verdict == int(Verdict.NONE), c.id + 0 < before
+            self.own, c.verdict == int(Verdict.NONE), before > UNINDEXED_ID
         )
         return self.execute(query.order_by(c.worth, c.id).limit(limit)).all()
 

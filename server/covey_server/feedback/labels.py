@@ -1,6 +1,5 @@
 """Giving and taking back labels, and reading them for training."""
 
-import os
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -11,7 +10,7 @@ from sqlalchemy import select, update
 
 from covey_core.errors import BadInput, Conflict, NotFound
 from covey_server.feedback.history import History
-from covey_server.feedback.kept import Kept, Verdict
+from covey_server.feedback.kept import UNINDEXED_ID, Kept, Verdict
 from covey_server.feedback.review import FAIR
 from covey_server.storage.schema import HISTORY
 from covey_tasks import Task
@@ -46,7 +45,8 @@ def teacher_of(task: Task) -> Teacher:
 
 
 def used(kept: Kept) -> list[str]:
-    query = select(HISTORY.c.shown).where(kept.own, _LABELLED).distinct()
+    # As an expression, or SQLite would read every row by the index on it.
+    query = select(HISTORY.c.shown + "").where(kept.own, _LABELLED).distinct()
     return sorted(kept.execute(query).scalars())
 
 
@@ -66,8 +66,7 @@ def give(kept: Kept, history: History, task: Task, labels: Sequence[Given]) -> l
             right = teacher.is_right(msgspec.json.decode(row.answer), shown)
             earlier += [shown] if given.new else []
         if row.input is None and verdict != Verdict.NONE:
-            with suppress(OSError), history.path(row.id).open("rb+") as file:
-                os.fsync(file.fileno())  # a label must not outlast its input in a power cut
+            history.files.make_durable(row.id)  # a label must not outlast its input in a power cut
         values = {"verdict": int(verdict), "shown": shown, "was_right": right}
         kept.execute(update(HISTORY).where(HISTORY.c.id == row.id).values(values))
         views.append(kept.view(kept.one(row.id)))
@@ -77,7 +76,7 @@ def give(kept: Kept, history: History, task: Task, labels: Sequence[Given]) -> l
 def labelled_rows(kept: Kept, only_fair: bool = False) -> Sequence[Any]:
     c = HISTORY.c
     query = select(c.id, c.input, c.shown, FAIR.label("fair")).where(kept.own, _LABELLED)
-    return kept.execute((query.where(FAIR) if only_fair else query).order_by(c.id)).all()
+    return kept.execute((query.where(FAIR) if only_fair else query).order_by(UNINDEXED_ID)).all()
 
 
 def lessons(history: History, rows: Sequence[Any]) -> list[Lesson]:

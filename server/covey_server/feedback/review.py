@@ -12,7 +12,7 @@ from sqlalchemy import Row, func, select, tuple_, update
 
 from covey_core.errors import BadInput
 from covey_server.feedback.entries import RANDOM_SHARE
-from covey_server.feedback.kept import Filter, Kept, Queue, Verdict
+from covey_server.feedback.kept import UNINDEXED_ID, Filter, Kept, Queue, Verdict
 from covey_server.storage.schema import HISTORY
 
 _EVERY = round(1 / RANDOM_SHARE)
@@ -70,10 +70,9 @@ def _labelled(kept: Kept) -> int:
 
 def _after(kept: Kept, only: Filter, queue: Queue, place: _Place, limit: int) -> list[Row[Any]]:
     c = HISTORY.c
-    query = kept.query(c.verdict == int(Verdict.NONE), c.queue == int(queue), *only.conditions())
-    if place:
-        query = query.where(tuple_(c.priority, c.id) < place)
-    return list(kept.execute(query.order_by(c.priority.desc(), c.id.desc()).limit(limit)))
+    found = [c.verdict == int(Verdict.NONE), c.queue == int(queue), *only.conditions(UNINDEXED_ID)]
+    found += [tuple_(c.priority, c.id) < place] if place else []
+    return kept.first(found, (c.priority, c.id), limit)
 
 
 def _read(cursor: str) -> tuple[int, _Place, _Place]:

@@ -2,15 +2,16 @@
 
 import asyncio
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-from covey_core.errors import Conflict
+from covey_core.errors import Conflict, CoveyError
 from covey_core.pool import Pool
 from covey_server.deployments.deployment import Deployment
 from covey_server.deployments.policies import Policies
 from covey_server.deployments.ranking import Ranking, kinds_of
-from covey_server.feedback import labels
+from covey_server.feedback import labels, reranking
 from covey_server.feedback.comparison import compare
 from covey_server.feedback.history import History
 from covey_server.storage.records import Change
@@ -47,7 +48,7 @@ class Rollout:
             fair = await asyncio.to_thread(labels.lessons, history, rows)
         known, comparison = deployment.ranking, await asyncio.to_thread(compare, old, new, fair)
         tell(comparison=comparison)
-        result = {
+        result: dict[str, Any] = {
             "comparison": comparison,
             "members": [new.members[m].name for m in new.order[: new.k]],
         }
@@ -63,7 +64,14 @@ class Rollout:
                 raise Conflict("Another pool was put in place meanwhile. Try again.", "superseded")
             ranking = await policies.apply(Change(), pool, reason=reason)
         tell(state="shipping")
-        return {**result, **await arrival(deployment, policies, ranking)}
+        result |= await arrival(deployment, policies, ranking)
+        if history:
+            with suppress(CoveyError):  # it serves, so a database that is lost now is no failure
+                share = deployment.registry.serving.false_alarms
+                rows = await history.use(reranking.foremost)
+                found = await asyncio.to_thread(reranking.priorities, ranking, rows, share)
+                await history.use(lambda kept: reranking.reorder(kept, found))
+        return result
 
 
 async def arrival(deployment: Deployment, policies: Policies, ranking: Ranking) -> dict[str, Any]:

@@ -26,7 +26,7 @@ from sqlalchemy import (
 
 from covey_core.errors import BadInput
 
-VERSION = 3
+VERSION = 4
 MIGRATIONS = Path(__file__).with_name("migrations")
 
 metadata = MetaData()
@@ -84,13 +84,19 @@ HISTORY = Table(
     Column("was_right", Boolean),
     Column("size", Integer, nullable=False),
     Column("input", LargeBinary),  # or else it is a file in the state folder
-    Index("covey_history_by_time", "deployment", "id"),
+    Column("features", LargeBinary),
+    # The columns after `id` let a filter be tried without reading the rows.
     *(
-        Index(f"covey_history_by_{c}", "deployment", c, "id")
-        for c in ("shown", "unfamiliar", "verdict")
+        Index(f"covey_history_by_{name}", "deployment", *columns)
+        for name, columns in {
+            "time": ["id", "shown"],
+            "shown": ["shown", "id", "unfamiliar", "verdict"],
+            "unfamiliar": ["unfamiliar", "id", "shown"],
+            "verdict": ["verdict", "id", "shown"],
+            "queue": ["verdict", "queue", "priority", "id", "shown", "unfamiliar"],
+            "worth": ["verdict", "worth", "id", "size"],
+        }.items()
     ),
-    Index("covey_history_by_queue", "deployment", "verdict", "queue", "priority", "id"),
-    Index("covey_history_by_worth", "deployment", "verdict", "worth", "id"),
     Index("covey_history_by_scene", "deployment", "scene"),
 )
 

@@ -142,6 +142,10 @@ class Boxes(Task):
     def announced(self) -> Sequence[Entity]:
         return list(shown.entities(self.names))
 
+    def findings(self, answer: Answer) -> dict[str, float]:
+        sure = (box for box in reversed(answer["boxes"]) if box["confidence"] >= USUAL_CONFIDENCE)
+        return {box["label"]: box["confidence"] for box in sure}
+
     def summarise(self, answer: Answer) -> Summary:
         return shown.summarise(answer)
 

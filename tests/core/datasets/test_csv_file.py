@@ -131,3 +131,9 @@ def test_no_text_reaches_a_spreadsheet_as_a_formula():
     cells = ["=1+1", "@SUM(A1)", "-cmd", "\t+x", "-1.5", "cat"]
     expected = ["'=1+1", "'@SUM(A1)", "'-cmd", "'\t+x", "-1.5", "cat"]
     assert list(map(spreadsheet_safe, cells)) == expected
+
+
+def test_a_guarded_cell_is_read_back_as_it_was(tmp_path):
+    cells = ["=left", "-cmd", "'tis", "'-1"]
+    (tmp_path / "t.csv").write_text("\n".join(map(spreadsheet_safe, ["@side", *cells])))
+    assert list(read_table(tmp_path / "t.csv", ["@side"]).cells["@side"]) == cells

@@ -4,7 +4,7 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from covey_selector.heads.groups import near_duplicates, random_groups
+from covey_selector.heads.groups import extended, near_duplicates, random_groups
 
 
 @given(st.lists(st.integers(1, 8), min_size=8, max_size=20), st.integers(0, 99))
@@ -35,3 +35,9 @@ def test_a_draw_takes_whole_groups_and_never_all(groups, count, seed):
     assert not set(groups[drawn]) & set(groups[~drawn]) and not drawn.all()
     assert drawn.sum() >= count or len(set(groups[~drawn])) == 1
     assert drawn.sum() < count + np.bincount(groups).max()
+
+
+def test_a_new_row_joins_an_earlier_group_but_never_merges_two():
+    known = np.array([True, True, True, False, False, False])
+    found = extended(np.array([4, 4, 9]), known, np.array([0, 0, 0, 0, 1, 1]))
+    assert found[:3].tolist() == [0, 0, 1] and found[3] in (0, 1) and found[4:].tolist() == [2, 2]

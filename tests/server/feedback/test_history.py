@@ -46,7 +46,8 @@ def test_it_is_off_unless_asked(demo_fleet):
 def test_only_the_admin_sees_or_changes_it(fleet):
     number = fleet.predict(picture("red", 0))["id"]
     routes = {
-        "GET": ["history", f"history/{number}/input", f"history/{number}/thumbnail", "review"],
+        "GET": ["history", "review", "retrain"]
+        + [f"history/{number}/{form}" for form in ("input", "thumbnail", "playable")],
         "DELETE": ["history", f"history/{number}"],
         "POST": ["labels", "retrain"],
     }
@@ -56,6 +57,7 @@ def test_only_the_admin_sees_or_changes_it(fleet):
                 assert fleet.http.request(method, f"{prefix}/{path}").status_code == 401
     assert call(fleet, "GET", f"history/{number}/input").content == picture("red", 0)
     assert call(fleet, "GET", f"history/{number}/thumbnail").headers["content-type"] == "image/png"
+    assert refused(call(fleet, "GET", f"history/{number}/playable")) == (404, "not_found")
 
 
 def test_filters_pages_and_deletion(fleet):

@@ -35,6 +35,8 @@ def test_a_new_class_is_learnt_under_traffic_and_rolled_back(fleet, heads):
     first, *rest = send(fleet, [picture("yellow", seed) for seed in range(12)])
     fleet.covey("label", first, "yellow", "--new")
     label(fleet, dict.fromkeys(rest, "yellow"))
+    send(fleet, [picture("yellow", seed) for seed in range(100, 700, 60)])
+    waiting = {i["id"]: i["priority"] for i in items(fleet, "review") if not i["random"]}
     before, sent = fleet.ensemble(), fleet.metric("covey_download_bytes_total")
     with ThreadPoolExecutor(1) as thread:
         job, said = thread.submit(fleet.covey, "retrain"), set()
@@ -44,6 +46,8 @@ def test_a_new_class_is_learnt_under_traffic_and_rolled_back(fleet, heads):
     assert "too few to tell" in job.result().stdout
     assert fleet.predict(picture("yellow", 99))["label"] == "yellow"
     assert [fleet.predict(picture(colour, 99))["label"] for colour in KNOWN] == list(KNOWN)
+    doubts = [item["priority"] for item in items(fleet) if item["id"] in waiting]
+    assert max(doubts) < min(waiting.values())
     hashes = [member["sha256"] for member in fleet.ensemble()["members"]]
     new_heads = sum(next(fleet.state.rglob(f"{name}.onnx")).stat().st_size for name in hashes)
     assert fleet.metric("covey_download_bytes_total") - sent == new_heads

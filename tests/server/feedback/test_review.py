@@ -10,6 +10,7 @@ from covey.sinks.export import _folder_for
 from covey_core.inputs.picture.decoding import to_png
 from covey_core.names import is_stray
 from covey_server.feedback import review
+from covey_server.feedback.input_files import InputFiles
 from covey_server.feedback.kept import Filter, Kept, Queue
 from covey_server.storage.database import Database
 from tests.server.feedback.using import (
@@ -82,14 +83,17 @@ def test_a_new_class_and_undo(fleet):
     assert (page["classes"][3:], page["waiting"], page["labelled"]) == ([], 2, 0)
 
 
-def test_an_acknowledged_label_survives_a_kill(fleet):
+def test_a_kill_loses_no_acknowledged_label_and_leaves_no_input_without_a_row(fleet):
     data = picture("red", 0, 96)
     number = fleet.predict(data)["id"]
     label(fleet, {number: "blue"})
     fleet.kill("coordinator")
+    files = InputFiles(fleet.state, "")
+    files.store({int(number): data, 7: data})  # as if it had died between files and rows
     fleet.start()
     assert [(item["id"], item["label"]) for item in items(fleet)] == [(number, "blue")]
     assert call(fleet, "GET", f"history/{number}/input").content == data
+    assert not files.path(7).exists() and not files.unsettled()
 
 
 @pytest.fixture(scope="module")
