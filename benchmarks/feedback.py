@@ -55,7 +55,6 @@ from tests.traffic import held_out
 
 FIRST = 120  # photos to train on
 FALSE_ALARMS = 0.05
-DOUBLINGS = 10  # of a thousand real answers
 
 
 @cache
@@ -241,14 +240,16 @@ def million(arguments):
         for name in fleet.processes:
             fleet.kill(name)
         with closing(Database(arguments.database, fleet.state)) as database:
-            for power in range(DOUBLINGS):
+            for power in range(arguments.doublings):
                 database.transact(lambda store, power=power: _double(store, 10**9 << power))
+            if arguments.database:  # as autovacuum would have done meanwhile
+                database.transact(lambda store: store.connection.exec_driver_sql("ANALYZE"))
         started = time.perf_counter()
         fleet.start()
         count = get(fleet, "history")["history"]["count"]
         print(f"{count:,} answers; the first page came {time.perf_counter() - started:.1f} s after")
         print("the coordinator was started. The median and the worst of nine, in ms:")
-        long_ago = int(sent[0]) - (10**9 << DOUBLINGS - 1)
+        long_ago = int(sent[0]) - (10**9 << arguments.doublings - 1)
         filters = [{}, {"label": "sandal"}, {"unfamiliar": True}, {"until": long_ago / 1e6}]
         filters += [{"since": int(sent[-100]) / 1e6}, {"label": "bag", "unfamiliar": True}]
         pages = [(path, query) for path in ("history", "review") for query in filters]
@@ -283,6 +284,7 @@ def main():
     parser.add_argument("--tuning", action="store_true", help="queue: judge on the rest of train")
     parser.add_argument("--known", type=int, default=FIRST, help="new-class: photos to start from")
     parser.add_argument("--rounds", type=int, default=5, help="for speed")
+    parser.add_argument("--doublings", type=int, default=10, help="million: of 1,000 answers")
     parser.add_argument("--database", help="million: an empty PostgreSQL database")
     arguments = parser.parse_intermixed_args()
     if unknown := set(arguments.parts) - set(PARTS):

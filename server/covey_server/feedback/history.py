@@ -31,7 +31,7 @@ Result = TypeVar("Result")
 _Made = tuple[dict[str, Any], bytes]
 
 _WRITE_EVERY = 0.5
-_RETRY_SECONDS = 5.0
+_RETRY_SECONDS = 3.0
 _QUEUED_BYTES = 64 << 20
 _QUEUED_ITEMS = 4000
 # The newest are spared if others can go, since a caller may yet label them.
@@ -182,6 +182,7 @@ class History:
             self._stored = fitting[-1][0]["id"]
             self.count, self.used = self.count + len(fitting), self.limit - room
         if fitting or (not made and room >= 0):
+            self._paused_until = 0.0
             self._say(None)
         elif self.used > self.limit / 2:
             self._full = True

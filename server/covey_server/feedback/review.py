@@ -69,6 +69,8 @@ def _labelled(kept: Kept) -> int:
 
 
 def _after(kept: Kept, only: Filter, queue: Queue, place: _Place, limit: int) -> list[Row[Any]]:
+    if only.scene is not None:  # near duplicates wait in no queue
+        return []
     c = HISTORY.c
     found = [c.verdict == int(Verdict.NONE), c.queue == int(queue), *only.conditions(UNINDEXED_ID)]
     found += [tuple_(c.priority, c.id) < place] if place else []

@@ -149,7 +149,7 @@ def test_a_full_disk_stops_it_and_fails_no_answer(fleet, side):
         process.rlimit(psutil.RLIMIT_FSIZE, limits)
     assert "The history has stopped" in fleet.log("coordinator")
     after = until(lambda: fleet.predict(picture("green", 0, side))["id"], every=0.2)
-    assert ids(fleet) == [after, *before] and set(files(fleet)) <= {after, *before}
+    assert {after, *before, *files(fleet)} <= set(ids(fleet))
 
 
 @pytest.mark.skipif(not postgres.programs(), reason="PostgreSQL or psycopg is not installed")
