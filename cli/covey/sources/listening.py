@@ -168,9 +168,13 @@ class Listener:
             return Unauthorized(
                 f"{self.name} refuses the login. Put USER:PASSWORD@ before its host."
             )
+        if self._is_microphone and not worked:
+            return BadInput(
+                f"{self.name} cannot be opened ({why}). `arecord -L` lists the devices; give one "
+                "as mic:NAME."
+            )
         why = "silence" if isinstance(error, av.ExitError) else why
-        hint = " `arecord -L` lists the devices; give one as mic:NAME." * self._is_microphone
-        return Unavailable(f"{self.name} gives no sound ({why}).{hint}", "stream_unavailable")
+        return Unavailable(f"{self.name} gives no sound ({why}).", "stream_unavailable")
 
 
 def _frames(container: Any) -> Iterator[Any]:

@@ -9,7 +9,6 @@ import jinja2
 import numpy as np
 import pytest
 from click.testing import CliRunner
-from paho.mqtt import subscribe
 
 from covey.main import cli
 from tests.cli.sources.test_cameras import LOGIN, Watch, mosquitto
@@ -115,11 +114,7 @@ def test_a_streams_events_start_and_end_once_and_reach_mqtt(fleet, tmp_path):
         watch.says("gives no sound")
         events = watch.results()
         wait_for("covey/camera/result", json.dumps(events[-1]))
-        topic = "homeassistant/event/covey_camera/heard/config"
-        login = {"username": "admin", "password": "hunter#2"}
-        entity = json.loads(
-            subscribe.simple(topic, hostname="127.0.0.1", port=port, auth=login).payload
-        )
+        entity = json.loads(wait_for("homeassistant/event/covey_camera/heard/config"))
     heard = [
         json.loads(jinja2.Template(entity["value_template"]).render(value_json=e)) for e in events
     ]
@@ -131,11 +126,11 @@ def test_a_streams_events_start_and_end_once_and_reach_mqtt(fleet, tmp_path):
 
 
 def test_a_recording_is_heard_to_its_end(fleet, tmp_path):
-    (tmp_path / "a.wav").write_bytes(wav(HUM, quiet(301), WHISTLE[:-4000]))
+    (tmp_path / "a.wav").write_bytes(wav(HUM, quiet(31), WHISTLE[:-4000]))
     asked = ("--url", fleet.url, "--pool", "chords")
     events = map(json.loads, run("predict", "--watch", tmp_path / "a.wav", *asked).splitlines())
     spans = [(event["event"], event["start"], event["end"]) for event in events]
-    assert spans == [("hum", 0, 3.5), ("whistle", 303.5, 305.75)]
+    assert spans == [("hum", 0, 3.5), ("whistle", 33.5, 35.75)]
 
 
 @pytest.mark.skipif(not Path("/usr/share/alsa").is_dir(), reason="libasound2-data is absent")
@@ -151,6 +146,9 @@ def test_a_microphone(fleet, tmp_path, monkeypatch):
     first, *_, last = watch.results()
     assert (first["event"], first["end"], first["url"]) == ("whistle", None, "mic")
     assert last["end"]
+    with Watch(tmp_path, fleet.url, "mic:unplugged", "--pool", "chords") as watch:
+        assert watch.process.wait(60) == 1
+        watch.says("mic:unplugged cannot be opened")
 
 
 def test_the_page_plays_a_clip_and_shows_its_spectrogram(fleet, visit):
