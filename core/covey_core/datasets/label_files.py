@@ -114,7 +114,7 @@ def _labels(table: Path, columns: Mapping[str, list[str]]) -> tuple[list[tuple[s
 
 def _listed(cells: Sequence[tuple[str, ...]]) -> list[tuple[str, ...]]:
     """`dog;rain`, `dog|rain` or `['dog', 'rain']`. Commas count where nothing else does."""
-    texts = ["".join(cell) for cell in cells]
+    texts = [" ".join("".join(cell).split()) for cell in cells]
     separator = "[;|]" if any(";" in text or "|" in text for text in texts) else ","
     return [_given([n.strip(" []'\"") for n in re.split(separator, text)]) for text in texts]
 

@@ -1,12 +1,26 @@
 """Reading the JSON that callers send."""
 
+import base64
+import re
 from typing import Any
 
 import msgspec
 
 from covey_core.errors import BadInput, TooLarge
 
+JSON_START = re.compile(rb'(?:\xef\xbb\xbf)?\s{0,64}["{]')
+DATA_URL = re.compile(rb"\s{0,64}data:[^,]{0,200};base64,", re.IGNORECASE)
 _MOST_VALUES = 2_000_000
+
+
+def from_base64(text: bytes, noun: str) -> bytes:
+    """A file's bytes, from either alphabet, with or without padding and a data: URL's start."""
+    start = DATA_URL.match(text)
+    packed = b"".join(text[start.end() if start else 0 :].split()).rstrip(b"=")
+    try:
+        return base64.b64decode(packed + b"=" * (-len(packed) % 4), b"-_", validate=True)
+    except ValueError as error:
+        raise BadInput(f"In JSON, each {noun} must be base64 text or a data: URL.") from error
 
 
 def json_of(body: bytes, expected: str) -> Any:

@@ -44,6 +44,10 @@ def test_lists_are_not_taken_for_classes(read, tmp_path):
     assert list(load_sounds(tmp_path, "training").classes) == ["dog", "tabby, cat"]
 
 
+def test_spaces_of_any_kind_are_one(read):
+    assert read("file,labels\na.wav,light\xa0rain; dog\n").labels.names == ("dog", "light rain")
+
+
 def test_splits_and_missing_files(read):
     text = "file,labels,split\na.wav,dog,train\nb.wav,dog;cat,test\nz.wav,cat,train\nc.wav,,train\n"
     training = read(text)

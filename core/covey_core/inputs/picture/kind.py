@@ -1,9 +1,7 @@
 """The input kind `picture`."""
 
-import base64
 import io
 import math
-import re
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -18,7 +16,7 @@ from covey_core.datasets.labelled import Inputs, Labelled, Skipped
 from covey_core.datasets.pictures import PICTURES, load_dataset, load_unlabelled
 from covey_core.errors import BadInput, CoveyError, TooLarge, Unsupported
 from covey_core.inputs.base import InputKind, Item, Opened, Packed, Prepared, Trial
-from covey_core.inputs.json_body import json_of
+from covey_core.inputs.json_body import DATA_URL, JSON_START, from_base64, json_of
 from covey_core.inputs.picture import decoding, packing
 from covey_core.inputs.picture.fitting import fit, preprocess, side_needed
 from covey_core.inputs.picture.plain_jpeg import plain_jpeg
@@ -26,8 +24,6 @@ from covey_core.inputs.specs import PictureSpec
 
 _QUICK_PIXELS = 100_000
 _QUICK_FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "GIF")
-_JSON_START = re.compile(rb'(?:\xef\xbb\xbf)?\s{0,64}["{]')
-_DATA_URL = re.compile(rb"\s{0,64}data:[^,]{0,200};base64,", re.IGNORECASE)
 _JSON_KEYS = ("image", "picture", "file", "data", "b64", "base64", "image_base64", "url")
 _AS_JSON = 'a picture as base64 text or a data: URL, such as {"image": "/9j/4AAQ…"}'
 
@@ -87,18 +83,18 @@ class Pictures(InputKind[PictureSpec]):
         try:
             decoding.open_picture(data)
         except CoveyError as error:
-            return isinstance(error, TooLarge) or bool(_DATA_URL.match(data))
+            return isinstance(error, TooLarge) or bool(DATA_URL.match(data))
         return True
 
     def from_bytes(self, data: bytes) -> Item:
         """No picture starts as JSON or a data: URL does, so the content type need not be right."""
-        if _JSON_START.match(data):
+        if JSON_START.match(data):
             try:
                 return self.from_json(json_of(data, _AS_JSON))
             except BadInput as error:
                 if error.code != "bad_json":
                     raise
-        return self.from_text(data) if _DATA_URL.match(data) else data
+        return self.from_text(data) if DATA_URL.match(data) else data
 
     def from_json(self, value: Any) -> Item:
         if isinstance(value, dict):
@@ -113,12 +109,7 @@ class Pictures(InputKind[PictureSpec]):
     def from_text(self, text: bytes) -> Item:
         if text[:8].lower().startswith((b"http://", b"https://")):
             raise BadInput("covey fetches no URL. Send the picture itself, as base64 text.")
-        start = _DATA_URL.match(text)
-        packed = b"".join(text[start.end() if start else 0 :].split()).rstrip(b"=")
-        try:
-            return base64.b64decode(packed + b"=" * (-len(packed) % 4), b"-_", validate=True)
-        except ValueError as error:
-            raise BadInput("In JSON, each picture must be base64 text or a data: URL.") from error
+        return from_base64(text, self.noun)
 
     def from_array(self, values: Array, spec: PictureSpec) -> list[Item]:
         if values.dtype != np.uint8 or values.shape[3:] not in ((1,), (3,)):

@@ -1,8 +1,6 @@
 """The input kind `sound`."""
 
-import base64
 import io
-import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -15,13 +13,11 @@ from covey_core.datasets.labelled import Inputs, Labelled, Skipped
 from covey_core.datasets.sounds import SOUNDS, load_sounds, unlabelled_sounds
 from covey_core.errors import BadInput, CoveyError, TooLarge
 from covey_core.inputs.base import InputKind, Item, Opened, Prepared
-from covey_core.inputs.json_body import json_of
+from covey_core.inputs.json_body import DATA_URL, JSON_START, from_base64, json_of
 from covey_core.inputs.sound import decoding
 from covey_core.inputs.sound.windows import cut, spans_of
 from covey_core.inputs.specs import SoundSpec
 
-_JSON_START = re.compile(rb'(?:\xef\xbb\xbf)?\s{0,64}["{]')
-_DATA_URL = re.compile(rb"\s{0,64}data:[^,]{0,200};base64,", re.IGNORECASE)
 _AS_JSON = 'a sound as base64 text or a data: URL, such as {"sound": "UklGR…"}'
 _COPIES = 6  # of the samples: in parts, joined, and twice over in windows and in their stack
 _SHOWN_RATE = 16_000
@@ -59,13 +55,13 @@ class Sounds(InputKind[SoundSpec]):
         try:
             decoding.open_sound(data).close()
         except CoveyError:
-            return bool(_DATA_URL.match(data))
+            return bool(DATA_URL.match(data))
         return True
 
     def from_bytes(self, data: bytes) -> Item:
-        if _JSON_START.match(data):
+        if JSON_START.match(data):
             return self.from_json(json_of(data, _AS_JSON))
-        return self.from_text(data) if _DATA_URL.match(data) else data
+        return self.from_text(data) if DATA_URL.match(data) else data
 
     def from_json(self, value: Any) -> Item:
         if isinstance(value, dict):
@@ -76,12 +72,7 @@ class Sounds(InputKind[SoundSpec]):
         return self.from_text(value.encode())
 
     def from_text(self, text: bytes) -> Item:
-        start = _DATA_URL.match(text)
-        packed = b"".join(text[start.end() if start else 0 :].split()).rstrip(b"=")
-        try:
-            return base64.b64decode(packed + b"=" * (-len(packed) % 4), b"-_", validate=True)
-        except ValueError as error:
-            raise BadInput("In JSON, each sound must be base64 text or a data: URL.") from error
+        return from_base64(text, self.noun)
 
     def from_array(self, values: Array, spec: SoundSpec) -> list[Item]:
         if values.dtype.kind != "f" or values.ndim != 2:

@@ -12,7 +12,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-import msgspec
 import onnx
 
 from covey_core.errors import BadInput
@@ -24,6 +23,7 @@ from covey_export.named_sets import cache_folder
 from covey_export.onnx.graphs import is_quantised
 from covey_export.onnx.int8 import to_int8
 from covey_export.training.heads import hub
+from covey_export.training.heads.converted import Converted, cached
 from covey_export.training.heads.from_onnx import as_backbone, trial_pictures, whole_picture
 
 _CACHE_FORMAT = 1
@@ -53,12 +53,6 @@ class Backbone:
     spec: InputSpec
     origin: str
     int8: bool = False
-
-
-class _Converted(msgspec.Struct):
-    sha256: str
-    spec: PictureSpec
-    int8: bool
 
 
 DEFAULTS = (
@@ -101,7 +95,7 @@ def obtain(source: Source, say: Callable[[str], None]) -> Backbone:
         identity = source.location
     key = hashlib.sha256(repr((identity, source.side, source.int8)).encode()).hexdigest()
     path = _folder() / f"{key[:32]}.onnx"
-    converted = _cached(path)
+    converted = cached(path)
     if converted is None:
         path.parent.mkdir(parents=True, exist_ok=True)
         if not local.is_file():
@@ -109,8 +103,8 @@ def obtain(source: Source, say: Callable[[str], None]) -> Backbone:
             say(f"Converting {source} to ONNX. This is done once.")
             data = _from_folder(folder, source)
         write_atomically(path, data)
-        converted = _Converted(hashlib.sha256(data).hexdigest(), *_examined(path))
-        write_atomically(path.with_suffix(".json"), msgspec.json.encode(converted))
+        converted = Converted(hashlib.sha256(data).hexdigest(), *_examined(path))
+        converted.keep(path)
     origin = f"covey train: {source}"
     return Backbone(source.name, path, converted.sha256, converted.spec, origin, converted.int8)
 
@@ -121,14 +115,6 @@ def any_converted() -> bool:
 
 def _folder() -> Path:
     return cache_folder() / f"backbones-{_CACHE_FORMAT}"
-
-
-def _cached(path: Path) -> _Converted | None:
-    try:
-        record = msgspec.json.decode(path.with_suffix(".json").read_bytes(), type=_Converted)
-        return record if sha256_file(path) == record.sha256 else None
-    except (OSError, msgspec.DecodeError):
-        return None
 
 
 def _examined(path: Path) -> tuple[PictureSpec, bool]:

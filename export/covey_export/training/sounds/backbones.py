@@ -4,7 +4,6 @@ import hashlib
 from collections.abc import Callable
 from pathlib import Path
 
-import msgspec
 import onnx
 
 from covey_core.errors import BadInput
@@ -16,18 +15,13 @@ from covey_export.named_sets import cache_folder
 from covey_export.onnx.graphs import converted, is_quantised, load_onnx
 from covey_export.training.heads import hub
 from covey_export.training.heads.backbones import Backbone, Source
+from covey_export.training.heads.converted import Converted, cached
 from covey_export.training.sounds.from_onnx import as_backbone
 
 _CACHE_FORMAT = 1
 
 DEFAULTS = (Source("ast-audioset", "MIT/ast-finetuned-audioset-10-10-0.4593"),)
 """Trained on AudioSet's everyday sounds, and under the BSD 3-Clause licence."""
-
-
-class _Converted(msgspec.Struct):
-    sha256: str
-    spec: SoundSpec
-    int8: bool
 
 
 def obtain(window: SoundSpec, source: Source, say: Callable[[str], None]) -> Backbone:
@@ -37,7 +31,7 @@ def obtain(window: SoundSpec, source: Source, say: Callable[[str], None]) -> Bac
     identity = [sha256_file(file) for file in ([local] if local.is_file() else files)]
     key = hashlib.sha256(repr((identity or source.location, window)).encode()).hexdigest()
     path = cache_folder() / f"sound-backbones-{_CACHE_FORMAT}" / f"{key[:32]}.onnx"
-    record = None if local.is_file() else _cached(path)  # a file's weights may lie beside it
+    record = None if local.is_file() else cached(path)  # a file's weights may lie beside it
     if record is None:
         if local.is_file():
             model, intake = _from_file(local, window)
@@ -50,20 +44,12 @@ def obtain(window: SoundSpec, source: Source, say: Callable[[str], None]) -> Bac
         say(f"{source}: {intake}.")
         data, rate = as_backbone(model, intake, window), intake.spec.rate
         spec = SoundSpec(rate, round(window.seconds * rate))
-        record = _Converted(hashlib.sha256(data).hexdigest(), spec, is_quantised(model))
+        record = Converted(hashlib.sha256(data).hexdigest(), spec, is_quantised(model))
         path.parent.mkdir(parents=True, exist_ok=True)
         write_atomically(path, data)
-        write_atomically(path.with_suffix(".json"), msgspec.json.encode(record))
+        record.keep(path)
     origin = f"covey train: {source}"
     return Backbone(source.name, path, record.sha256, record.spec, origin, record.int8)
-
-
-def _cached(path: Path) -> _Converted | None:
-    try:
-        record = msgspec.json.decode(path.with_suffix(".json").read_bytes(), type=_Converted)
-        return record if sha256_file(path) == record.sha256 else None
-    except (OSError, msgspec.DecodeError):
-        return None
 
 
 def _from_file(path: Path, window: SoundSpec) -> tuple[onnx.ModelProto, SoundIntake]:
