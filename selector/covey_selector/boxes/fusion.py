@@ -29,8 +29,11 @@ class Scale(NamedTuple):
 
     @classmethod
     def fit(cls, matched: Matched) -> "Scale":
-        """Logistic regression, drawn towards no change so that a few boxes say little."""
-        counted = matched.marks[:, 0] != 0
+        """Logistic regression, drawn towards no change so that a few boxes say little.
+
+        People label only the classes that they care about, so a box of another is no false alarm.
+        """
+        counted = (matched.marks[:, 0] != 0) & np.isin(matched.classes, matched.true_classes)
         x = np.c_[_logit(matched.scores[counted]), np.ones(counted.sum())]
         right, prior = matched.marks[counted, 0] > 0, np.array(cls())
 

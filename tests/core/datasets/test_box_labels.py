@@ -105,6 +105,7 @@ def test_labels_cannot_name_a_picture_outside_their_folder(tmp_path):
         ({"a.txt": "\n3 0.3 0.5 0.4 0.6"}, "line 2, has the class 3"),
         ({"a.txt": YOLO.encode("utf-16")}, "not UTF-8"),
         ({"a.txt": YOLO, "data.yaml": "names: {1: blue}"}, "numbered from 0"),
+        ({"a.txt": YOLO, "data.yaml": "names:\n\t0: blue"}, "line 2, is not YAML"),
         ({"a.txt": YOLO, "classes.txt": "pink"}, "Rename its classes: pink"),
         ({"a.xml": voc()[:40]}, "not Pascal VOC"),
         ({"a.xml": voc(corners=(9, 9, 1, "nan"))}, "object 1, has no box"),

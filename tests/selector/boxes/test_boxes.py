@@ -96,3 +96,12 @@ def test_like_members_are_fused_and_a_far_better_one_answers_alone(noises, k):
     assert (chosen.k, "replicas" in chosen.alone) == (k, k == 1)
     assert k > 1 or chosen.members == [1]
     assert not select_detectors(together, 3, 60, 1, "accuracy").alone
+
+
+def test_a_class_that_nobody_labelled_does_not_lower_the_scale():
+    truth, person, dog = np.array([[0, 0, 1, 1, 0, 0]]), [0, 0, 1, 1, 0.8, 0], [0, 0, 1, 1, 0.9, 1]
+    scales = [
+        Scale.fit(Matched.of([np.array(found)] * 20, [truth] * 20))
+        for found in ([person], [person, dog])
+    ]
+    assert scales[0] == pytest.approx(scales[1]) and scales[0].shift > 0

@@ -115,20 +115,32 @@ def test_every_vision_route_needs_the_key_and_every_reply_is_json(fleet):
         assert status in (400, 415) and reply["success"] is False and "predictions" not in reply
 
 
-def test_frigate_gets_no_more_boxes_than_it_has_room_for(tmp_path):
-    names = [f"thing{number}" for number in range(25)]
-    pool_of(tmp_path / "pool", many=detector("yolov10", names=names))
-    with Fleet(tmp_path, tmp_path / "pool") as fleet:
-        fleet.add(1)
-        counts = [
-            len(
-                fleet.http.post("/v1/vision/detection", data=data, files={"image": PICTURE}).json()[
-                    "predictions"
-                ]
-            )
-            for data in ({"api_key": ""}, {"min_confidence": "0.4"})
-        ]
-    assert counts == [20, 25]
+@pytest.fixture(scope="module")
+def lone(tmp_path_factory):
+    """One member is right, and finds 25 classes in a red patch. The other misplaces everything."""
+    folder, names = tmp_path_factory.mktemp("lone"), NAMES + [f"thing{n}" for n in range(23)]
+    pool_of(folder / "pool", good=detector("yolov10", 128, names), bad=detector("yolov8", shift=9))
+    covey("pool", "score", folder / "pool", coco_folder(folder / "data", 12))
+    with Fleet(folder, folder / "pool") as fleet:
+        fleet.add(2)
+        yield fleet
+
+
+def detect(fleet, **data):
+    return fleet.http.post("/v1/vision/detection", data=data, files={"image": PICTURE}).json()
+
+
+def test_frigate_gets_no_more_boxes_than_it_has_room_for(lone):
+    assert len(detect(lone, api_key="")["predictions"]) == 20
+    assert len(detect(lone, min_confidence="0.4")["predictions"]) == 25
+
+
+def test_a_member_that_is_better_alone_gets_replicas_and_outlives_one(lone):
+    assert [(d["state"], d["member"]) for d in lone.devices().values()] == [("voting", "good")] * 2
+    assert "answers alone, with replicas" in lone.covey("status").stdout
+    before = detect(lone)["predictions"]
+    lone.kill("d0")
+    assert [detect(lone)["predictions"] for _ in range(3)] == [before] * 3 and before
 
 
 def test_the_dashboard_draws_the_answer_and_each_vote(fleet):

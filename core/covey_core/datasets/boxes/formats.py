@@ -142,6 +142,9 @@ def yolo_names(path: Path) -> list[str]:
         names = settings.get("names", []) if isinstance(settings, dict) else []
         if isinstance(names, dict):
             names = [names[str(index)] for index in range(len(names))]
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line + 1 if error.problem_mark else 1
+        raise BadInput(f"{path}, line {line}, is not YAML: {error.problem}.") from error
     except (yaml.YAMLError, KeyError, RecursionError):
         names = None
     if not isinstance(names, list) or not all(isinstance(name, str) for name in names):

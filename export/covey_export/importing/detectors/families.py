@@ -111,7 +111,7 @@ def _is_wide(raw: Raw) -> bool:
 
 
 def _in_pixels(rows: Array) -> bool:
-    return bool(np.median(rows[..., :2]) > 4)
+    return bool(np.median(abs(rows[..., :2])) > 4)
 
 
 def _dense(rows: Array, before: int) -> int:

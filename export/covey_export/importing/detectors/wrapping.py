@@ -41,7 +41,6 @@ def wrap(
     b.nodes += model.graph.node
     tables = [b.op("Cast", name, to=TensorProto.FLOAT) for name in outputs]
     corners, scores = family.decode(b, [b.op("Gather", t, b.constant(0)) for t in tables], raw)
-    corners = b.op("Clip", corners, b.constant(0, np.float32), b.constant(1, np.float32))
     steps = _Steps(b, opset_of(model), corners, scores, places)
     summary, boxes = steps.summary(len(classes)), steps.boxes(family.overlap)
     for node in b.nodes:  # the model may have a tensor of that name itself
@@ -79,7 +78,7 @@ class _Steps:
         faintest = self._reduced("ReduceMin", self._best, 0)
         weights = b.op("Sub", self._best, faintest)
         total = b.op("Add", b.op("ReduceSum", weights), self._floats([1]))
-        middle = b.op("Div", b.op("MatMul", weights, self._corners), total)
+        middle = b.op("Div", b.op("MatMul", weights, self._clipped(self._corners)), total)
         tops = b.op("Max", self._reduced("ReduceMax", self._scores, 0), faintest)
         sources = np.full(classes, count)
         sources[self._places[self._places >= 0]] = np.flatnonzero(self._places >= 0)
@@ -96,8 +95,9 @@ class _Steps:
         counts = b.op("Gather", self._floats(self._places >= 0), own)
         scores = b.op("Mul", b.op("Min", b.reshape(best, [-1, 1]), self._floats(1)), counts)
         corners = b.op("Gather", self._corners, rows)
-        # Each class is moved to a place of its own, so that it suppresses no other.
-        apart = b.op("Add", corners, b.op("Mul", labels, self._floats(2)))
+        # Each class is moved to a place of its own, so that it suppresses no other. As in the
+        # makers' code, a box's overlap includes what lies outside the picture.
+        apart = b.op("Add", self._clipped(corners, 2), b.op("Mul", labels, self._floats(5)))
         kept = b.op(
             "NonMaxSuppression",
             b.reshape(apart, [1, -1, 4]),
@@ -106,11 +106,14 @@ class _Steps:
             self._floats([overlap]),
             self._floats([_FAINTEST]),
         )
-        table = b.op("Concat", corners, scores, labels, axis=1)
+        table = b.op("Concat", self._clipped(corners), scores, labels, axis=1)
         table = b.op("Gather", table, b.op("Gather", kept, b.constant(2), axis=1))
         table = b.op("Concat", table, self._floats(np.zeros((MOST_BOXES, 6))), axis=0)
         table = b.op("Slice", table, b.constant([0]), b.constant([MOST_BOXES]))
         return b.reshape(table, [1, MOST_BOXES, 6])
+
+    def _clipped(self, corners: str, margin: int = 0) -> str:
+        return self._b.op("Clip", corners, self._floats(-margin), self._floats(1 + margin))
 
     def _floats(self, values: object) -> str:
         return self._b.constant(values, np.float32)

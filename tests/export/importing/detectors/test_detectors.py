@@ -127,3 +127,18 @@ def test_stored_scores_are_placed_as_answers_are(resize):
     spec = PictureSpec(48, 64, resize=resize, crop_fraction=0.9, interpolation="opencv")
     for size in ((64, 48), (31, 77), (333, 100)):
         assert fit(Image.new("RGB", size), spec).geometry == pytest.approx(geometry_of(size, spec))
+
+
+def test_suppression_counts_what_lies_outside_the_picture(tmp_path):
+    """Two boxes overlap by a third, though within the picture they are the same."""
+    rows = np.zeros((1, 7, 84), np.float32)
+    rows[0, :4] = 32
+    rows[0, :5, :2] = np.transpose([(48, 32, 32, 32, 0.9), (80, 32, 96, 32, 0.8)])
+    model = onnx.load_from_string(detector("yolov8"))
+    del model.graph.node[:]
+    model.graph.initializer.append(onnx.numpy_helper.from_array(rows, "rows"))
+    model.graph.node.append(onnx.helper.make_node("Identity", ["rows"], ["output0"]))
+    pool_of(tmp_path / "pool", wide=model.SerializeToString())
+    pool = Pool.open(tmp_path / "pool")
+    found = pool.runner(pool.members[0]).outputs(np.zeros((1, 64, 64, 3), np.uint8))["boxes"][0]
+    assert found[:2, :5] == pytest.approx(np.array([[0.5, 0.25, 1, 0.75, s] for s in (0.9, 0.8)]))
