@@ -44,6 +44,7 @@ from covey_export.training.relearning import relearn
 from covey_server.deployments.ranking import Ranking
 from covey_server.deployments.startup import first_policy
 from covey_server.feedback import reranking, review
+from covey_server.feedback.comparison import compare
 from covey_server.feedback.entries import Entry, Scenes, row_of
 from covey_server.feedback.kept import Filter, Kept, Verdict
 from covey_server.storage.database import Database
@@ -171,9 +172,11 @@ def new_class(arguments):
             while sum(name == left_out for _, name, _ in admin.lessons) < 20:
                 admin.label(1)
             before, after = right(pool, test), right(admin.retrain(), test)
+            sides = (Ranking(first_policy(each), each, "") for each in (pool, admin.pool))
+            verdict = compare(*sides, [])["verdict"]
         own, count = names == left_out, len(admin.lessons)
         found.append([after[own].mean(), before[~own].mean(), after[~own].mean()])
-        print(f"| {left_out} | {count} |", *(f"{x:.1%} |" for x in found[-1]), flush=True)
+        print(f"| {left_out} | {count} |", *(f"{x:.1%} |" for x in found[-1]), verdict, flush=True)
     print("| mean | |", *(f"{share:.1%} |" for share in np.mean(found, axis=0)))
 
 

@@ -63,12 +63,14 @@ def fit_heads(
     classes: int,
     groups: Array | None = None,
     tuning: Array | None = None,
+    favour: Array | float = 1.0,
 ) -> dict[str, Fitted]:
     """A head for each backbone's features (N×D). Rows that share a group are left out together.
 
     `tuning` marks the rows whose out-of-fold scores choose the kernel, the ridge and the
     temperature. Leave out of it those that will calibrate. Where features are given a second
     time, that head sees a random half of their columns, so that it differs from the first.
+    `favour` is a further factor on each class's score.
     """
     groups = np.arange(len(labels)) if groups is None else groups
     tuning = np.ones(len(labels), bool) if tuning is None or not tuning.any() else tuning
@@ -78,19 +80,25 @@ def fit_heads(
         order = np.random.default_rng(repeat).permutation(values.shape[1])
         columns = order < (max(2, len(order) // 2) if repeat else len(order))
         fitted[name] = _fit(
-            np.asarray(values, np.float32), columns, labels, classes, groups, tuning
+            np.asarray(values, np.float32), columns, labels, classes, groups, tuning, favour
         )
     return fitted
 
 
 def _fit(
-    features: Array, columns: Array, labels: Array, classes: int, groups: Array, tuning: Array
+    features: Array,
+    columns: Array,
+    labels: Array,
+    classes: int,
+    groups: Array,
+    tuning: Array,
+    favour: Array | float,
 ) -> Fitted:
     def best(settings: list[_Setting], rows: Array) -> tuple[Fitted, _Setting]:
         targets = (labels[rows, None] == np.arange(classes)).astype(np.float64)
         marks = features[rows[landmark_rows(labels[rows], features.shape[1], classes)]]
         least, judged = np.inf, tuning[rows]
-        lift, lift_without = _lifts(targets, groups[rows])
+        lift, lift_without = (favour * each for each in _lifts(targets, groups[rows]))
         for setting in settings:
             kernel = kernel_of(marks, columns, classes, *setting)
             for weights, scores in ridges(kernel, features[rows], targets, groups[rows]):

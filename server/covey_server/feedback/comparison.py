@@ -16,6 +16,7 @@ import msgspec
 import numpy as np
 
 from covey_core.arrays import Array
+from covey_core.class_names import loose
 from covey_core.errors import CoveyError
 from covey_core.inputs.base import Item
 from covey_core.pool.samples import Samples
@@ -101,8 +102,12 @@ def compare(old: Ranking, new: Ranking, fair: Sequence[Lesson]) -> dict[str, Any
     centre = float(gains.sum()) / count
     reach = _Z * math.sqrt((((gains**2).sum() + unit**2) / count - centre**2) / count)
     low, high = centre - reach, centre + reach
-    verdict = "better" if low > 0 else "worse" if high < 0 else "cannot_tell"
-    verdict = "same" if verdict == "cannot_tell" and reach < _NEGLIGIBLE * unit else verdict
+    # Few of these labels can be of a new class, so they show its cost and little of its gain.
+    added = set(map(loose, teachers[1].choices)) - set(map(loose, teachers[0].choices))
+    allowed = len(added) / (2 * len(teachers[1].choices)) if added else 0.0
+    verdict = "better" if low > 0 else "worse" if high < -allowed else "cannot_tell"
+    if verdict == "cannot_tell" and reach < _NEGLIGIBLE * unit and not added:
+        verdict = "same"
     labels = [label for _, label in cases.values()]
     changed = [i for i in np.argsort(gains, kind="stable").tolist() if said[i] != says[i]]
     sign = 1 if name is None else -1  # any other merit is a score with its sign turned
@@ -121,7 +126,7 @@ def compare(old: Ranking, new: Ranking, fair: Sequence[Lesson]) -> dict[str, Any
             {"label": labels[i], "old": said[i], "new": says[i]} for i in changed[:_EXAMPLES]
         ],
     }
-    return {**found, "text": _text(found, name is None)}
+    return {**found, "text": _text(found, name is None, bool(added))}
 
 
 def _cases(before: _Side, after: _Side, fair: Sequence[Lesson]) -> _Cases:
@@ -156,7 +161,7 @@ def _unknown(count: int, why: str) -> dict[str, Any]:
     return {"verdict": "cannot_tell", "count": count, "text": text}
 
 
-def _text(found: dict[str, Any], share: bool) -> str:
+def _text(found: dict[str, Any], share: bool, grown: bool) -> str:
     old, new, low, high = (found[key] for key in ("old", "new", "low", "high"))
     if share:
         figures = f"accuracy goes from {percent(old)} to {percent(new)}: {100 * (new - old):+.1f} "
@@ -170,6 +175,8 @@ def _text(found: dict[str, Any], share: bool) -> str:
         "same": "The two do about as well.",
         "cannot_tell": "These are too few to tell which is better.",
     }[found["verdict"]]
+    if grown and found["verdict"] == "cannot_tell":
+        verdict = "Too few of them are of the new classes to tell which is better."
     return (
         f"On {found['count']:,} labels that neither was fitted on, {figures}. {found['changed']:,} "
         f"answers change; {found['better']:,} are better and {found['worse']:,} worse. {verdict}"

@@ -13,6 +13,9 @@ from covey_core.pool import Pool
 from covey_core.pool.samples import CHOSEN, DRAWN, Samples
 from covey_core.pool.transactions import new_pool
 from covey_export.training.relearning import relearn
+from covey_server.deployments.ranking import Ranking
+from covey_server.deployments.startup import first_policy
+from covey_server.feedback.comparison import compare
 from covey_tasks import Interval
 from tests.fleet import DEMO, Fleet
 from tests.parts import bounds_model
@@ -43,7 +46,7 @@ def test_a_new_class_is_learnt_under_traffic_and_rolled_back(fleet, heads):
         while not job.done():
             said.add(fleet.predict(picture("blue", 0))["label"])
     assert said == {"blue"} and "New classes: yellow" in job.result().stderr
-    assert "too few to tell" in job.result().stdout
+    assert "are of the new classes to tell" in job.result().stdout
     assert fleet.predict(picture("yellow", 99))["label"] == "yellow"
     assert [fleet.predict(picture(colour, 99))["label"] for colour in KNOWN] == list(KNOWN)
     doubts = [item["priority"] for item in items(fleet) if item["id"] in waiting]
@@ -95,6 +98,17 @@ def test_hard_labels_never_calibrate_and_one_taken_back_is_unlearnt(heads, tmp_p
     assert samples.calibration[60:].tolist() == new.fair[60:].tolist() == [True] * 3 + [False] * 7
     assert [m.cost_ms for m in new.members] == [m.cost_ms for m in old.members]
     assert len(Pool(old.folder, relearn(new, lessons[:4])[0]).training().labels) == 64
+
+
+def test_a_new_class_may_cost_the_others_a_little_but_not_one_of_them(heads, tmp_path, monkeypatch):
+    monkeypatch.setenv("COVEY_DATA_DIR", str(tmp_path / "cache"))
+    old = Pool.open(shutil.copytree(heads, tmp_path / "pool"))
+    found = {}
+    for colour in ("yellow", "red"):
+        lessons = [(picture(colour, seed), "new", False) for seed in range(150)]
+        pools = old, Pool(old.folder, relearn(old, lessons)[0])
+        found[colour] = compare(*(Ranking(first_policy(p), p, "") for p in pools), [])["verdict"]
+    assert found == {"yellow": "cannot_tell", "red": "worse"}
 
 
 def test_without_heads_it_reselects_and_says_so(tmp_path):
