@@ -12,6 +12,8 @@ ENTROPY_WEIGHT = 0.5
 
 _MOST_KNOWN = 4000
 _MOST_MEASURED = 1000
+_WIDEST_WHITENED, _FEWEST_WHITENED = 256, 400  # features, and groups of samples
+_VARIANCE_FLOOR = 1e-3  # of the mean variance
 _LEAST_SPREAD = 1e-3  # features are stored in half precision, so less than this is rounding
 
 
@@ -31,22 +33,63 @@ class Scale:
         return scaled
 
 
+class Cosine:
+    """Distances to known features, by their angles."""
+
+    def __init__(self, known: Array) -> None:
+        self._known = np.ascontiguousarray(unit(known).T)
+
+    def nearest(self, features: Array, hidden: Array | None = None) -> Array:
+        """For N×D features. `hidden` marks, N×K, the known ones that each must not see."""
+        alike = features @ self._known
+        if hidden is not None:
+            alike[hidden] = -np.inf
+        lengths = np.maximum(np.sqrt(np.einsum("nd,nd->n", features, features)), 1e-20)
+        distances: Array = 1 - alike.max(axis=1) / lengths
+        return distances
+
+
+class Whitened:
+    """Mahalanobis distances to known features, under the covariance of a sample.
+
+    A small network trained from scratch spends a few directions on its classes. What is strange
+    about an input shows in the faint others, which an angle hardly sees.
+    """
+
+    def __init__(self, known: Array, sample: Array) -> None:
+        variances, axes = np.linalg.eigh(np.atleast_2d(np.cov(sample.T)))
+        floor = max(_VARIANCE_FLOOR * variances.mean(), 1e-12)
+        self._centre = sample.mean(axis=0)
+        self._whiten = (axes / np.sqrt(variances + floor)).astype(np.float32)
+        points = (known - self._centre) @ self._whiten
+        self._known, self._squares = np.ascontiguousarray(-2 * points.T), (points**2).sum(axis=1)
+
+    def nearest(self, features: Array, hidden: Array | None = None) -> Array:
+        points = (features - self._centre) @ self._whiten
+        squares = points @ self._known
+        squares += self._squares
+        if hidden is not None:
+            squares[hidden] = np.inf
+        least = squares.min(axis=1) + np.einsum("nd,nd->n", points, points)
+        distances: Array = np.sqrt(np.maximum(least, 0))
+        return distances
+
+
 @dataclass(frozen=True)
 class Memory:
-    """One member's known features at unit length, D×K, and how far familiar inputs lie from them.
+    """One member's known features, and how far familiar inputs lie from them.
 
     `familiar` holds the scaled distances of known samples, each measured without itself and its
     near duplicates, as a new input would be.
     """
 
-    known: Array
+    known: Cosine | Whitened
     scale: Scale
     familiar: Array
 
     def distance(self, features: Array) -> Array:
-        """For N×D features: the cosine distance to the nearest known ones, scaled."""
-        lengths = np.maximum(np.sqrt(np.einsum("nd,nd->n", features, features)), 1e-20)
-        return self.scale(1 - (features @ self.known).max(axis=1) / lengths)
+        """For N×D features: the distance to the nearest known ones, scaled."""
+        return self.scale(self.known.nearest(features))
 
 
 def remember(features: Array, groups: Array, others: Array) -> tuple[Memory, Array] | None:
@@ -54,15 +97,22 @@ def remember(features: Array, groups: Array, others: Array) -> tuple[Memory, Arr
 
     Also gives the rows that `familiar` is of. None if the samples are all one group.
     """
-    count, generator = len(features), np.random.default_rng(0)
-    measured = np.sort(generator.permutation(count)[:_MOST_MEASURED])
+    (count, width), generator = features.shape, np.random.default_rng(0)
+    order = generator.permutation(count)
     kept = generator.permutation(count + len(others))[:_MOST_KNOWN]
-    known = np.ascontiguousarray(unit(np.concatenate([features, others])[kept]).T)
-    owners = np.concatenate([groups, np.full(len(others), -1)])[kept]
-    alike = groups[measured, None] == owners
+    values = np.concatenate([features, others])[kept]
+    # Rows that gave the covariance would seem too near, so half of the groups do only that.
+    fitting = np.isin(groups, np.unique(groups)[::2])
+    known: Cosine | Whitened
+    if width <= _WIDEST_WHITENED and len(np.unique(groups)) >= max(4 * width, _FEWEST_WHITENED):
+        known, order = Whitened(values, features[fitting]), order[~fitting[order]]
+    else:
+        known = Cosine(values)
+    measured = np.sort(order[:_MOST_MEASURED])
+    alike = groups[measured, None] == np.concatenate([groups, np.full(len(others), -1)])[kept]
     if alike.all(axis=1).any():
         return None
-    distances = 1 - np.where(alike, -1, unit(features[measured]) @ known).max(axis=1)
+    distances = known.nearest(features[measured], alike)
     scale = Scale.of(distances)
     return Memory(known, scale, scale(distances)), measured
 
