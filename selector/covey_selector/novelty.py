@@ -7,9 +7,6 @@ import numpy as np
 from covey_selector.arrays import Array
 from covey_selector.conformal import quantile
 
-ENTROPY_WEIGHT = 0.5
-"""Distance alone tells inputs from elsewhere; the vote's doubt helps with a class never taught."""
-
 _MOST_KNOWN = 4000
 _MOST_MEASURED = 1000
 _WIDEST_WHITENED, _FEWEST_WHITENED = 256, 400  # features, and groups of samples
@@ -34,7 +31,12 @@ class Scale:
 
 
 class Cosine:
-    """Distances to known features, by their angles."""
+    """Distances to known features, by their angles.
+
+    They tell inputs from elsewhere, and the vote's doubt helps with a class never taught.
+    """
+
+    entropy_weight = 0.5
 
     def __init__(self, known: Array) -> None:
         self._known = np.ascontiguousarray(unit(known).T)
@@ -53,8 +55,11 @@ class Whitened:
     """Mahalanobis distances to known features, under the covariance of a sample.
 
     A small network trained from scratch spends a few directions on its classes. What is strange
-    about an input shows in the faint others, which an angle hardly sees.
+    about an input shows in the faint others, which an angle hardly sees. Such a network is often
+    sure of what it has never seen, so its doubt would only blur the distance.
     """
+
+    entropy_weight = 0.0
 
     def __init__(self, known: Array, sample: Array) -> None:
         variances, axes = np.linalg.eigh(np.atleast_2d(np.cov(sample.T)))

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import reduce
+from statistics import fmean
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -10,7 +11,7 @@ import numpy as np
 from covey_core.arrays import FEATURES, Array, Outputs
 from covey_core.pool import Pool
 from covey_selector.classes.uncertainty import entropy
-from covey_selector.novelty import ENTROPY_WEIGHT, Memory, Scale, alarm_threshold, remember
+from covey_selector.novelty import Memory, Scale, alarm_threshold, remember
 from covey_tasks.voting import Vote
 
 DISTANCE = "distance"
@@ -56,7 +57,7 @@ class Familiarity:
     ) -> None:
         self._false_alarms = false_alarms
         self._entropy_alarm = alarm_threshold(entropies, false_alarms)
-        self._alarms: dict[tuple[int, ...], tuple[Scale, float]] = {}
+        self._alarms: dict[tuple[int, ...], tuple[Scale, float, float]] = {}
         known = {member: found for member in members if (found := remembered(pool, member))}
         if known:
             rows = reduce(np.intersect1d, (each.rows for each in known.values()))
@@ -64,6 +65,7 @@ class Familiarity:
             self._distances = {
                 m: k.memory.familiar[np.isin(k.rows, rows)] for m, k in known.items()
             }
+            self._weights = {m: k.memory.known.entropy_weight for m, k in known.items()}
             self._outputs = {member: pool.outputs_on(member, rows) for member in members}
             self._alarm(tuple(members))
 
@@ -72,16 +74,17 @@ class Familiarity:
         distances = [vote.outputs[DISTANCE] for vote in votes if DISTANCE in vote.outputs]
         if not distances:
             return doubt > self._entropy_alarm, None
-        scale, alarm = self._alarm(tuple(vote.member for vote in votes))
+        scale, weight, alarm = self._alarm(tuple(vote.member for vote in votes))
         novelty = sum(map(float, distances)) / len(distances)
-        novelty += ENTROPY_WEIGHT * (doubt - scale.mean) / scale.spread
+        novelty += weight * (doubt - scale.mean) / scale.spread
         return novelty > alarm, novelty
 
-    def _alarm(self, voters: tuple[int, ...]) -> tuple[Scale, float]:
+    def _alarm(self, voters: tuple[int, ...]) -> tuple[Scale, float, float]:
         if voters not in self._alarms:
             doubts = entropy(np.mean([self._outputs[member] for member in voters], axis=0))
-            distances = [self._distances[member] for member in voters if member in self._distances]
-            scale = Scale.of(doubts)
-            familiar = np.mean(distances, axis=0) + ENTROPY_WEIGHT * scale(doubts)
-            self._alarms[voters] = scale, alarm_threshold(familiar, self._false_alarms)
+            seeing = [member for member in voters if member in self._distances]
+            scale, weight = Scale.of(doubts), fmean(self._weights[member] for member in seeing)
+            distances = np.mean([self._distances[member] for member in seeing], axis=0)
+            familiar = distances + weight * scale(doubts)
+            self._alarms[voters] = scale, weight, alarm_threshold(familiar, self._false_alarms)
         return self._alarms[voters]
