@@ -155,7 +155,7 @@ FAMILIES = {
         0.45,
     ),
     "yolov8": Family(
-        "YOLOv8 or YOLO11",
+        "YOLOv8 and later",
         _LETTERBOX,
         _v8_classes,
         lambda raw: _is_wide(raw) and bool(raw.strides(raw.first.shape[2])),
@@ -163,7 +163,7 @@ FAMILIES = {
         0.7,
     ),
     "yolov10": Family(
-        "YOLOv10 or YOLO26",
+        "end-to-end YOLOv10 or YOLO26",
         _LETTERBOX,
         lambda raw: (raw.classes or -1) * _is_finished(raw),
         _is_finished,
@@ -191,6 +191,8 @@ def recognise(raw: Raw, preset: str | None) -> Family:
     shapes = " and ".join("×".join(map(str, output.shape[1:])) for output in raw.outputs)
     possible = [name for name, family in FAMILIES.items() if raw.outputs and family.classes(raw)]
     likely = [name for name in possible if FAMILIES[name].likely(raw)]
+    if preset == "yolov10" and likely == ["yolov8"]:  # exported without its end-to-end head
+        preset = None
     if preset in possible or (preset is None and len(likely) == 1):
         return FAMILIES[preset or likely[0]]
     if possible:

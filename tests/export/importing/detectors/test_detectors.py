@@ -72,6 +72,12 @@ def test_a_layout_that_two_families_have_needs_a_preset(tmp_path):
     assert answer(tmp_path / "pool", scene((320, 120), PATCHES)).keys() == PATCHES.keys()
 
 
+@pytest.mark.parametrize("layout", ["yolov8", "yolov10"])
+def test_yolo26_may_be_exported_with_either_head(tmp_path, layout):
+    pool_of(tmp_path / "pool", Request(preset="yolo26"), one=detector(layout))
+    assert answer(tmp_path / "pool", scene((320, 120), PATCHES)).keys() == PATCHES.keys()
+
+
 def test_detr_may_take_a_mask_and_have_its_names_beside_it(tmp_path):
     model = onnx.load_from_string(detector("detr", names=["x", "red", "blue"], named=False))
     mask = helper.make_tensor_value_info("pixel_mask", TensorProto.INT64, ["n", 64, 64])
