@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from covey_core.inputs.kinds import kind_of
+from covey_core.inputs.picture.fitting import preprocess
 from covey_core.inputs.specs import PictureSpec
 
 
@@ -31,3 +32,14 @@ def test_a_spot_is_found_again_through_any_crop_padding_turn_or_reduction(size, 
     found = geometry.in_source((columns.mean() + 0.5) / 256, (rows.mean() + 0.5) / 192)
     assert (geometry.width, geometry.height) == size
     assert found == pytest.approx((x, y), abs=max(size) / 192)
+
+
+@pytest.mark.parametrize("channels", [1, 3])
+@pytest.mark.parametrize("times", [2, 6])
+def test_shrinking_rounds_as_opencv_does(channels, times):
+    """By an even factor, it takes the mean of the four middle pixels, with halves rounded up."""
+    pixels = np.random.default_rng(0).integers(0, 256, (70 * times, 9 * times, channels), np.uint8)
+    middle = slice(times // 2 - 1, times // 2 + 1)
+    sums = pixels.reshape(70, times, 9, times, -1)[:, middle, :, middle].sum(axis=(1, 3))
+    spec = PictureSpec(70, 9, channels, "stretch", interpolation="opencv")
+    assert np.array_equal(preprocess(pixels.squeeze(), spec), (sums + 2) // 4)

@@ -19,6 +19,7 @@ _FILTERS = {
     "opencv": Image.Resampling.BILINEAR,
 }
 _PAD_GREY = 114
+_STRIP = 32  # rows resized at a time, so that the work stays in the processor's cache
 
 Box = tuple[float, float, float, float]
 
@@ -91,8 +92,39 @@ def _resized(
     """OpenCV's bilinear filter differs from Pillow's only in shrinking, where it does not blur."""
     box = box or (0, 0, image.width, image.height)
     if spec.interpolation == "opencv" and (box[2] - box[0] > size[0] or box[3] - box[1] > size[1]):
-        return image.transform(size, Image.Transform.EXTENT, box, Image.Resampling.BILINEAR)
+        return _as_opencv(image, size, box)
     return image.resize(size, _FILTERS[spec.interpolation], box)
+
+
+def _as_opencv(image: Image.Image, size: tuple[int, int], box: Box) -> Image.Image:
+    """In its fixed-point steps: a third of a grey level can move a small detector's AP by 0.6."""
+    layout, whole, bands = ("L", np.uint8, 1) if image.mode == "L" else ("RGBX", np.uint32, 4)
+    rows, heights = _neighbours(box[1], box[3], size[1], image.height)
+    columns, widths = _neighbours(box[0], box[2], size[0], image.width)
+    widths, result = widths.repeat(bands, axis=1), np.empty((size[1], size[0] * bands), np.uint8)
+    for start in range(0, size[1], _STRIP):
+        upper, lower = rows[:, start : start + _STRIP]
+        strip = image.crop((0, upper[0], image.width, lower[-1] + 1)).tobytes("raw", layout)
+        lines = np.frombuffer(strip, whole).reshape(-1, image.width)
+        upper, lower = upper - upper[0], lower - upper[0]
+        if len(lines) > 2 * len(upper):  # some lie between those that are read
+            lines = lines[np.r_[upper, lower]]
+            upper, lower = np.arange(len(lines)).reshape(2, -1)
+        across = lines.take(columns[0], axis=1).view(np.uint8) * widths[0]
+        across += lines.take(columns[1], axis=1).view(np.uint8) * widths[1]
+        across >>= 4
+        above, below = heights[:, start : start + _STRIP, None]
+        quarters = (across[upper] * above >> 16) + (across[lower] * below >> 16)
+        result[start : start + _STRIP] = (quarters + 2) >> 2
+    return Image.frombytes(image.mode, size, result.data, "raw", layout)
+
+
+def _neighbours(start: float, end: float, count: int, side: int) -> tuple[Array, Array]:
+    """The two old pixels around each new one, and their weights out of 2,048."""
+    at = (start + (np.arange(count) + 0.5) * (end - start) / count - 0.5).clip(0, side - 1)
+    before = at.astype(np.intp)
+    share = np.rint((at - before) * 2048).astype(np.int32)
+    return np.array([before, np.minimum(before + 1, side - 1)]), np.array([2048 - share, share])
 
 
 def _inner(
