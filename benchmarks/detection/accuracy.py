@@ -74,13 +74,14 @@ def ensembles(folder, settings):
         whole = Stored(scored)
         plain = fused(list(map(whole.found, range(count))), [Scale()] * count, whole.knows)
         row = {"pool": [pool.names[member] for member in order[:count]], "sizes_chosen": sizes}
+        others = [best.ap(w) for w in draws]
         for name, matched in {
             "best_member": best,
             "selected": selected,
             "all_fused": _cross_fitted(task, scored, count)[0],
             "all_fused_uncalibrated": Matched.of(plain, whole.truths),
         }.items():
-            row[name] = _figures(matched, best, draws)
+            row[name] = _figures(matched, best, others, draws)
         yield row
 
 
@@ -103,8 +104,9 @@ def _cross_fitted(task, scored, k):
     return Matched.of(found, whole.truths), sizes
 
 
-def _figures(matched, best, draws):
-    aps, others = ([each.ap(w) for w in draws] for each in (matched, best))
+def _figures(matched, best, others, draws):
+    """`others` are the best member's APs in the same draws."""
+    aps = others if matched is best else [matched.ap(w) for w in draws]
     alarms = [a for w in draws if (a := matched.false_alarms(RECALL, w)) is not None]
     return {
         "ap": spread(matched.ap(), aps, 100, 1),
