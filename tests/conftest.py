@@ -1,9 +1,14 @@
+import signal
+
 import pytest
 from hypothesis import HealthCheck, settings
 
 from tests.fleet import DEMO, SHARED, Fleet
 
 pytest_plugins = ["tests.fixtures"]
+
+# A shell's background job ignores Ctrl-C, and so would every command that a test interrupts.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 settings.register_profile(
     "covey", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
