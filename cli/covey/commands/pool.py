@@ -37,7 +37,7 @@ def score(folder: Path, data: str, seed: int, as_json: bool) -> None:
     from covey.commands.pool_summary import report_pool
     from covey_core.inputs.kinds import kind_of
     from covey_core.pool import Pool
-    from covey_core.pool.samples import Samples
+    from covey_core.pool.samples import Samples, take, unfitted
     from covey_core.pool.transactions import edit_pool
     from covey_export.importing.diagnosis import diagnose
     from covey_export.named_sets import locate
@@ -55,10 +55,21 @@ def score(folder: Path, data: str, seed: int, as_json: bool) -> None:
                 f"{data} has {len(labels)} {kind.noun}s; selection and calibration need "
                 f"{task.fewest_samples}."
             )
-        with scoring_bar(len(members) * len(labels)) as bar:
-            editor.set_samples(Samples.split(found.inputs, labels, seed, kind.tag), bar.update)
+        inputs, warnings = found.inputs, []
+        rows = unfitted(inputs, Pool.open(folder).training(), members[0].input)
+        if len(rows) < len(labels):
+            kept = len(rows) < task.fewest_samples
+            warnings.append(
+                f"The heads were fitted on {len(labels) - len(rows):,} of these {len(labels):,} "
+                f"{kind.noun}s, which would flatter them, so "
+                + ("the pool keeps the scores it had." if kept else "those are left out.")
+            )
+            inputs, labels = take(inputs, rows), labels[rows]
+        if len(labels) >= task.fewest_samples:
+            with scoring_bar(len(members) * len(labels)) as bar:
+                editor.set_samples(Samples.split(inputs, labels, seed, kind.tag), bar.update)
     result = Pool.open(folder)
-    warnings = diagnose(result, result.members)
+    warnings += diagnose(result, result.members)
     report_pool(result, as_json, warnings, skipped=[each.as_value() for each in found.skipped])
 
 

@@ -194,7 +194,7 @@ class PoolEditor:
                 "inputs": np.frombuffer(b"".join(encoded), np.uint8),
                 "offsets": np.cumsum([0, *map(len, encoded)]),
             }
-        names = ("labels", "calibration", "groups", "folds", "origins")
+        names = ("labels", "calibration", "groups", "folds", "origins", "uncorrected")
         labels = {n: getattr(samples, n) for n in names if getattr(samples, n) is not None}
         record = SampleSet(len(samples.labels), self._put_arrays(stored), self._put_arrays(labels))
         return record, samples

@@ -267,7 +267,8 @@ class Pool:
         return self._labels_of(self._scored_on)
 
     def _labels_of(self, samples: SampleSet) -> dict[str, Array]:
-        return self._data(samples.labels, ("labels", "calibration"), ("groups", "folds", "origins"))
+        optional = ("groups", "folds", "origins", "uncorrected")
+        return self._data(samples.labels, ("labels", "calibration"), optional)
 
     def _samples(self, samples: SampleSet) -> Samples:
         arrays = self._data(samples.inputs, ("inputs",), ("offsets",))

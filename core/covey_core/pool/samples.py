@@ -27,7 +27,8 @@ class Samples:
     `calibration` marks that split. Near duplicates share a number in `groups`. With `folds`, the
     heads were fitted on these very samples, and their scores come from heads that were fitted
     without the sample's fold. `kind` tags the input kind of encoded inputs, and `origins`
-    says where each came from, if not all are `OWN`.
+    says where each came from, if not all are `OWN`. `uncorrected` holds the labels as they were
+    before the history corrected any, so that a correction can be taken back.
     """
 
     inputs: Inputs
@@ -37,6 +38,7 @@ class Samples:
     folds: Array | None = None
     kind: str = "picture"
     origins: Array | None = None
+    uncorrected: Array | None = None
 
     @classmethod
     def split(
@@ -90,4 +92,19 @@ def joined(old: Samples, more: Samples, spec: InputSpec) -> Samples:
         for each, usual in ((old, OWN), (more, UPLOADED))
     ]
     labels = np.concatenate([old.labels, more.labels])
-    return Samples(inputs, labels, calibration, groups, folds, old.kind, np.concatenate(origins))
+    first = None if old.uncorrected is None else np.concatenate([old.uncorrected, more.labels])
+    return Samples(
+        inputs, labels, calibration, groups, folds, old.kind, np.concatenate(origins), first
+    )
+
+
+def unfitted(inputs: Inputs, training: Samples | None, spec: InputSpec) -> Array:
+    """The rows that heads were not fitted on. On the others their scores are near perfect."""
+    if training is None:
+        return np.arange(len(inputs))
+    kind = kind_of(spec)
+    known = {np.asarray(x).tobytes() for x in training.inputs}
+    if isinstance(training.inputs, np.ndarray):  # uploads come encoded
+        known |= {x for item in training.inputs if isinstance(x := kind.as_sent(item, spec), bytes)}
+    stored = (kind.compact(x) if isinstance(x, bytes) else x for x in inputs)
+    return np.flatnonzero([np.asarray(x).tobytes() not in known for x in stored])

@@ -17,7 +17,7 @@ from covey_core.inputs.row import numerals
 from covey_core.names import is_stray
 from covey_core.pool import Pool
 from covey_core.pool.editor import PoolEditor
-from covey_core.pool.samples import Samples
+from covey_core.pool.samples import Samples, take, unfitted
 from covey_server.deployments.deployment import Deployment
 from covey_server.deployments.policies import Policies
 from covey_server.deployments.ranking import Ranking
@@ -134,7 +134,14 @@ class Rescoring:
                 job["warnings"].append(f"Skipped {name[:200]!r}: {error}")
         if not kept:
             raise BadInput(f"None of the uploaded files is a readable {kind.noun}.")
-        return Samples.split([uploads[i][2] for i in kept], labels[kept], kind=kind.tag)
+        inputs = [uploads[i][2] for i in kept]
+        rows = unfitted(inputs, ranking.pool.training(), ranking.pool.input)
+        if len(rows) < len(kept):
+            job["warnings"].append(
+                f"The heads were fitted on {len(kept) - len(rows):,} of these {len(kept):,} "
+                f"{kind.noun}s, which would flatter them, so those are left out."
+            )
+        return Samples.split(take(inputs, rows), labels[kept][rows], kind=kind.tag)
 
     def _score(
         self, job: dict[str, Any], ranking: Ranking, editor: PoolEditor, new: Samples
@@ -147,6 +154,8 @@ class Rescoring:
                 raise Unavailable("The coordinator is stopping.")
 
         pool, count = ranking.pool, len(new.labels)
+        if not count:
+            return
         job["total"], few = count * len(pool.members), f"{count} {ranking.kind.noun}s are too few"
         if count >= _FEW or not pool.is_scored:
             if count < _FEW:

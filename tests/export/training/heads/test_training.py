@@ -7,6 +7,7 @@ import numpy as np
 import onnx
 import pytest
 from onnx import TensorProto, helper
+from PIL import Image
 
 from covey_core.arrays import FEATURES, MAIN
 from covey_core.datasets.pictures import load_dataset
@@ -207,3 +208,16 @@ def test_an_int8_head_is_fitted_on_its_own_backbones_features(tmp_path, photos, 
         errors = [np.abs(own - pool.training_features(m)).mean() for m in (copy, original)]
         assert errors[0] < errors[1] / 5
     assert "nothing to quantise" in refusal("pool", "quantize", tmp_path / "pool")
+
+
+def test_scoring_leaves_out_what_the_heads_were_fitted_on(tmp_path, photos, train):
+    noise = np.random.default_rng(0).integers(0, 255, (600, 600, 3), np.uint8)
+    Image.fromarray(noise).save(photos / "red" / "large.png")  # the pool keeps it smaller
+    version = covey_json(*train(convolution(tmp_path / "conv.onnx")))["version"]
+    again = covey_json("pool", "score", tmp_path / "pool", photos)
+    assert again["version"] == version and "keeps the scores it had" in str(again["warnings"])
+    for name in COLOURS:
+        for shade in range(4):
+            Image.new("RGB", (9, 9 + shade), name).save(photos / name / f"new{shade}.png")
+    mixed = covey_json("pool", "score", tmp_path / "pool", photos)
+    assert mixed["samples"] == 12 and "fitted on 37 of these 49" in str(mixed["warnings"])
