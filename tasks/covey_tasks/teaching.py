@@ -3,7 +3,7 @@
 A label is text here, so that it keeps its meaning when a pool's classes change.
 """
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import TYPE_CHECKING, Protocol
 
 from covey_core.arrays import Array
@@ -29,8 +29,8 @@ class Teacher(Protocol):
     def text(self, label: Array) -> str:
         """A stored label, without loss."""
 
-    def grown(self, texts: Sequence[str]) -> "Task":
-        """The task that knows these labels too."""
+    def grown(self, texts: Sequence[str], lost: Collection[str]) -> "Task":
+        """The task that knows these labels too, and no longer the `lost` ones."""
 
     def encode(self, texts: Sequence[str]) -> tuple[Array, Array]:
         """The labels as a pool stores them, and which of them the task knows."""

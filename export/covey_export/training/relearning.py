@@ -44,6 +44,7 @@ class _Example:
     label: str
     origin: int
     calibrates: bool
+    uncorrected: str
 
 
 class _Relearning:
@@ -56,7 +57,7 @@ class _Relearning:
             with suppress(CoveyError):  # a row of other columns than the pool has now
                 stored = self.kind.as_stored(data, pool.input)
                 self.taught[self.key(stored)] = _Example(
-                    stored, label, DRAWN if fair else CHOSEN, fair
+                    stored, label, DRAWN if fair else CHOSEN, fair, label
                 )
 
     def key(self, stored: Any) -> bytes:
@@ -68,15 +69,22 @@ class _Relearning:
         if samples is None:
             return {}
         origins = np.full(len(samples.labels), OWN) if samples.origins is None else samples.origins
-        rows = zip(samples.inputs, samples.labels, origins, samples.calibration, strict=True)
+        first = samples.labels if samples.uncorrected is None else samples.uncorrected
+        rows = zip(samples.inputs, samples.labels, origins, samples.calibration, first, strict=True)
+        text = self.teacher.text
         return {
-            self.key(x): _Example(x, self.teacher.text(y), int(o), bool(c)) for x, y, o, c in rows
+            self.key(x): _Example(x, text(y), int(o), bool(c), text(u)) for x, y, o, c, u in rows
         }
 
     def merged(self, *stored: Samples | None) -> dict[bytes, _Example]:
         """Labels that an earlier retraining took from the history count only if they are still
-        there. A label for one of the pool's own samples corrects it."""
-        own = {k: e for each in stored for k, e in self.examples(each).items() if e.origin < DRAWN}
+        there. A label for one of the pool's own samples corrects it, for as long."""
+        own = {
+            key: replace(example, label=example.uncorrected)
+            for each in stored
+            for key, example in self.examples(each).items()
+            if example.origin < DRAWN
+        }
         for key, taught in self.taught.items():
             own[key] = replace(own[key], label=taught.label) if key in own else taught
         return own
@@ -93,7 +101,11 @@ class _Relearning:
         if calibration.all():  # something must be left to choose members by
             calibration[::2] = False
         origins = np.array([e.origin for e in examples], np.int8)
-        return Samples(inputs, labels, calibration, kind=self.kind.tag, origins=origins)
+        samples = Samples(inputs, labels, calibration, kind=self.kind.tag, origins=origins)
+        if all(e.label == e.uncorrected for e in examples):
+            return samples
+        first = _teacher(task).encode([e.uncorrected for e in examples])[0]
+        return replace(samples, uncorrected=first)
 
     def refit(self, heads: Sequence[Member], training: Samples) -> PoolEditor:
         from covey_export.training.heads.features import features_of
@@ -103,8 +115,15 @@ class _Relearning:
         from covey_selector.novelty import unit
 
         pool = self.pool
-        examples = self.merged(training, pool.samples())
-        task = self.teacher.grown([example.label for example in examples.values()])
+        before, examples = self.examples(training), self.merged(training, pool.samples())
+        if _taught(before) == _taught(examples):  # so that a rollback still undoes the last change
+            self.notes.append("The heads were fitted on these very labels, so they stay the same.")
+            return PoolEditor.of(pool, self.task)
+        # A class that was only a slip of the hand goes with its last label.
+        lost = {e.label for e in before.values()}.difference(
+            *((e.label, e.uncorrected) for e in examples.values())
+        )
+        task = self.teacher.grown([example.label for example in examples.values()], lost)
         samples, classes = self.samples(list(examples.values()), task), _teacher(task).choices
         rows = {self.key(stored): row for row, stored in enumerate(training.inputs)}
         known = np.array([key in rows for key in examples])
@@ -138,11 +157,13 @@ class _Relearning:
         costs = {member.name: member.cost_ms for member in pool.members}
         members = (changed(m, cost_ms=costs[m.name]) for m in editor.manifest.members)
         editor.manifest = changed(editor.manifest, members=tuple(members))
-        added = classes[len(self.teacher.choices) :]
+        added = [name for name in classes if name not in self.teacher.choices]
         self.notes.append(
-            f"{len(heads)} heads were fitted on {len(examples):,} labels, {len(self.taught):,} of "
+            f"The heads were fitted on {len(examples):,} labels, {len(self.taught):,} of "
             f"them from the history.{f' New classes: {some(added)}.' if added else ''}"
         )
+        if lost:
+            self.notes.append(f"Dropped, as they have no label now: {some(sorted(lost))}.")
         return editor
 
     def _carry_over(self, editor: PoolEditor, others: Sequence[Member], task: Task) -> None:
@@ -197,6 +218,10 @@ def relearn(pool: Pool, lessons: Sequence[tuple[bytes, str, bool]]) -> tuple[byt
     refits = heads and training and work.teacher.choices
     editor = work.refit(heads, training) if refits and training else work.rescore()
     return editor.manifest_json(), work.notes
+
+
+def _taught(examples: dict[bytes, _Example]) -> dict[bytes, tuple[str, int]]:
+    return {key: (example.label, example.origin) for key, example in examples.items()}
 
 
 def _favour(samples: Samples, classes: int) -> Array:

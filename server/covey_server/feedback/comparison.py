@@ -20,7 +20,7 @@ from covey_core.class_names import loose
 from covey_core.errors import CoveyError
 from covey_core.inputs.base import Item
 from covey_core.pool.samples import Samples
-from covey_core.text import percent
+from covey_core.text import percent, some
 from covey_server.deployments.ranking import Ranking
 from covey_server.feedback.labels import Lesson
 from covey_tasks.teaching import Teacher
@@ -104,7 +104,10 @@ def compare(old: Ranking, new: Ranking, fair: Sequence[Lesson]) -> dict[str, Any
     low, high = centre - reach, centre + reach
     # Few of these labels can be of a new class, so they show its cost and little of its gain.
     added = set(map(loose, teachers[1].choices)) - set(map(loose, teachers[0].choices))
-    allowed = len(added) / (2 * len(teachers[1].choices)) if added else 0.0
+    kept = set(map(loose, teachers[1].choices))
+    lost = [name for name in teachers[0].choices if loose(name) not in kept]
+    grown = len(added) - len(lost)
+    allowed = grown / (2 * len(teachers[1].choices)) if grown > 0 else 0.0
     verdict = "better" if low > 0 else "worse" if high < -allowed else "cannot_tell"
     if verdict == "cannot_tell" and reach < _NEGLIGIBLE * unit and not added:
         verdict = "same"
@@ -126,7 +129,8 @@ def compare(old: Ranking, new: Ranking, fair: Sequence[Lesson]) -> dict[str, Any
             {"label": labels[i], "old": said[i], "new": says[i]} for i in changed[:_EXAMPLES]
         ],
     }
-    return {**found, "text": _text(found, name is None, bool(added))}
+    text = _text(found, name is None, bool(added))
+    return {**found, "text": text + f" It can no longer answer {some(lost)}." * bool(lost)}
 
 
 def _cases(before: _Side, after: _Side, fair: Sequence[Lesson]) -> _Cases:

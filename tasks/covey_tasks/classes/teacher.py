@@ -2,7 +2,7 @@
 
 import heapq
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -42,7 +42,7 @@ class ClassTeacher:
         if not new:
             raise BadInput(
                 f"The class {name[:_LONGEST_NAME]!r} is not among {some(known)}. To add it, say "
-                "that it is new.",
+                'that it is new: --new, or "new": true in JSON.',
                 "unknown_class",
             )
         if not loose(name) or len(name) > _LONGEST_NAME or not name.isprintable():
@@ -57,8 +57,9 @@ class ClassTeacher:
     def text(self, label: Array) -> str:
         return self.choices[int(label)]
 
-    def grown(self, texts: Sequence[str]) -> "Classes":
-        return replace(self._task, names=tuple(dict.fromkeys([*self.choices, *texts])))
+    def grown(self, texts: Sequence[str], lost: Collection[str]) -> "Classes":
+        names = dict.fromkeys([*self.choices, *texts])
+        return replace(self._task, names=tuple(name for name in names if name not in lost))
 
     def encode(self, texts: Sequence[str]) -> tuple[Array, Array]:
         index = {name: place for place, name in enumerate(self.choices)}

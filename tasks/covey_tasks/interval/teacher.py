@@ -1,6 +1,6 @@
 """Labelling an interval's answers with the true number."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -38,7 +38,7 @@ class IntervalTeacher:
     def text(self, label: Array) -> str:
         return number_name(float(label))
 
-    def grown(self, texts: Sequence[str]) -> "Interval":
+    def grown(self, texts: Sequence[str], lost: Collection[str]) -> "Interval":
         return self._task
 
     def encode(self, texts: Sequence[str]) -> tuple[Array, Array]:

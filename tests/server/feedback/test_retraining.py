@@ -161,3 +161,50 @@ def test_intervals_are_labelled_exported_and_calibrated_anew(tmp_path):
         assert (job["state"], job["comparison"]["verdict"]) == ("done", "better"), job
         answer = fleet.http.post("/v1/predict", json=asked[0]).json()
         assert [answer["lower"], answer["upper"]] == pytest.approx([81, 119], abs=0.01)
+
+
+@pytest.fixture
+def copy(heads, tmp_path, monkeypatch):
+    monkeypatch.setenv("COVEY_DATA_DIR", str(tmp_path / "cache"))
+    return Pool.open(shutil.copytree(heads, tmp_path / "pool"))
+
+
+def relearnt(pool, lessons):
+    return Pool(pool.folder, relearn(pool, lessons)[0])
+
+
+def test_the_same_labels_again_give_the_same_pool(copy):
+    lessons = [(picture("yellow", seed), "yellow", seed < 2) for seed in range(6)]
+    first = relearnt(copy, lessons)
+    assert copy.version != first.version == relearnt(first, lessons).version
+
+
+def test_a_mistyped_class_goes_with_its_last_label(copy):
+    slips = [(picture("yellow", 0), "yelow", False), (picture("red", 10**6), "rde", False)]
+    wrong = relearnt(copy, slips)
+    mended = relearnt(wrong, [(picture("yellow", 0), "yellow", False)])
+    assert list(wrong.task["names"][3:]) == ["rde", "yelow"]
+    assert list(mended.task["names"]) == [*copy.task["names"], "yellow"]
+    assert mended.training().labels.tolist() == [*copy.training().labels, 3]
+
+
+def test_a_correction_of_the_pools_own_label_can_be_taken_back(copy):
+    own, other = (picture("red", 10**6), "blue", False), (picture("red", 1), "red", False)
+    corrected = relearnt(relearnt(copy, [own]), [own, other])
+    assert np.bincount(corrected.training().labels).tolist() == [21, 20, 20]
+    assert np.bincount(relearnt(corrected, [other]).training().labels).tolist() == [20, 20, 21]
+
+
+def test_a_pool_that_swaps_a_class_gets_no_allowance_and_the_loss_is_named(copy):
+    old = relearnt(copy, [(picture("yellow", seed), "yellow", True) for seed in range(12)])
+    new = relearnt(copy, [(picture((0, 0, 0), seed), "black", False) for seed in range(12)])
+    found = compare(*(Ranking(first_policy(p), p, "") for p in (old, new)), [])
+    assert (found["verdict"], found["count"], found["worse"]) == ("worse", 72, 12)
+    assert found["text"].endswith("It can no longer answer yellow.")
+
+
+def test_uploaded_training_pictures_do_not_replace_the_out_of_fold_scores(fleet, heads):
+    before = fleet.ensemble()["pool"]
+    done = fleet.covey("reselect", "--data", heads.parent / "photos")
+    assert "fitted on 60 of these 60 pictures" in done.stdout + done.stderr
+    assert fleet.ensemble()["pool"] == before
