@@ -34,6 +34,7 @@ def test_routes_are_those_listed(demo_fleet):
     paths = demo_fleet.http.get("/openapi.json").json()["paths"]
     served = {f"{method.upper()} {path}" for path in paths for method in paths[path]}
     served = {route for route in served if " /v2" not in route and "dashboard" not in route}
+    served -= {route for route in served if "/pools/{name}/" in route}  # the page gives their rule
     assert set(re.findall(r"`((?:GET|POST|PUT|DELETE) /[^`]*)`", PAGE)) == served
 
 

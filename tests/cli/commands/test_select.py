@@ -5,7 +5,6 @@ import csv
 import numpy as np
 import pytest
 from PIL import Image
-from tests.export.test_pool_score import DEMO_POOL
 
 from covey_core.inputs.specs import Column, TableSpec
 from covey_core.pool import Pool
@@ -13,6 +12,7 @@ from covey_core.pool.transactions import new_pool
 from covey_selector import METHODS, select, soft_vote
 from covey_selector.intervals import select_intervals
 from covey_tasks import Interval
+from tests.export.importing.test_pool_score import DEMO_POOL
 from tests.export.toys import covey, covey_json, covey_without, linear_model, refusal
 from tests.selector.test_methods import noisy_scores
 
@@ -137,5 +137,5 @@ def test_an_interval_pool_is_scored_shown_and_pruned_by_pareto(tmp_path):
     everyone = covey_json("select", pool, "--k", 3)
     assert (everyone["accuracy"][-1], everyone["width"][-1]) == (1, 3)
     assert "pareto, random" in refusal("select", pool, "--method", "brier")
-    assert "gives intervals" in refusal("study", pool)
+    assert "study compares classifiers" in refusal("study", pool)
     assert "for tables" in refusal("pool", "add", pool, linear_model(tmp_path / "m.onnx"))

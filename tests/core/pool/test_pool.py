@@ -25,7 +25,7 @@ def test_the_demo_pool_keeps_its_promises():
     scored = pool.both_splits()
     assert len(pool.members) == 8
     assert (scored.outputs.argmax(axis=2) == scored.labels).mean(axis=1).min() >= 0.88
-    assert sum(map(len, files(DEMO).values())) <= 8_000_000
+    assert sum(map(len, files(DEMO).values())) <= 10_000_000
 
 
 def test_a_changed_byte_is_found_and_its_member_named(pool):

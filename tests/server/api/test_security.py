@@ -6,7 +6,10 @@ import socket
 import ssl
 import stat
 import subprocess
+import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
+from unittest.mock import ANY
 
 import httpx
 import pytest
@@ -31,7 +34,7 @@ def fleet(tmp_path_factory):
     with Fleet(
         folder, DEMO / "pool", "--k", 1, "--api-key-file", folder / "keys", *limits
     ) as fleet:
-        fleet.add(1)
+        fleet.add(1, faulty=True)
         yield fleet
 
 
@@ -88,11 +91,12 @@ def test_predictions_need_a_key_and_a_key_is_no_admin_token(fleet):
     assert fleet.http.get("/v1/ensemble").status_code == 401
 
 
-@pytest.mark.parametrize(("senders", "size"), [(4, 10), (2, 500_000)])
-def test_past_the_queue_limits_requests_get_429_until_there_is_room(fleet, senders, size):
-    def post():
-        return fleet.http.post("/v1/predict", content=PICTURE + bytes(100_000), headers=KEY)
+def post(fleet):
+    return fleet.http.post("/v1/predict", content=PICTURE + bytes(100_000), headers=KEY)
 
+
+def beside_stalled(fleet, senders, size):
+    """The reply to a request, while so many others lack the last byte of their bodies."""
     head = "POST /v1/predict HTTP/1.1\r\nAuthorization: Bearer first-key\r\n"
     head += f"Content-Length: {size + 1}\r\n\r\n"
     with ExitStack() as stack:
@@ -101,10 +105,30 @@ def test_past_the_queue_limits_requests_get_429_until_there_is_room(fleet, sende
                 socket.create_connection(("127.0.0.1", fleet.ports[0]))
             )
             connection.sendall(head.encode() + bytes(size))
-        fleet.devices()  # a round trip, by which the coordinator has read from the senders
-        refused = until(lambda: (reply := post()).status_code == 429 and reply)
-        assert refused.headers["retry-after"] and refused.json()["code"] == "overloaded"
-    until(lambda: post().status_code == 200)
+        time.sleep(0.3)
+        return post(fleet)
+
+
+def test_stalled_senders_hold_their_bytes_but_no_place(fleet):
+    assert beside_stalled(fleet, 8, 10).status_code == 200
+    refused = until(lambda: (r := beside_stalled(fleet, 2, 500_000)).status_code == 429 and r)
+    assert refused.headers["retry-after"] and "1,048,576 bytes" in refused.json()["error"]
+    until(lambda: post(fleet).status_code == 200)
+
+
+def test_past_the_queue_limit_requests_get_429_until_there_is_room(fleet):
+    def refused():
+        with ThreadPoolExecutor(6) as threads:
+            replies = list(threads.map(post, [fleet] * 6))
+        return [r for r in replies if r.status_code == 429 and "4 requests are waiting" in r.text]
+
+    fleet.fault("d0", delay_ms=300)
+    try:
+        reply = until(refused)[0]
+    finally:
+        fleet.fault("d0")
+    assert reply.headers["retry-after"] and reply.json()["code"] == "overloaded"
+    until(lambda: post(fleet).status_code == 200)
 
 
 def test_secrets_are_in_no_log_and_stored_only_as_hashes(fleet):
@@ -146,6 +170,6 @@ def test_https_and_a_generated_admin_token(tmp_path):
         )
         assert stat.S_IMODE((fleet.state / "admin-token").stat().st_mode) == 0o600
         shown = covey("status", "--state", fleet.state, "--ca-file", certificate, "--json")
-        assert json.loads(shown.stdout) == {"ensemble": None, "devices": []}
+        assert json.loads(shown.stdout) == {"ensemble": None, "devices": [], "pools": [ANY]}
     finally:
         fleet.kill("coordinator")

@@ -231,11 +231,16 @@ def test_a_worse_model_is_refused_then_forced_then_rolled_back(visit, fleet):
         send(fleet, [picture(colour, seed) for seed in range(120)])
         hard = [i["id"] for i in items(fleet, labelled=False, label=colour) if not i["random"]]
         label(fleet, dict.fromkeys(hard, wrong))
-    button(page, "Retrain").dblclick(delay=50)
     report = page.locator("#retraining")
-    expect(report).to_contain_text("Step 1 of 3")
-    expect(page.locator("#toast")).to_be_empty()
+    report.evaluate("""report => {
+        window.shown = [];
+        new MutationObserver(() => shown.push(report.textContent))
+            .observe(report, { childList: true, subtree: true });
+    }""")
+    button(page, "Retrain").dblclick(delay=50)
     expect(report).to_contain_text("was refused")
+    assert any("Step 1 of 3" in text for text in page.evaluate("shown"))
+    expect(page.locator("#toast")).to_be_empty()
     found = get(fleet, "retrain")["comparison"]
     low, high = (f"−{-100 * found[end]:.1f}" for end in ("low", "high"))
     for text in (f"100.0% → {found['new']:.1%}", f"{low} to {high}", f"{found['worse']} worse"):

@@ -33,16 +33,26 @@ _UNUSED = re.compile(r"N/A( \(\d+\))?")  # the gaps in COCO's numbering
 
 def is_detector(model: onnx.ModelProto, request: Request, held: Task | None) -> bool:
     """A detector gives a table for each picture, where a classifier gives a row."""
-    dims = model.graph.output[0].type.tensor_type.shape.dim if model.graph.output else ()
-    table = len(dims) == 3 and all(dim.dim_value != 1 for dim in dims[1:])
-    seems = table and len(dims_of(model)) == 4 and not request.output_name
     named = request.preset in DETECTOR_PRESETS.keys() - PRESETS.keys()
     if request.task and held and request.task != held.kind:
         raise BadInput(f"The pool's task is {held.kind}, not {request.task}. Use a new pool.")
     if named and (request.task or (held or Boxes).kind) != Boxes.kind:
         raise BadInput(f"--preset {request.preset} is for detectors, in a pool of their own.")
     kind = held.kind if held else request.task
-    return kind == Boxes.kind if kind else named or seems
+    if kind:
+        return kind == Boxes.kind
+    return named or (not request.output_name and _gives_a_table(model, request))
+
+
+def _gives_a_table(model: onnx.ModelProto, request: Request) -> bool:
+    if not model.graph.output or len(dims_of(model)) != 4:
+        return False
+    shape = [dim.dim_value for dim in model.graph.output[0].type.tensor_type.shape.dim]
+    if len(shape) == 3 and 0 in shape[1:]:  # only a run tells
+        with suppress(BadInput):
+            outputs = _tried(model, _intake(model, request, metadata_of(model)), 0)[1].outputs
+            shape = list(outputs[0].shape) if outputs else []
+    return len(shape) == 3 and 1 not in shape[1:]
 
 
 def detector(

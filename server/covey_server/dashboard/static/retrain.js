@@ -25,7 +25,7 @@ export function drawRetraining(state, unlabelled) {
     busy ? "Retraining…" : "Retrain"));
   show($("retrain-note"), job ? `on ${count(job.labels, "label")}`
     : unlabelled ? "Label some answers first." : ["Learn from the labels. ", h("span.aside", "Answers go on, and a clearly worse model is refused.")]);
-  show($("retraining"), job && [
+  show($("retraining"), isRunning("retrain") ? progress({ state: "fitting" }) : job && [
     STEPS[job.state] ? progress(job) : outcome(job, state, busy),
     job.comparison && comparisonView(job.comparison),
     job.notes.map((text) => h("p.small.quiet", prose(text))),

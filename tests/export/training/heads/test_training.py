@@ -50,8 +50,14 @@ def train(tmp_path, photos):
 @pytest.fixture
 def runs(monkeypatch):
     """A list with an entry for each picture that a backbone was run on for its features."""
-    seen, fit = [], features.fit
-    monkeypatch.setattr(features, "fit", lambda *given: seen.append(1) or fit(*given))
+    seen = []
+
+    class Counted(features.Runner):
+        def run(self, *given):
+            seen.append(1)
+            return super().run(*given)
+
+    monkeypatch.setattr(features, "Runner", Counted)
     return seen
 
 
@@ -73,16 +79,17 @@ def test_onnx_backbones_train_on_every_label_without_torch(tmp_path, photos, tra
 def test_an_interrupted_run_says_how_to_resume_and_repeats_no_picture(
     tmp_path, photos, train, runs, monkeypatch
 ):
-    file, fit = convolution(tmp_path / "conv.onnx"), features.fit
+    file = convolution(tmp_path / "conv.onnx")
 
-    def interrupted(*given):
-        if len(runs) >= 20:
-            raise KeyboardInterrupt
-        return fit(*given)
+    class Interrupted(features.Runner):
+        def run(self, *given):
+            if len(runs) >= 20:
+                raise KeyboardInterrupt
+            return super().run(*given)
 
     with monkeypatch.context() as patch:
         patch.setattr(features, "cores", lambda: 1)
-        patch.setattr(features, "fit", interrupted)
+        patch.setattr(features, "Runner", Interrupted)
         assert "same command again" in refusal(*train(file))
     assert not (tmp_path / "pool").exists()
     runs.clear()
