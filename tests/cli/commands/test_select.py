@@ -138,4 +138,4 @@ def test_an_interval_pool_is_scored_shown_and_pruned_by_pareto(tmp_path):
     assert (everyone["accuracy"][-1], everyone["width"][-1]) == (1, 3)
     assert "pareto, random" in refusal("select", pool, "--method", "brier")
     assert "study compares classifiers" in refusal("study", pool)
-    assert "for tables" in refusal("pool", "add", pool, linear_model(tmp_path / "m.onnx"))
+    assert "only classifiers" in refusal("pool", "add", pool, linear_model(tmp_path / "m.onnx"))
