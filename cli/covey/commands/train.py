@@ -151,6 +151,7 @@ def train(
             "To train a classifier on its folders, give --task classes."
         )
     dataset = load_dataset(locate(data))
+    dataset = dataset if mobilenets else dataset.without_empty()
     for note in dataset.notes:
         say(note)
     pool, warnings = None, list[str]()

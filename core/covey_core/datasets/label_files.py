@@ -103,6 +103,7 @@ def _labels(table: Path, columns: Mapping[str, list[str]]) -> tuple[list[tuple[s
         if is_one_hot or (not headed and len(marks) == len(columns)):
             return [_given(names) for names in marked], _MARKED
     if not headed and len(columns) > 1:
+        _refuse_stray_mark(table, columns)
         raise BadInput(
             f"In {table}, any of {', '.join(map(repr, list(columns)[:12]))} could hold the "
             "labels. Head the right column `label`."
@@ -110,6 +111,16 @@ def _labels(table: Path, columns: Mapping[str, list[str]]) -> tuple[list[tuple[s
     name = (headed or list(columns))[0]
     spelled = _spellings(columns[name])
     return [_given([spelled[cell]]) for cell in columns[name]], f"the column {name!r}"
+
+
+def _refuse_stray_mark(table: Path, columns: Mapping[str, list[str]]) -> None:
+    odd = {k: [cell for cell in v if cell.lower() not in _MARKS] for k, v in columns.items()}
+    if all(2 * len(odd[name]) < len(cells) for name, cells in columns.items()):
+        for name in filter(odd.get, odd):
+            raise BadInput(
+                f"{table} seems to have one column a class, but {name!r} holds "
+                f"{odd[name][0][:60]!r}. Write 0 or 1 there."
+            )
 
 
 def _listed(cells: Sequence[tuple[str, ...]]) -> list[tuple[str, ...]]:

@@ -1,5 +1,7 @@
 """Reading labelled pictures: a folder in any usual layout, or an `.npz`."""
 
+import hashlib
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -18,6 +20,7 @@ from covey_core.inputs.picture.decoding import decode, open_picture
 from covey_core.inputs.picture.file_names import seems_a_picture
 from covey_core.inputs.row import numerals
 from covey_core.names import printable
+from covey_core.text import some
 
 NAMED = ("cifar10", "cifar100", "fashion-mnist")
 """The public sets that the command fetches by name."""
@@ -41,6 +44,16 @@ class Dataset:
 
     def counts(self) -> Array:
         return np.bincount(self.labels, minlength=len(self.classes))
+
+    def without_empty(self) -> "Dataset":
+        """Less the classes of folders that hold nothing usable, which could never be answered."""
+        present, labels = np.unique(self.labels, return_inverse=True)
+        empty = [name for name, count in zip(self.classes, self.counts(), strict=True) if not count]
+        if not empty or not isinstance(self.inputs, Files):
+            return self
+        notes = [*self.notes, f"No class, as the folder holds nothing usable: {some(empty)}."]
+        classes = tuple(self.classes[index] for index in present)
+        return replace(self, labels=labels, classes=classes, notes=notes)
 
     def aligned_to(self, classes: Sequence[str]) -> "Dataset":
         """The same pictures, labelled by a pool's classes. Names are matched, never positions."""
@@ -147,8 +160,22 @@ def from_folder(root: Path, purpose: Purpose, medium: Medium = PICTURES) -> Data
             f"{root / medium.example}, one folder a class, or put a CSV file with the columns "
             f"file,label beside them.{example}"
         )
-    notes = [printable(note, 1000) for note in found.notes]
+    notes = [printable(note, 1000) for note in (*found.notes, *_contradictions(paths, labels))]
     return Dataset(Files(paths), np.array(labels, np.int64), classes, True, skipped, notes)
+
+
+def _contradictions(paths: Sequence[Path], labels: Sequence[int]) -> list[str]:
+    """Files that were copied into a second class, where they should have been moved."""
+    sizes = defaultdict(list)
+    copies: dict[bytes, dict[int, Path]] = defaultdict(dict)
+    for path, label in zip(paths, labels, strict=True):
+        sizes[path.stat().st_size].append((path, label))
+    for files in sizes.values():
+        for path, label in files if len({label for _, label in files}) > 1 else ():
+            copies[hashlib.sha256(path.read_bytes()).digest()][label] = path
+    found = [list(same.values()) for same in copies.values() if len(same) > 1]
+    notes = [f"Warning: {a} and {b} are one file in two classes." for a, b, *_ in found[:10]]
+    return notes + [f"Warning: So are {len(found) - 10:,} more."] * (len(found) > 10)
 
 
 def why_unreadable(path: Path, medium: Medium) -> str | None:

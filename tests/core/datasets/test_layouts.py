@@ -155,3 +155,17 @@ def test_train_says_which_splits_it_used(tmp_path):
 def test_the_shared_roboflow_export(shared_data):
     dataset = load_dataset(shared_data / "faults" / "labels_in_csv")
     assert dataset.classes == ("blue", "red") and dataset.counts().tolist() == [13, 13]
+
+
+def test_a_file_in_two_classes_is_named(tmp_path):
+    write_folder(tmp_path, {"red": 3, "blue": 3})
+    assert not load_dataset(tmp_path).notes
+    (tmp_path / "blue" / "copy.png").write_bytes((tmp_path / "red" / "1.png").read_bytes())
+    (note,) = load_dataset(tmp_path).notes
+    assert f"{tmp_path / 'blue/copy.png'} and {tmp_path / 'red/1.png'} are one file" in note
+
+
+def test_a_stray_cell_among_a_column_for_each_class_is_named(tmp_path):
+    text = "filename,red,blue\na.png,1,0\nb.png,0,#N/A\nc.png,0,1\n"
+    with pytest.raises(BadInput, match="'blue' holds '#N/A'"):
+        load_dataset(write(tmp_path, [RED, BLUE, "c.png", ("_classes.csv", text)]))

@@ -228,3 +228,14 @@ def test_scoring_leaves_out_what_the_heads_were_fitted_on(tmp_path, photos, trai
             Image.new("RGB", (9, 9 + shade), name).save(photos / name / f"new{shade}.png")
     mixed = covey_json("pool", "score", tmp_path / "pool", photos)
     assert mixed["samples"] == 12 and "fitted on 37 of these 49" in str(mixed["warnings"])
+
+
+def test_a_folder_with_no_usable_picture_is_no_class(tmp_path, photos, train):
+    (photos / "New folder").mkdir()
+    (photos / "docs").mkdir()
+    (photos / "docs" / "notes.txt").write_text("no picture")
+    said = covey(*train(convolution(tmp_path / "conv.onnx"))).stderr
+    assert "nothing usable: New folder, docs." in said and "notes.txt" in said
+    pool = Pool.open(tmp_path / "pool")
+    assert list(pool.task["names"]) == sorted(COLOURS)
+    assert np.bincount(pool.training().labels).tolist() == [12, 12, 12]
