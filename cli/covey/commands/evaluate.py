@@ -101,6 +101,11 @@ def evaluate(
                 cells.append((png, lines))
         drawing.draw_sheet(cells, sheet)
     everything = outcomes + (strangers or [])
+    if any(not isinstance(o.answer, CoveyError) and o.answer.get("id") for o in everything):
+        say(
+            f"The history has kept these {kind.noun}s. Leave them unlabelled on the Review page, "
+            "or a retraining learns your test."
+        )
     if errors := [o.answer for o in everything if isinstance(o.answer, CoveyError)]:
         raise CoveyError(
             f"{len(errors)} of {len(everything)} {kind.noun}s stayed unanswered, so the figures "

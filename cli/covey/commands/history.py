@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from datetime import datetime
 from itertools import islice
 from pathlib import Path
+from textwrap import shorten
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -60,7 +61,8 @@ def history(
         raise click.UsageError("Export first, look at the result, and then delete.")
     if delete:
         done = client.request("DELETE", "/v1/admin/history", params=query)
-        report(as_json, done, f"Deleted {done['deleted']:,} answers.")
+        spared = "" if filters["labelled"] else " Labelled ones go only with --labelled."
+        report(as_json, done, f"Deleted {done['deleted']:,} answers.{spared}")
     elif export:
         from covey.sinks.export import export_labelled
 
@@ -87,7 +89,8 @@ def _items(client: "Client", query: dict[str, Any]) -> Iterator[dict[str, Any]]:
 def _row(item: dict[str, Any]) -> tuple[str, str, str, str | None]:
     given = "(none of these)" if item["other"] else item["label"]
     when = f"{datetime.fromtimestamp(item['time']):%Y-%m-%d %H:%M:%S}"
-    return item["id"], when, printable(item["answer"]["summary"]["text"], 80), given
+    answer = shorten(printable(item["answer"]["summary"]["text"]), 80, placeholder=" …")
+    return item["id"], when, answer, given
 
 
 @click.command(context_settings={"ignore_unknown_options": True})  # a number may be negative
@@ -121,12 +124,17 @@ def retrain(remote: Remote, dry_run: bool, force: bool, as_json: bool) -> None:
     """
     client, said = remote.client(admin=True), ""
     job = client.request("POST", "/v1/admin/retrain", json={"dry_run": dry_run, "force": force})
-    while job["state"] in ("fitting", "comparing", "shipping"):
-        if job["state"] != said:
-            said = job["state"]
-            say(f"{said.capitalize()}…")
-        time.sleep(0.25)
-        job = client.request("GET", "/v1/admin/retrain")
+    try:
+        while job["state"] in ("fitting", "comparing", "shipping"):
+            if job["state"] != said:
+                said = job["state"]
+                say(f"{said.capitalize()}…")
+            time.sleep(0.25)
+            job = client.request("GET", "/v1/admin/retrain")
+    except KeyboardInterrupt:
+        result = "" if dry_run else " If its result comes to serve, `covey rollback` undoes that."
+        say(f"\nThe retraining goes on at the coordinator.{result}")
+        raise
     for note in job["notes"]:
         say(note)
     if "error" in job:

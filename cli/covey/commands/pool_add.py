@@ -73,6 +73,10 @@ def add(
     from covey_export.importing.diagnosis import diagnose
     from covey_export.importing.intake import Request
 
+    if folder.is_file():
+        raise BadInput(f"{folder} is a file. Name the pool first: covey pool add POOL MODEL...")
+    if classes and "," in str(classes) and not classes.exists():
+        raise BadInput(f"--classes takes a file, and there is no {classes}. Write one name a line.")
     plain = ("name", "output", "output_name", "preset", "columns", "target", "task", "input")
     request = Request(
         **{key: given.pop(key) for key in plain},

@@ -3,6 +3,7 @@
 import io
 import math
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from PIL import Image, ImageDraw, ImageFont, ImageOps
@@ -13,6 +14,7 @@ SHEET_ITEMS = 48
 THUMBNAIL_SIDE = 192
 _COLUMNS = 6
 _GAP, _LINE = 8, 16
+_FONTS = ("Arial Unicode.ttf", "DejaVuSans.ttf", "NotoSans-Regular.ttf", "arial.ttf", "Arial.ttf")
 
 
 def draw_plot(plot: Plot, path: Path) -> None:
@@ -32,7 +34,7 @@ def draw_plot(plot: Plot, path: Path) -> None:
 
 def draw_sheet(cells: Sequence[tuple[bytes, Sequence[str]]], path: Path) -> None:
     """Each cell is a thumbnail, and the lines under it."""
-    side, font = THUMBNAIL_SIDE, ImageFont.load_default(13)
+    side, font = THUMBNAIL_SIDE, _font(13)
     width, height = side + _GAP, side + 3 * _LINE + 2 * _GAP
     columns, rows = max(1, min(_COLUMNS, len(cells))), max(1, math.ceil(len(cells) / _COLUMNS))
     sheet = Image.new("RGB", (columns * width + _GAP, rows * height + _GAP), "white")
@@ -49,3 +51,11 @@ def draw_sheet(cells: Sequence[tuple[bytes, Sequence[str]]], path: Path) -> None
                 text = text[:-2] + "…"
             pen.text((left, top + side + 2 + row * _LINE), text, "black", font)
     sheet.save(path)
+
+
+def _font(size: int) -> ImageFont.FreeTypeFont | ImageFont.ImageFont:
+    """One of the system's, since Pillow's own draws a box for any letter beyond ASCII."""
+    for name in _FONTS:
+        with suppress(OSError):
+            return ImageFont.truetype(name, size)
+    return ImageFont.load_default(size)

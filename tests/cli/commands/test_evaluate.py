@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from covey.evaluation import drawing
 from covey.evaluation.report import as_text, summarise
 from covey.evaluation.sending import Outcome
 from covey_core.errors import TimedOut
@@ -73,3 +74,11 @@ def test_failed_and_degraded_requests_are_counted_and_shown():
     assert record["confusion"] == [[1, 0, 0], [1, 0, 0], [0, 0, 0]]
     assert [(w["file"], w["label"], w["answer"]) for w in record["wrong"]] == [("y", "b", "a")]
     assert "3: 2 degraded, 1 failed (1 deadline_exceeded)" in as_text(report)
+
+
+def test_a_sheet_draws_letters_beyond_ascii(tmp_path):
+    if drawing._font(13).getname()[0] == "Aileron":
+        pytest.skip("This system has no font.")
+    for letter in "éя":
+        drawing.draw_sheet([(held_out()[1][0], [letter])], tmp_path / f"{ord(letter)}.png")
+    assert len({file.read_bytes() for file in tmp_path.iterdir()}) == 2

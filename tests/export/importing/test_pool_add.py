@@ -265,3 +265,9 @@ def test_a_pickle_is_never_run(tmp_path, pool):
 def test_adding_an_onnx_file_needs_no_torch(tmp_path, pool):
     model = linear_model(tmp_path / "m.onnx", metadata={"labels": json.dumps(COLOURS)})
     assert covey_without(["torch"], "pool", "add", pool, model)["added"] == ["m"]
+
+
+def test_a_forgotten_pool_and_names_in_place_of_a_file_are_explained(tmp_path):
+    (model := tmp_path / "a.onnx").touch()
+    assert "Name the pool first" in refusal("pool", "add", model, model)
+    assert "takes a file" in refusal("pool", "add", tmp_path / "p", model, "--classes", "a,b")

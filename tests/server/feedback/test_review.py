@@ -136,3 +136,12 @@ def test_each_class_is_exported_into_a_visible_folder_of_its_own(names):
     for name in found:
         assert Path("out", name).parent == Path("out") and not is_stray(name)
         assert name == name.strip(". ") and name != "NUL" and not set(name) & set("\\:*")
+
+
+def test_commands_say_what_the_history_keeps_and_spares(fleet, heads):
+    assert "Leave them unlabelled" in fleet.covey("evaluate", heads.parent / "photos").stderr
+    (number,) = send(fleet, [picture("red", 0)])
+    assert "--new" in fleet.covey("label", number, "rde", check=False).stderr
+    fleet.covey("label", number, "pink", "--new")
+    said = fleet.covey("history", "--delete", "--label", "pink").stdout
+    assert said == "Deleted 0 answers. Labelled ones go only with --labelled.\n"
