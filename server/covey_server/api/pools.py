@@ -16,6 +16,7 @@ from covey_core.pool_routes import check_pool_name
 from covey_server.api import schemas
 from covey_server.api.gateway import FILES_PATH, coordinator_of, json_response
 from covey_server.coordinator.assembly import Active, Served
+from covey_server.deployments.keys import key_for
 from covey_server.deployments.ranking import Ranking
 from covey_server.deployments.startup import first_policy
 from covey_server.feedback.rollout import Terms, arrival
@@ -81,7 +82,8 @@ async def _deploy(active: Active, name: str, pool: Pool, terms: Terms) -> dict[s
             ranking = await asyncio.to_thread(Ranking, first_policy(pool), pool, name)
             if not terms.dry_run:
                 copies = active.default.policies.copies.with_source(None)
-                added = await active.deploy(name, name, copies, sent=pool)
+                key = await active.database.run(lambda store: key_for(store, name))
+                added = await active.deploy(key, name, copies, sent=pool)
                 ranking = added.deployment.ranking
     if served:
         return await served.rollout.replace(pool, terms, "deployed", lambda **_: None)

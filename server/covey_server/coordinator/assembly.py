@@ -9,8 +9,9 @@ from dataclasses import dataclass
 from covey_core.errors import BadInput, BrokenPool, Conflict, CoveyError, NotFound, Unavailable
 from covey_core.pool import Pool
 from covey_core.text import some
-from covey_server.deployments.deployment import DEFAULT, Deployment, Past
+from covey_server.deployments.deployment import Deployment, Past
 from covey_server.deployments.generation import Generation
+from covey_server.deployments.keys import keys_at_start
 from covey_server.deployments.policies import Policies
 from covey_server.deployments.ranking import Ranking, kinds_of
 from covey_server.deployments.rescoring import Rescoring
@@ -84,20 +85,19 @@ class Active:
     ) -> "Active":
         """The pools named on the command line, then those that `covey deploy` added."""
         await database.upgrade()
-        devices, uploaded = await database.run(
-            lambda store: (store.all(DEVICES, DeviceRecord), store.uploaded_deployments())
+        folders = settings.folders()
+        devices, (given, uploaded) = await database.run(
+            lambda store: (store.all(DEVICES, DeviceRecord), keys_at_start(store, list(folders)))
         )
         active = cls(settings, database, Registry(settings.serving, devices), decoder)
-        (title, first), *others = settings.folders().items()
         try:
-            await active.deploy(DEFAULT, title, copies.with_source(first), takeover)
-            for name, folder in others:
-                await active.deploy(name, name, copies.with_source(folder), takeover)
-            for name in (name for name in uploaded if name not in active.served):
+            for title, key in given.items():
+                await active.deploy(key, title, copies.with_source(folders[title]), takeover)
+            for title, key in uploaded.items():
                 try:
-                    await active.deploy(name, name, copies.with_source(None), takeover)
+                    await active.deploy(key, title, copies.with_source(None), takeover)
                 except BadInput as error:
-                    log.error("The pool %s is not served: %s Deploy it again.", name, error)
+                    log.error("The pool %s is not served: %s Deploy it again.", title, error)
         except BaseException:
             active.stop()
             raise
@@ -180,7 +180,7 @@ class Active:
             if copies.source:
                 notice = copies.absence() or f"{trouble} Meanwhile the coordinator's copy serves."
                 log.warning("%s", notice)
-        if name != DEFAULT and (known := folder or copy):
+        if self.served and (known := folder or copy):
             flags = fitted_to(flags, known)
         seen = folder.version if folder else last.source if last else ""
         if takeover and last and not sent:

@@ -25,9 +25,6 @@ from covey_server.storage.records import GenerationRecord
 
 log = logging.getLogger("covey.fleet")
 
-DEFAULT = ""
-"""The name under which the default deployment is stored, whatever its folder is called."""
-
 GRACE_SECONDS = 10.0
 HISTORY = 200
 _WHOLE_FIRST_SECONDS = 5.0
@@ -57,7 +54,7 @@ class Deployment:
         past: Past,
         mend: Callable[[Collection[str]], object],
     ) -> None:
-        self.name, self.title, self.is_default = name, title, name == DEFAULT
+        self.name, self.title, self.is_default = name, title, not registry.tenants
         self.registry = registry
         self.history = deque(past.history, maxlen=HISTORY)
         self.generation = past.generation

@@ -43,6 +43,13 @@ class Launch(Struct, frozen=True):
     uploaded: bool = False  # it came by `covey deploy`, and has no folder
 
 
+class Keys(Struct, frozen=True):
+    """The default deployment's title at the last start, and the key of each title ever served."""
+
+    default: str
+    by_title: dict[str, str]
+
+
 class GenerationRecord(Struct, frozen=True):
     number: int
     policy: Policy

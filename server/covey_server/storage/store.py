@@ -46,9 +46,8 @@ class Store:
         self.put(DEPLOYMENTS, deployment, launch)
         return self.policies(deployment)
 
-    def uploaded_deployments(self) -> list[str]:
-        rows = self.connection.execute(select(DEPLOYMENTS).order_by(DEPLOYMENTS.c["key"]))
-        return [key for key, text in rows if msgspec.json.decode(text, type=Launch).uploaded]
+    def deployments(self) -> list[str]:
+        return list(self.connection.scalars(select(DEPLOYMENTS.c["key"])))
 
     def drop_deployment(self, deployment: str) -> None:
         self.delete(DEPLOYMENTS, deployment)

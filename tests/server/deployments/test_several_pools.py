@@ -124,3 +124,27 @@ def test_what_does_not_fit_in_memory_is_said_and_the_rest_serves(tmp_path):
         assert fleet.metric("covey_download_bytes_total") < 1e6
         fleet.agent("d1")
         ready(fleet)
+
+
+def test_policies_and_history_follow_their_pool_when_the_folders_change_places(tmp_path):
+    door, feeder = demo_part(tmp_path / "door", [0, 1]), demo_part(tmp_path / "feeder", [2, 3])
+
+    def restart(first, *others):
+        fleet.kill("coordinator")
+        fleet.pool, fleet.options = first, (*others, "--history")
+        fleet.start()
+        ready(fleet)
+
+    def state(pool):
+        k = fleet.http.get(f"/v1/pools/{pool}/ensemble").json()["k"]
+        return k, len(fleet.admin("GET", f"pools/{pool}/history")["items"])
+
+    with Fleet(tmp_path, door, feeder, "--history") as fleet:
+        fleet.add(1)
+        fleet.admin("POST", "reselect", k=1)
+        fleet.predict(PICTURE)
+        until(lambda: state("door") == (1, 1))
+        restart(feeder, door)
+        assert fleet.members()[0].startswith("feeder")
+        assert (state("door"), state("feeder")) == ((1, 1), (2, 0))
+        assert "default pool" in fleet.http.delete("/v1/admin/pools/feeder", headers=ADMIN).text
