@@ -38,7 +38,7 @@ class Batcher:
         self.latency: float | None = None  # a moving average
         self.slow_streak = 0  # of batches that took far longer than when the member was loaded
         self.silence = 0.0  # how long the oldest batch has been waited for
-        self.heard = time.monotonic()
+        self.heard = self.silent_since = time.monotonic()
         self.shared = False  # whether the device votes for several deployments
         self._owed: Counter[tuple[str, str]] = Counter()  # by deployment and member
         self._had: dict[str, float] = {}  # seconds, by deployment
@@ -139,6 +139,8 @@ class Batcher:
         return self.silence / self.allowance(expected)
 
     def tick(self, elapsed: float) -> None:
+        if not self.silence:
+            self.silent_since = time.monotonic()
         self.silence = self.silence + elapsed if self._flights else 0.0
 
     def allowance(self, expected: float, share: float = 1.0) -> float:

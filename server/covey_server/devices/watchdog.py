@@ -75,19 +75,22 @@ class Watchdog:
             before = now
 
     def _follow_pace(self, device: Device, link: Link) -> None:
-        registry, member = self._registry, next(iter(device.members()), "")
-        pace, known = link.batcher.paces.get(member), registry.member(member)
-        if pace is None or known is None:
-            device.lag = None
-            return
-        seconds, deadline = link.batcher.pace(member), registry.serving.timeout
+        registry, batcher = self._registry, link.batcher
+        timed = [
+            known for m in device.members() if m in batcher.paces and (known := registry.member(m))
+        ]
         device.lag = None
+        if not timed:
+            return
+        seconds, deadline = max(batcher.pace(m.sha256) for m in timed), registry.serving.timeout
         if seconds > deadline:
             device.lag = (
                 f"it takes {seconds:.2g} s an input, and the deadline is {deadline:g} s; raise "
                 "--timeout-ms, or serve a cheaper member"
             )
-        slowness = 1000 * pace.settled / max(known.cost_ms, 1e-6)
+        # A light member's time is mostly overhead, which says nothing of a heavy one's.
+        heaviest = max(timed, key=lambda member: member.cost_ms)
+        slowness = 1000 * batcher.paces[heaviest.sha256].settled / max(heaviest.cost_ms, 1e-6)
         before = device.slowness
         if before is None or not before / _CHANGE <= slowness <= before * _CHANGE:
             device.slowness = slowness
@@ -97,8 +100,8 @@ class Watchdog:
     def _look_at(self, device: Device, link: Link, now: float) -> None:
         registry, batcher = self._registry, link.batcher
         late = batcher.lateness()
-        if late > _PING_AT and link.pinged < now - batcher.silence - _TICK:
-            link.pinged = now
+        if late > _PING_AT and link.pinged < batcher.silent_since:
+            link.pinged = time.monotonic()
             batcher.send(pb.ToAgent(ping=pb.Ping()))
         if device.aside:
             self._retry(device, link, now)
