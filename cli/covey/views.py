@@ -49,7 +49,10 @@ def devices_text(devices: list[dict[str, Any]], by_pool: bool = False) -> str:
 
 
 def _members(device: dict[str, Any]) -> str | None:
-    return ", ".join(f"{pool}: {member}" for pool, member in device["members"].items()) or None
+    held = device["members"]
+    idle = held.keys() - device.get("voting_for", held) if device["state"] == "voting" else ()
+    said = (f"{pool}: {member}{' (not voting)' * (pool in idle)}" for pool, member in held.items())
+    return ", ".join(said) or None
 
 
 def _note(device: dict[str, Any]) -> str:

@@ -59,6 +59,10 @@ def client_settings(
     base = addresses.with_host(url if "://" in url else f"http://{url}", ("http", "https"))
     if base is None:
         raise errors.BadInput(f"The coordinator's URL is malformed. Write it as {DEFAULT_URL}.")
+    if base.query:
+        raise errors.BadInput(
+            "The coordinator's URL takes no ?query. Name a pool with --pool, or `pool=`."
+        )
     return {
         "base_url": base,
         "headers": {"authorization": f"Bearer {api_key}"} if api_key else {},

@@ -1,5 +1,7 @@
 """`covey deploy` and `covey undeploy`."""
 
+import os
+import shlex
 import sys
 from collections.abc import Iterator
 from pathlib import Path
@@ -11,9 +13,12 @@ import click
 from covey.options import PATH, Command, json_option, option, report
 from covey.remote import Remote, remote_options
 from covey.views import rollout_text
+from covey_core.text import some
 
 if TYPE_CHECKING:
     from covey.client import Client
+    from covey.client.answers import ServedPool
+    from covey_core.pool import Pool
 
 LONGEST_SECONDS = 3600.0
 
@@ -38,8 +43,15 @@ def deploy(remote: Remote, folder: Path, dry_run: bool, force: bool, as_json: bo
     from covey_core.pool_routes import check_pool_name, name_from
 
     pool, client = Pool.open(folder), remote.client(admin=True, timeout=LONGEST_SECONDS)
-    names, own = [served.name for served in client.pools()], name_from(folder.absolute().name)
-    name = check_pool_name(remote.pool or (own if own in names else names[0]))
+    served = {each.name: each for each in client.pools()}
+    own = name_from(Path(os.path.abspath(folder)).name)  # noqa: PTH100 (a link keeps its name)
+    name = check_pool_name(remote.pool or (own if own in served else next(iter(served))))
+    unlike = _unlikeness(pool, served[name]) if name in served else None
+    if unlike and name not in (remote.pool, own) and not (force or dry_run):
+        raise click.ClickException(
+            f"{folder} would replace the pool {name}, but {unlike}. To serve it beside that one, "
+            f"give --pool {shlex.quote(own)}; to replace that one, --pool {shlex.quote(name)}."
+        )
     body = {"manifest": pool.manifest_json.decode(), "dry_run": dry_run, "force": force}
     result, sent = client.request("PUT", _path(name), json=body), 0
     if result["state"] == "incomplete":
@@ -47,8 +59,9 @@ def deploy(remote: Remote, folder: Path, dry_run: bool, force: bool, as_json: bo
         result = client.request("PUT", _path(name), json=body)
     if result["state"] == "incomplete":
         raise click.ClickException("The coordinator has lost files that were sent. Try again.")
-    verb = "replaces" if name in names else "is added as"
-    heading = f"{folder} {verb} the pool {name}; {sent / 1e6:,.1f} MB were sent."
+    verb = "replaces" if name in served else "is added as"
+    heading = f"{folder} {verb} the pool {name}; {_size(sent)} sent."
+    heading += f"\nWarning: {unlike}." if unlike else ""
     value = {"name": name, "uploaded_bytes": sent, **result}
     report(as_json, value, f"{'Dry run: ' * dry_run}{heading}\n{rollout_text(result)}")
 
@@ -61,6 +74,22 @@ def undeploy(remote: Remote, name: str, as_json: bool) -> None:
     """Stop serving a pool. One that `covey serve` is given returns at its next start."""
     removed = remote.client(admin=True).request("DELETE", _path(name))
     report(as_json, removed, f"The pool {removed['name']} is no longer served.")
+
+
+def _unlikeness(new: "Pool", old: "ServedPool") -> str | None:
+    """What would surprise the callers of the old pool."""
+    had = {column["name"].casefold() for column in old.input.get("columns", ())}
+    columns = [column.name for column in getattr(new.input, "columns", ())]
+    if had and (added := [name for name in columns if name.casefold() not in had]):
+        return f"its callers must also send the columns {some(added)}"
+    before, after = (set(task.get("names") or ()) for task in (old.task, new.task))
+    return "the two have no class in common" if before and after and not before & after else None
+
+
+def _size(count: int) -> str:
+    if count >= 100_000:
+        return f"{count / 1e6:,.1f} MB were"
+    return f"{count / 1e3:.1f} kB were" if count else "no file had to be"
 
 
 def _path(name: str) -> str:

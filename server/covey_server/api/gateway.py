@@ -13,14 +13,15 @@ import time
 from collections.abc import Awaitable, Callable, Mapping
 from functools import cache, partial
 from typing import Any
+from urllib.parse import parse_qsl
 
 import msgspec
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from covey_core.errors import CoveyError, NotFound, Overloaded
-from covey_core.pool_routes import unnamed
+from covey_core.errors import BadInput, CoveyError, NotFound, Overloaded
+from covey_core.pool_routes import is_per_pool, unnamed
 from covey_server import metrics
 from covey_server.api.access import Access
 from covey_server.api.bodies import read_body
@@ -103,6 +104,8 @@ class Gateway:
                 scope[FORM_KEY] = partial(self._access.require_caller, authorization)
             else:
                 self._authorise(path, authorization)
+            if b"pool=" in scope["query_string"] and (is_per_pool(path) or path == "/readyz"):
+                _take_pool_from_query(scope)
             if route:
                 await self._predict(scope, receive, send_with_id, headers)
             elif path.startswith(FILES_PATH):  # its handler streams it to the disk
@@ -204,6 +207,15 @@ def _name_the_pool(scope: Scope) -> str:
         pool = model
     scope["path"], scope[POOL] = path, pool
     return path
+
+
+def _take_pool_from_query(scope: Scope) -> None:
+    """Ignoring `?pool=` would quietly ask, or change, the default pool."""
+    for key, name in parse_qsl(scope["query_string"].decode("latin-1")):
+        if key == "pool":
+            if scope.get(POOL) not in (None, name):
+                raise BadInput("The request names two pools. Name one.", "bad_query")
+            scope[POOL] = name
 
 
 def body_of(request: Request) -> bytes:

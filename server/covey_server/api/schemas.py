@@ -188,6 +188,7 @@ class Device(BaseModel):
     state: str
     member: str | None
     members: dict[str, str] = Field(description="By pool.")
+    voting_for: list[str] = Field(description="The pools in whose ensembles it has a seat.")
     free_memory_mb: int | None
     loading: Loading | None
     problem: str | None

@@ -226,7 +226,9 @@ class Deployment:
             self._route(self._reconciler.restore(away, members))
             return True
         for device in (device for device in away if device.link is None):
-            self.registry.record(f"{device.name} did not come back after the restart")
+            if not device.missed:  # another deployment may have said so
+                self.registry.record(f"{device.name} did not come back after the restart")
+            device.missed = True
             self._reasons = {f"{device.name} did not come back": None, **self._reasons}
         self._awaited = set()
         return False

@@ -1,6 +1,7 @@
 """Changing a deployment's policy by reselection and rollback. Stored first, then applied."""
 
 import asyncio
+import shlex
 import time
 from contextlib import suppress
 from dataclasses import dataclass
@@ -132,6 +133,8 @@ class Policies:
         deployment, deadline = self._deployment, time.monotonic() + _SETTLE_SECONDS
         while time.monotonic() < deadline:
             await deployment.registry.changed(0.2)
+            if deployment.registry.tenants.get(deployment.name) is not deployment:
+                raise Conflict(f"The pool {deployment.title} was removed meanwhile.", "superseded")
             if deployment.ranking is not ranking:
                 raise Conflict("A later change of policy replaced this one.", "superseded")
             if deployment.plan and deployment.planned_for is ranking and deployment.plan.settled:
@@ -140,14 +143,21 @@ class Policies:
                     await self._writer.save()
                 return view
             if failure := deployment.failure():
-                raise Conflict(
-                    f"{failure} The old members go on serving, and covey will retry; "
-                    "`covey rollback` withdraws the change.",
-                    "shipping_failed",
-                )
+                raise Conflict(f"{failure} {self._way_back()}", "shipping_failed")
         raise TimedOut(
             "The policy is stored, but its members are not ready yet. See `covey status`."
         )
+
+    def _way_back(self) -> str:
+        deployment, name = self._deployment, shlex.quote(self._deployment.title)
+        now = "The old members go on serving" if deployment.can_answer() else "The change is stored"
+        if len(self.stack) > 1:
+            command = "rollback" if deployment.is_default else f"rollback --pool {name}"
+        elif deployment.is_default:
+            return f"{now}, and covey will retry."
+        else:
+            command = f"undeploy {name}"
+        return f"{now}, and covey will retry; `covey {command}` withdraws the change."
 
     def _adopt(self, ranking: Ranking, reason: str) -> None:
         self._deployment.adopt(ranking, reason)

@@ -86,6 +86,7 @@ class Device:
         self.aside: str | None = None
         self.error: str | None = None
         self.lag: str | None = None
+        self.missed = False  # whether it was waited for in vain after a restart
         self.retry = Backoff(1.0)
         self.losses = Recent(3, 60.0)
         self.blames = Recent(3, 30.0)
@@ -208,16 +209,18 @@ class Device:
         pace = link.batcher.paces.get(member) if link else None
         latency = link.batcher.latency if link else None
         held, coming = members(member), members(loading.member) if loading else None
+        posts = {title: self.posts[name] for name, title in titles.items() if name in self.posts}
         return {
             "id": self.id,
             "name": self.name,
             "state": self.state,
             "member": held.name if held else None,
             "members": {
-                titles[name]: known.name
-                for name, post in self.posts.items()
-                if name in titles and (known := members(post.role or post.target or ""))
+                title: known.name
+                for title, post in posts.items()
+                if (known := members(post.role or post.target or ""))
             },
+            "voting_for": [title for title, post in posts.items() if post.role],
             "free_memory_mb": link and link.free_memory and link.free_memory >> 20,
             "loading": None
             if loading is None or coming is None

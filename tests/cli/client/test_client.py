@@ -59,6 +59,7 @@ def test_an_item_of_a_batch_fails_alone(client):
         (lambda c: c.request("GET", "/v1/none"), covey.NotFound, "/docs"),
         (lambda c: covey.Client("ftp://host"), covey.BadInput, "malformed"),
         (lambda c: covey.Client("http://a..b"), covey.BadInput, "malformed"),
+        (lambda c: covey.Client("http://host/?pool=door"), covey.BadInput, "--pool"),
         (lambda c: covey.Client("host:99999"), covey.BadInput, "malformed"),
     ],
 )

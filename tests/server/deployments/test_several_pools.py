@@ -3,11 +3,13 @@
 import json
 import shutil
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from benchmarks.drill.shipping import write_pool
 from covey import Client, NotFound
+from covey.commands.deploy import _unlikeness
 from covey_core.pool import Pool
 from tests.fleet import ADMIN, DEMO, Fleet, until
 from tests.parts import MARKUP, wide_pool
@@ -49,6 +51,29 @@ def test_each_pool_answers_under_its_name_and_the_first_on_the_plain_routes(flee
     assert all(name in fleet.covey("status").stdout for name in names(fleet))
 
 
+def test_a_pool_named_in_the_query_is_the_one_meant(fleet):
+    assert len(fleet.predict(PICTURE, pool="wide")["probabilities"]) == 7
+    assert fleet.admin("POST", "preview?pool=wide")["members"][0]["name"] == "m0"
+    assert fleet.http.get("/readyz?pool=wide").is_success
+    assert fleet.http.get("/readyz?pool=nobody").json()["code"] == "unknown_pool"
+    assert fleet.http.get("/v1/pools/door/ensemble?pool=wide").json()["code"] == "bad_query"
+    assert fleet.http.get("/?pool=nobody").is_success
+
+
+def test_a_file_sent_to_a_table_pool_is_told_what_it_takes(fleet):
+    refused = fleet.http.post("/v1/pools/prices/predict", content=PICTURE).json()
+    assert refused["code"] == "bad_json" and "takes rows, not files" in refused["error"]
+
+
+def test_status_says_which_members_do_not_vote(fleet):
+    fleet.admin("POST", "pools/wide/reselect", k=1)
+    until(lambda: sorted(len(d["voting_for"]) for d in fleet.devices().values()) == [2, 3])
+    rows = [row for row in fleet.covey("status").stdout.splitlines() if "door: " in row]
+    assert sorted(row.count("(not voting)") for row in rows) == [0, 1]
+    assert all(list(device["members"]) == names(fleet) for device in fleet.devices().values())
+    fleet.admin("POST", "pools/wide/rollback")
+
+
 def test_a_pools_admin_routes_need_the_token_and_change_it_alone(fleet):
     for path in ("pools/wide/reselect", "pools/wide/rollback"):
         assert fleet.http.post(f"/v1/admin/{path}").status_code == 401
@@ -82,6 +107,7 @@ def test_what_cannot_be_deployed_is_refused_with_its_cause(fleet, tmp_path):
     for arguments, cause in (
         (["deploy", fleet.folder / "prices", "--pool=door"], "under another name"),
         (["deploy", fleet.pool, "--pool=../up"], "cannot name a pool"),
+        (["deploy", wide_pool(tmp_path / "birds", 3)], "--pool birds"),
         (["undeploy", "door"], "default pool"),
         (["undeploy", "nobody"], "no pool 'nobody'"),
     ):
@@ -94,11 +120,19 @@ def test_what_cannot_be_deployed_is_refused_with_its_cause(fleet, tmp_path):
     assert names(fleet) == ["door", "prices", "wide"]
 
 
+def test_a_replacement_that_needs_more_columns_says_so(fleet):
+    with Client(fleet.url) as client:
+        pool, old = Pool.open(fleet.folder / "prices"), client.pools()[1]
+    assert _unlikeness(pool, old) is None
+    del old.input["columns"][0]
+    assert "the columns area" in _unlikeness(pool, old)
+
+
 def test_a_clearly_worse_pool_is_refused_unless_forced(tmp_path):
     good = demo_part(tmp_path / "good", [0], scored=True)
     bad = wide_pool(tmp_path / "bad", 10)
     with Fleet(tmp_path, good) as fleet:
-        assert "clearly worse" in fleet.covey("deploy", bad, check=False).stderr
+        assert "clearly worse" in fleet.covey("deploy", bad, "--pool=good", check=False).stderr
         assert fleet.http.get("/v1/pools").json()[0]["version"] == Pool.open(good).version
         fleet.covey("deploy", bad, "--force")
         fleet.covey("deploy", DEMO / "pool", "--pool=sent")
@@ -122,8 +156,26 @@ def test_what_does_not_fit_in_memory_is_said_and_the_rest_serves(tmp_path):
         refused = fleet.http.post("/v1/pools/large/predict", content=PICTURE)
         assert refused.status_code == 503 and "memory" in refused.text
         assert fleet.metric("covey_download_bytes_total") < 1e6
+        sent = fleet.covey("deploy", large, "--pool=new one", check=False).stderr
+        assert "`covey undeploy 'new one'`" in sent and "old members" not in sent
+        fleet.admin("DELETE", "pools/new one")
+        sent = fleet.covey("deploy", large, "--pool=small", "--force", check=False).stderr
+        assert "old members go on" in sent and "`covey rollback`" in sent
         fleet.agent("d1")
         ready(fleet)
+
+
+def test_a_deploy_that_waits_for_a_device_ends_when_its_pool_is_removed(tmp_path):
+    first, manifest = demo_part(tmp_path / "door", [0]), (DEMO / "pool" / "pool.json").read_text()
+    with Fleet(tmp_path, first, DEMO / "pool") as fleet, ThreadPoolExecutor() as threads:
+        fleet.fault("d0", item_ms=60_000)
+        fleet.agent("d0", faulty=True)
+        until(lambda: fleet.in_state("loading"))
+        request = {"url": "/v1/admin/pools/new", "json": {"manifest": manifest}, "headers": ADMIN}
+        waiting = threads.submit(fleet.http.put, **request)
+        until(lambda: "new" in names(fleet))
+        fleet.admin("DELETE", "pools/new")
+        assert "removed meanwhile" in waiting.result().text
 
 
 def test_policies_and_history_follow_their_pool_when_the_folders_change_places(tmp_path):

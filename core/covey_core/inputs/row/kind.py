@@ -11,7 +11,7 @@ from covey_core.datasets.csv_file import TargetColumn, is_table, read_table
 from covey_core.datasets.labelled import Inputs, Labelled, Skipped
 from covey_core.errors import BadInput, TooLarge
 from covey_core.inputs.base import InputKind, Item, Opened, Prepared
-from covey_core.inputs.json_body import json_of
+from covey_core.inputs.json_body import JSON_START, json_of
 from covey_core.inputs.row.encoding import encode_row
 from covey_core.inputs.specs import Column, TableSpec
 
@@ -39,7 +39,10 @@ class Rows(InputKind[TableSpec]):
     def from_bytes(self, data: bytes) -> Item:
         if len(data) > _MOST_BYTES:
             raise TooLarge(f"A row may take {_MOST_BYTES:,} bytes of JSON at most.")
-        return self.from_json(json_of(data, "one JSON object keyed by column name"))
+        expected = "one JSON object keyed by column name"
+        if not JSON_START.match(data):
+            expected += " (this pool takes rows, not files)"
+        return self.from_json(json_of(data, expected))
 
     from_text = from_bytes  # type: ignore[assignment]
 

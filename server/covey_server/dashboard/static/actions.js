@@ -31,7 +31,9 @@ function withoutDevice({ id }, { devices, pools }) {
   const [stopped, short] = ["quorum", "size"].map((need) => pools.filter((pool) => others < pool[need]));
   const of = (some) => (pools[1] ? ` of ${some.map(({ name }) => name).join(", ")}` : "");
   if (stopped.length) return ["bad", `All answers${of(stopped)} stop until a device is resumed or added.`];
-  if (short.length) return ["warn", `Answers${of(short)} are degraded: ${count(others, "device")} for ${Math.max(...short.map(({ size }) => size))} members.`];
+  const sizes = short.map(({ size }) => size);
+  const upTo = new Set(sizes).size > 1 ? "up to " : "";
+  if (short.length) return ["warn", `Answers${of(short)} are degraded: ${count(others, "device")} for ${upTo}${Math.max(...sizes)} members.`];
   return ["good", `The other devices take its work${pools[1] ? ", as far as their memory allows" : ""}.`];
 }
 
