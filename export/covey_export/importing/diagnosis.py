@@ -15,14 +15,17 @@ from covey_core.pool.manifest import Member
 from covey_core.pool.samples import take
 from covey_core.pool.scoring import batch_for
 from covey_core.runner import CPU, ONE_AT_A_TIME, onnxruntime  # type: ignore[attr-defined]
+from covey_export.importing.detectors.findings import named
 from covey_export.importing.feeds import METADATA_KEY, PRESETS, Feed, Wrapping
-from covey_tasks import Classes, task_of
+from covey_tasks import Boxes, Classes, task_of
+from covey_tasks.boxes.stored import Stored
 
 IMPORTED = "covey pool add"
 _FAR_BETTER = 0.05
 _LEAST_Z = 2.5
 _MOST_PICTURES = 200
 _BLOCK = 20
+_HOPELESS_AP = 0.02
 
 Remedy = tuple[float, str]
 """The accuracy that a change gives, and the words for it."""
@@ -31,6 +34,8 @@ Remedy = tuple[float, str]
 def diagnose(pool: Pool, members: Sequence[Member]) -> list[str]:
     """Warnings about those of a scored pool's members that something else scores far better."""
     task = task_of(pool.task)
+    if isinstance(task, Boxes):
+        return list(_of_detectors(pool, members, task.names))
     if not isinstance(task, Classes):
         return []
     scored = pool.both_splits()
@@ -53,6 +58,23 @@ def diagnose(pool: Pool, members: Sequence[Member]) -> list[str]:
             accuracy, how = max(remedies, key=lambda remedy: remedy[0])
             warnings.append(f"{member.name} scores {right.mean():.0%}, but {accuracy:.0%} {how}")
     return warnings
+
+
+def _of_detectors(pool: Pool, members: Sequence[Member], classes: Sequence[str]) -> Iterator[str]:
+    stored = Stored(pool.both_splits())
+    for member in members:
+        said, labels = named(stored, index := pool.members.index(member)).T
+        if remedy := next(_better_order(said, labels, classes), None):
+            yield (
+                f"{member.name} names {np.mean(said == labels):.0%} of the objects that it finds "
+                f"as the labels do, but {remedy[0]:.0%} {remedy[1]}"
+            )
+        elif stored.together([index]).ap() < _HOPELESS_AP:
+            yield (
+                f"{member.name} finds almost none of the labelled objects. Check that the labels "
+                "are for the upright pictures, that their class names are in order, and that it "
+                "was added with the preprocessing that it was trained with."
+            )
 
 
 def _far_better(new: Array, old: Array) -> bool:

@@ -70,7 +70,8 @@ def detector(
     _without_mask(model, intake.spec)
     outputs, raw = _tried(model, intake, len(names or pool or ()))
     family = recognise(raw, DETECTOR_PRESETS.get(request.preset or ""))
-    names = _names(family, raw, names, pool, path, warnings)
+    source = "--classes" if request.classes else "its metadata or the config.json beside it"
+    names = _names(family, raw, names, source, pool, path, warnings)
     classes = pool or [name for name in names if not _UNUSED.fullmatch(name)]
     places = _places(names, classes, path, warnings)
     feed = overridden(family.feed, request.feed)
@@ -163,6 +164,7 @@ def _names(
     family: Family,
     raw: Raw,
     names: Sequence[str] | None,
+    source: str,
     pool: Sequence[str] | None,
     path: Path,
     warnings: list[str],
@@ -177,8 +179,9 @@ def _names(
         )
         return pool
     gives = f"{count} classes" if count > 0 else "numbered classes"
+    named = f"{len(names)} are named by {source}" if names else "none are named"
     raise BadInput(
-        f"As {family.title}, it gives {gives}, and {len(names or ()) or 'none'} are named. "
+        f"As {family.title}, it gives {gives}, and {named}. "
         "With --classes, give a file with one name a line, in the order of their numbers."
     )
 

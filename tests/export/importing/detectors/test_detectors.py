@@ -16,7 +16,8 @@ from covey_core.pool import Pool
 from covey_export.importing.intake import Request
 from covey_tasks import task_of
 from covey_tasks.voting import Options, Vote
-from tests.detectors import NAMES, detector, pool_of, scene
+from tests.detectors import NAMES, coco_folder, detector, pool_of, scene
+from tests.fleet import covey
 
 PATCHES = {"red": (20, 30, 100, 110), "blue": (160, 10, 300, 90)}
 FAMILIES = {"yolov5": "v5", "yolov8": "v8", "yolov10": "v10", "yolox": "YOLOX", "detr": "DETR"}
@@ -92,7 +93,7 @@ def test_detr_may_take_a_mask_and_have_its_names_beside_it(tmp_path):
     [
         (detector("yolox", named=False), {}, "3 classes, and none are named"),
         (detector("yolov10", named=False), {}, "numbered classes, and none are named"),
-        (detector("yolov5"), {"classes": NAMES[:2]}, "3 classes, and 2 are named"),
+        (detector("yolov5"), {"classes": NAMES[:2]}, "3 classes, and 2 are named by --classes"),
         (detector("yolov8"), {"preset": "detr"}, "not the layout of detr"),
         (detector("yolov8"), {"preset": "timm"}, "must be one of yolov5"),
         (detector("yolov8"), {"preset": "yolox", "task": "classes"}, "is for detectors"),
@@ -148,3 +149,12 @@ def test_suppression_counts_what_lies_outside_the_picture(tmp_path):
     pool = Pool.open(tmp_path / "pool")
     found = pool.runner(pool.members[0]).outputs(np.zeros((1, 64, 64, 3), np.uint8))["boxes"][0]
     assert found[:2, :5] == pytest.approx(np.array([[0.5, 0.25, 1, 0.75, s] for s in (0.9, 0.8)]))
+
+
+def test_scoring_names_shuffled_classes_and_a_member_that_finds_nothing(tmp_path):
+    pool = tmp_path / "pool"
+    pool_of(pool, good=detector("yolov8"), lost=detector("yolov8", shift=30))
+    pool_of(pool, Request(classes=NAMES[::-1]), mixed=detector("yolov8"))
+    said = covey("pool", "score", pool, coco_folder(tmp_path / "data", 12)).stderr
+    assert "lost finds almost none" in said and "good " not in said
+    assert "100% in another class order" in said and "'red' for 'blue'" in said
