@@ -26,7 +26,7 @@ from covey_server import metrics
 from covey_server.api.access import Access
 from covey_server.api.bodies import read_body
 from covey_server.api.schemas import options_of
-from covey_server.api.vision_pools import VISION, pool_for
+from covey_server.api.vision_pools import VISION, failure_mark, pool_for
 from covey_server.coordinator.assembly import Active, Served
 from covey_server.coordinator.leadership import Coordinator
 
@@ -60,14 +60,14 @@ def error_body(error: CoveyError) -> dict[str, str]:
     return {"error": str(error).encode(errors="replace").decode(), "code": error.code}
 
 
-def error_response(error: CoveyError) -> Response:
+def error_response(error: CoveyError, path: str = "") -> Response:
     headers = {}
     if error.status in (429, 503):
         headers["Retry-After"] = "1"
     elif error.status == 401:
         basic = error.code == "api_key_required"
         headers["WWW-Authenticate"] = 'Basic realm="covey"' if basic else "Bearer"
-    return json_response(error_body(error), error.status, headers)
+    return json_response({**failure_mark(path), **error_body(error)}, error.status, headers)
 
 
 class Gateway:
@@ -119,7 +119,7 @@ class Gateway:
         except Exception as error:
             problem = error if isinstance(error, CoveyError) else _bug(request_id.decode())
             if not status:
-                await error_response(problem)(scope, receive, send_with_id)
+                await error_response(problem, asked)(scope, receive, send_with_id)
         seconds = time.monotonic() - started
         if route:
             _counter(route, status).inc()

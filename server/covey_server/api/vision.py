@@ -9,7 +9,7 @@ from urllib.parse import parse_qsl
 from fastapi import APIRouter, Request, Response
 from pydantic import BaseModel
 
-from covey_core.errors import BadInput, CoveyError, NotFound
+from covey_core.errors import BadInput, CoveyError, NotFound, Unauthorized
 from covey_core.text import some
 from covey_server.api import schemas
 from covey_server.api.forms import is_form, parts_of
@@ -18,7 +18,6 @@ from covey_server.api.gateway import (
     Handler,
     body_of,
     coordinator_of,
-    error_body,
     error_response,
     json_response,
     served_of,
@@ -87,8 +86,7 @@ async def detection(request: Request) -> Response:
         options = replace(options, min_confidence=max(wanted, default=_USUAL_CONFIDENCE))
         answer = await served.service.predict(fields["image"], options)
     except CoveyError as error:
-        headers = {k: v for k, v in error_response(error).headers.items() if "content" not in k}
-        return json_response({"success": False, **error_body(error)}, error.status, headers)
+        return error_response(error, DETECTION)
     found = _predictions(answer)[: _FRIGATES_ROOM if given is None else None]
     spent = round(1000 * (time.monotonic() - started))
     counts = {"count": len(found), "inferenceMs": spent, "processMs": spent}
@@ -116,7 +114,12 @@ async def _admitted(request: Request) -> dict[str, bytes]:
         fields = {part.name.lower(): part.data for part in await parts_of(body, content_type, 1)}
     else:
         fields = {k: v.encode() for k, v in parse_qsl(body[:4096].decode(errors="replace"))}
-    request.scope[FORM_KEY](fields.get("api_key", b""))
+    try:
+        request.scope[FORM_KEY](fields.get("api_key", b""))
+    except Unauthorized as error:
+        raise Unauthorized(
+            "This needs the coordinator's API key, in the form's field `api_key`.", error.code
+        ) from None
     return fields
 
 

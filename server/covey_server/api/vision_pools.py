@@ -20,3 +20,8 @@ def pool_for(active: Active, path: str) -> Served | None:
     if path == DETECTION:
         return next(iter(found.values()), None)
     return found.get(path.removeprefix(f"{VISION}custom/"))
+
+
+def failure_mark(path: str) -> dict[str, bool]:
+    """DeepStack's callers look for `success` in every reply, whichever layer refuses them."""
+    return {"success": False} if path.startswith(VISION) else {}

@@ -25,6 +25,7 @@ from covey_server.api import (
 from covey_server.api.access import Access
 from covey_server.api.gateway import Gateway, error_response, json_response
 from covey_server.api.tensors import InferRequest
+from covey_server.api.vision_pools import failure_mark
 from covey_server.coordinator.leadership import Coordinator
 from covey_server.dashboard import routes as dashboard
 
@@ -121,7 +122,7 @@ def _serve_docs(app: FastAPI) -> None:
 
 
 async def _covey_error(request: Request, error: CoveyError) -> Response:
-    return error_response(error)
+    return error_response(error, request.scope["path"])
 
 
 async def _invalid_request(request: Request, error: RequestValidationError) -> Response:
@@ -136,4 +137,5 @@ async def _http_error(request: Request, error: HTTPException) -> Response:
         "error": f"{error.detail}. /docs lists the routes.",
         "code": _CODES.get(error.status_code, BadInput.code),
     }
-    return json_response(body, error.status_code, error.headers)
+    failed = failure_mark(request.scope["path"])
+    return json_response({**failed, **body}, error.status_code, error.headers)

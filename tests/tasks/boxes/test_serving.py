@@ -108,6 +108,9 @@ def test_every_vision_route_needs_the_key_and_every_reply_is_json(fleet):
 
     for route in ("detection", "custom/yard", "custom/list"):
         assert post(route, PICTURE)[0] == post(route, PICTURE, api_key="")[0] == 401
+        assert "field `api_key`" in post(route, PICTURE)[1]["error"]
+    for route in ("custom/list", "detection?timeout_ms=soon", "face/recognize"):
+        assert post(route, PICTURE)[1]["success"] is False
     assert post("custom/list", api_key=KEY) == (200, {"success": True, "models": ["yard"]})
     assert post("detection", PICTURE, api_key=KEY, min_confidence="0,3")[1]["count"] == 2
     for image, more in ((None, {}), (b"junk", {}), (PICTURE, {"min_confidence": "40"})):
