@@ -1,6 +1,7 @@
 """The URLs that users type, which may hold passwords that no message may repeat."""
 
 import ipaddress
+import re
 import socket
 import ssl
 from contextlib import suppress
@@ -13,6 +14,8 @@ from socksio import SOCKSError
 from covey_core.errors import BadInput
 
 FAILURES = (httpx.RequestError, SOCKSError)  # httpx lets a SOCKS proxy's bad reply through
+# As in /user=admin&password=SECRET&channel=1, or the same with _ for &.
+_IN_PATH = re.compile(r"(pass(?:word|wd)?|pwd)=.+?(?=[&_]channel=|$)", re.IGNORECASE)
 
 
 def with_host(text: str, schemes: tuple[str, ...]) -> httpx.URL | None:
@@ -37,8 +40,8 @@ def parse(text: str, of: str, schemes: tuple[str, ...], example: str) -> httpx.U
 
 
 def shown(url: httpx.URL) -> str:
-    """Without the query as well, since some cameras take their password there."""
-    return str(url.copy_with(userinfo=b"", query=None, fragment=None))
+    """Without the query as well, since some cameras take their password there, or in the path."""
+    return _IN_PATH.sub(r"\1=***", str(url.copy_with(userinfo=b"", query=None, fragment=None)))
 
 
 def trust(ca_file: Path | None) -> ssl.SSLContext:

@@ -43,8 +43,8 @@ def evaluate(
     """Measure the live fleet on labelled data.
 
     DATA is a folder of class folders, an .npz file, a CSV file with the target column, or
-    cifar10, cifar100 or fashion-mnist, of which the test part is used. It waits for a busy fleet,
-    and fails if any input stays unanswered.
+    cifar10, cifar100 or fashion-mnist, of which the test part is used. Detectors take COCO JSON,
+    YOLO text or Pascal VOC. It waits for a busy fleet, and fails if any input stays unanswered.
     """
     from covey.evaluation import drawing
     from covey.evaluation import report as reports
@@ -101,7 +101,8 @@ def evaluate(
                 cells.append((png, lines))
         drawing.draw_sheet(cells, sheet)
     everything = outcomes + (strangers or [])
-    if any(not isinstance(o.answer, CoveyError) and o.answer.get("id") for o in everything):
+    kept = any(not isinstance(o.answer, CoveyError) and o.answer.get("id") for o in everything)
+    if kept and task.teacher():
         say(
             f"The history has kept these {kind.noun}s. Leave them unlabelled on the Review page, "
             "or a retraining learns your test."

@@ -1,6 +1,7 @@
 """`covey predict`."""
 
 import json
+import mimetypes
 import signal
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, suppress
@@ -20,6 +21,8 @@ if TYPE_CHECKING:
     from covey.sinks.mqtt import Publisher
     from covey.sources.watching import Asker, Result
     from covey_tasks import Task
+
+_NO_MOTION = "Warning: --motion is for videos and streams, so every picture is answered."
 
 
 class _Source(click.Path):
@@ -138,7 +141,11 @@ def _results(asker: "Asker", sources: tuple[str, ...], ca_file: Path | None) -> 
                     raise
                 yield {"url": camera.name, "error": str(error), "code": error.code}
         elif not Path(source).is_dir():
-            yield asker.about_file(source)
+            result = asker.about_file(source)
+            video = (mimetypes.guess_type(source)[0] or "").startswith("video/")
+            if video and result.get("code") == "not_a_picture":
+                result["error"] = "This is a video. Add --watch."
+            yield result
         elif found := sorted(filter(asker.takes, pictures_in(Path(source)))):
             yield from map(asker.about_file, found)
         else:
@@ -188,6 +195,8 @@ def _rounds(
     elif Path(source).is_dir():
         folder = WatchedFolder(Path(source), new_only)
         say(f"Watching {source} until Ctrl-C.")
+        if motion:
+            say(_NO_MOTION)
         return lambda: asker.about_news(folder)
 
     @cache
@@ -217,11 +226,18 @@ def _looks(
         say(f"Following {stream.name} until it ends, or Ctrl-C.")
         return lambda: asker.about_stream(stream, moves)
 
+    @cache
+    def warn_once() -> None:
+        if motion:
+            say(_NO_MOTION)
+
     def snapshots() -> Iterator["Result"]:
         """Only its reply tells a snapshot URL from an MJPEG stream."""
         if not video.cache_info().currsize:
             try:
-                return iter([asker.about_camera(camera)])
+                result = asker.about_camera(camera)
+                warn_once()
+                return iter([result])
             except BadInput as error:
                 if error.code != "video_stream":
                     raise

@@ -155,7 +155,12 @@ class Stream:
         # Cameras lock an account after a few wrong logins, so one that never worked is not retried.
         if isinstance(error, av.HTTPUnauthorizedError | av.HTTPForbiddenError) and not self._worked:
             return Unauthorized(
-                f"The camera at {self.name} refuses the login. Put USER:PASSWORD@ before its host."
+                f"The camera at {self.name} refuses the login. "
+                + (
+                    "Check the user and the password."
+                    if "@" in self._address
+                    else "Put USER:PASSWORD@ before its host."
+                )
             )
         return self._outage(
             f"sends no video ({'silence' if isinstance(error, av.ExitError) else why})"

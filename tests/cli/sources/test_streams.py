@@ -64,7 +64,7 @@ def test_rtsp_skips_to_the_newest_frame_and_outlasts_a_power_cut(fleet, tmp_path
             wrong = camera.url.replace("hunter2", "hunter3")
             refused = fleet.covey("predict", "--watch", wrong, check=False)
     fleet.fault("d0")
-    assert refused.returncode and "refuses the login" in refused.stderr
+    assert refused.returncode and "refuses the login. Check the user" in refused.stderr
     assert "hunter" not in refused.stderr
 
 
@@ -98,6 +98,7 @@ def test_a_file_plays_once_and_still_frames_are_skipped(fleet, tmp_path):
     first, second = map(json.loads, printed.splitlines())
     assert (number_of(first), number_of(second)) == (3, 50)
     assert first["seconds"] < 1.6 <= second["seconds"]
+    assert "Add --watch" in fleet.covey("predict", tmp_path / "a: clip.mp4", check=False).stderr
 
 
 def test_what_is_no_video_gets_its_cause(tmp_path):
@@ -109,3 +110,9 @@ def test_what_is_no_video_gets_its_cause(tmp_path):
     with closing(unplugged), pytest.raises(Unavailable, match="No such file"):
         unplugged.newest()
     until(lambda: not unplugged._thread.is_alive())
+
+
+@pytest.mark.parametrize("joint", "&_")
+def test_a_password_in_the_path_is_hidden(joint):
+    url = "rtsp://127.0.0.1/" + joint.join(["user=a", "password={}", "channel=1", "stream=0.sdp"])
+    assert Stream(url.format("hunter_2"), None).name == url.format("***")
