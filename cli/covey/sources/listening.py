@@ -150,7 +150,8 @@ class Listener:
                 while len(held) >= size:
                     yield start, held[:size]
                     held, start, known = held[hop:], start + hop / rate, size - hop
-        if len(held) - known > size / 20:  # more than a lossy format's padding
+        # What follows the last window may be only a lossy format's padding.
+        if len(held) - known > (size / 20 if known else 0):
             yield start, held
 
     def _ending(self, error: Exception | None) -> Exception:
