@@ -1,6 +1,7 @@
 """Sound files become the same windows, whatever their format."""
 
 import io
+import wave
 from contextlib import suppress
 
 import numpy as np
@@ -102,3 +103,17 @@ def test_previews():
     assert shades[:, 8].argmax() > 48 and shades[:, 56].argmax() < 20
     media_type, played = KIND.playable(data)
     assert media_type == "audio/wav" and len(decode(played, RATE)) == pytest.approx(2 * RATE, abs=2)
+
+
+def test_channels_of_opposite_sign_do_not_cancel():
+    note, buffer = tone(440), io.BytesIO()
+    with wave.open(buffer, "wb") as file:
+        file.setparams((2, 2, RATE, 0, "NONE", ""))
+        file.writeframes((np.stack([note, -note], axis=1) * 32768).astype("<i2").tobytes())
+    assert decode(buffer.getvalue(), RATE) == pytest.approx(note, abs=1e-3)
+
+
+@pytest.mark.parametrize(("gain", "peak"), [(1, 0.3), (4, 1.2), (32767, 1)])
+def test_integers_saved_as_floats_are_scaled(gain, peak):
+    samples = decode(encoded(tone(440) * gain, RATE, "wav", "pcm_f32le"), RATE)
+    assert samples == pytest.approx(tone(440) / 0.3 * peak, abs=1e-3)

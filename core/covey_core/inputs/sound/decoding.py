@@ -13,6 +13,8 @@ from covey_core.errors import BadInput, TooLarge, Unavailable, Unsupported
 LONGEST_SECONDS = 300
 SHORTEST_SECONDS = 0.05
 _RATES = range(4000, 384_001)
+_OVERSHOOT = 4  # lossy formats pass full scale a little; more is integers saved as floats
+_CANCELLED = 0.1  # of the first channel's peak
 # A playlist would have FFmpeg open whatever it names, so only these containers are tried.
 CONTAINERS = "wav,w64,aiff,caf,flac,ogg,mp3,aac,mov,matroska,amr"
 
@@ -63,7 +65,9 @@ def decode(data: bytes, rate: int) -> Array:
                 f"The sound is damaged after {count / rate:.1f} s ({cause}). Save it again.",
                 "bad_sound",
             ) from error
-    return checked(np.concatenate([np.empty(0, np.float32), *parts]), rate)
+    samples = checked(np.concatenate([np.empty(0, np.float32), *parts]), rate)
+    peak = np.abs(samples).max()
+    return samples / peak if peak > _OVERSHOOT else samples
 
 
 def checked(samples: Array, rate: int) -> Array:
@@ -106,7 +110,11 @@ def to_wav(samples: Array, rate: int) -> bytes:
 
 def _mixed(resampler: Any, frame: Any) -> Iterator[Array]:
     for part in resampler.resample(frame) if resampler else ():
-        yield part.to_ndarray().reshape(part.samples, -1).mean(axis=1, dtype=np.float32)
+        channels = part.to_ndarray().reshape(part.samples, -1)
+        mean, first = channels.mean(axis=1, dtype=np.float32), channels[:, 0]
+        # A balanced microphone in a stereo socket gives two channels of opposite sign.
+        cancel = channels.shape[1] == 2 and np.abs(mean).max() < _CANCELLED * np.abs(first).max()
+        yield first if cancel else mean
 
 
 def _not_a_sound() -> Unsupported:
