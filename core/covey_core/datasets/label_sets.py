@@ -1,8 +1,9 @@
 """Files that have several labels each, or none, as CSV files beside them say."""
 
+import difflib
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -67,9 +68,25 @@ def read_label_sets(path: Path, medium: Medium | None, purpose: Purpose) -> Labe
             del sets[file]
     if not sets:
         raise BadInput(f"{path} labels no readable {medium.noun}s. {next(iter(skipped), '')}")
+    notes += _slips(sets)
     places = [printable(str(file), 4096) for file in sets]
     notes = [printable(note, 1000) for note in notes]
     return Labelled(Files(list(sets)), LabelSets(list(sets.values())), places, skipped, notes)
+
+
+def _slips(sets: dict[Path, list[str]]) -> Iterator[str]:
+    """Warnings of labels that would become classes by mistake."""
+    counts = Counter(name for names in sets.values() for name in names)
+    common = [name for name, count in counts.items() if count >= 5]
+    for name, count in counts.items():
+        if "," in name and all(part.strip() in counts for part in name.split(",")):
+            advice = "If it is several, part them as the other rows do."
+        elif count <= 2 and (near := difflib.get_close_matches(name, common, 1, 0.65)):
+            advice = f"Is it a slip for '{near[0]}'?"
+        else:
+            continue
+        file = next(file for file, names in sets.items() if name in names)
+        yield f"Warning: '{name}', as given to {file}, counts as a class of its own. {advice}"
 
 
 def _is_listed(table: Path, root: Path) -> bool:

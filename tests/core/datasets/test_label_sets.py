@@ -54,3 +54,13 @@ def test_splits_and_missing_files(read):
     assert training.labels.sets == [["dog"], []] and "z.wav" in str(training.skipped[0])
     with pytest.raises(BadInput, match="'cat' is not among"):
         read(text, "measuring").labels.marks(["dog"])
+
+
+def test_slips_are_named(read, tmp_path):
+    for name in "defg":
+        (tmp_path / f"{name}.wav").write_bytes(wav(tone(440, 0.1)))
+    sure = "file,labels\n" + "".join(f"{name}.wav,dog;rain\n" for name in "cdefg")
+    _, typo, commas = read(sure + 'a.wav,dgo\nb.wav,"dog, rain"\n').notes
+    assert "a.wav" in typo and "a slip for 'dog'" in typo
+    assert "b.wav" in commas and "If it is several" in commas
+    assert len(read(sure + "a.wav,owl\n").notes) == 1
