@@ -70,9 +70,8 @@ def train_heads(
         backbone.name + (f".{turn + 1}" if (turn := i // len(backbones)) else ""): backbone
         for i, backbone in enumerate(islice(cycle(backbones), members or len(backbones)))
     }
-    say(
-        f"Fitting {len(chosen)} head{'s' * (len(chosen) > 1)} on all {len(dataset.labels):,} {kind.noun}s."
-    )
+    count = f"{len(chosen)} heads" if len(chosen) > 1 else "a head"
+    say(f"Fitting {count} on all {len(dataset.labels):,} {kind.noun}s.")
     inputs = {name: features[backbone.name] for name, backbone in chosen.items()}
     heads = fit_heads(
         inputs, samples.labels, len(dataset.classes), samples.groups, ~samples.calibration
