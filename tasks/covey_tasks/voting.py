@@ -33,6 +33,7 @@ class Options:
     summary: bool = False
     min_confidence: float | None = None
     min_voters: int = 1
+    keep: bool = True
 
 
 class Stopping(Protocol):

@@ -49,6 +49,7 @@ class Query(TypedDict, total=False):
     coverage: float | None
     min_confidence: float | None
     min_voters: int | None
+    keep: bool | None
 
 
 def client_settings(

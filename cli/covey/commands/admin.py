@@ -77,7 +77,7 @@ def _reselect_on(client: "Client", data: str, change: dict[str, Any]) -> Any:
         if isinstance(item, bytes)
     ]
     job = client.request("POST", "/v1/admin/samples", params=change, files=files)
-    with tqdm(desc="Scoring", total=job["total"], unit="run") as bar:
+    with tqdm(desc="Scoring", total=job["total"], unit="run", disable=None) as bar:
         while job["state"] in ("scoring", "shipping"):
             time.sleep(0.25)
             job = client.request("GET", "/v1/admin/samples")

@@ -68,7 +68,7 @@ def evaluate(
         if foreign and "unfamiliar" not in task.answer_fields:
             raise BadInput(f"--foreign measures `unfamiliar`, which the task {task.kind} lacks.")
         found = task.read_data(locate(data, test=True), spec)
-        query |= task.measuring_query
+        query |= {**task.measuring_query, "keep": False}  # or a retraining could learn the test
         labels = task.read_labels(found.labels)
         unlike, left = (
             kind.read_unlabelled(locate(foreign, test=True), spec) if foreign else ([], ())
@@ -101,12 +101,6 @@ def evaluate(
                 cells.append((png, lines))
         drawing.draw_sheet(cells, sheet)
     everything = outcomes + (strangers or [])
-    kept = any(not isinstance(o.answer, CoveyError) and o.answer.get("id") for o in everything)
-    if kept and task.teacher():
-        say(
-            f"The history has kept these {kind.noun}s. Leave them unlabelled on the Review page, "
-            "or a retraining learns your test."
-        )
     if errors := [o.answer for o in everything if isinstance(o.answer, CoveyError)]:
         raise CoveyError(
             f"{len(errors)} of {len(everything)} {kind.noun}s stayed unanswered, so the figures "

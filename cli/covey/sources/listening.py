@@ -19,9 +19,9 @@ import numpy as np
 from covey.client import addresses
 from covey.options import say
 from covey.sources.events import Event, Events
-from covey.sources.stream import camera_url
+from covey.sources.stream import camera_url, refused_login
 from covey_core.arrays import Array
-from covey_core.errors import BadInput, CoveyError, Unauthorized, Unavailable
+from covey_core.errors import BadInput, CoveyError, Unavailable
 from covey_core.inputs.sound import decoding
 from covey_core.inputs.specs import SoundSpec
 from covey_tasks import Task
@@ -166,9 +166,7 @@ class Listener:
             )
         # Cameras lock an account after a few wrong logins, so one that never worked is not retried.
         if isinstance(error, av.HTTPUnauthorizedError | av.HTTPForbiddenError) and not worked:
-            return Unauthorized(
-                f"{self.name} refuses the login. Put USER:PASSWORD@ before its host."
-            )
+            return refused_login(self._opening["file"])
         if self._is_microphone and not worked:
             return BadInput(
                 f"{self.name} cannot be opened ({why}). `arecord -L` lists the devices; give one "

@@ -37,6 +37,16 @@ def camera_url(text: str) -> httpx.URL:
     return addresses.parse(text, "camera", _SCHEMES, "rtsp://USER:PASSWORD@HOST/PATH")
 
 
+def refused_login(address: str) -> Unauthorized:
+    url = camera_url(address)
+    advice = (
+        "Check the user and the password."
+        if url.userinfo
+        else "Put USER:PASSWORD@ before its host."
+    )
+    return Unauthorized(f"The camera at {addresses.shown(url)} refuses the login. {advice}")
+
+
 class Frame(NamedTuple):
     picture: "VideoFrame"
     arrived: float
@@ -154,14 +164,7 @@ class Stream:
             return BadInput(f"{self.name} cannot be read as a video ({why}).")
         # Cameras lock an account after a few wrong logins, so one that never worked is not retried.
         if isinstance(error, av.HTTPUnauthorizedError | av.HTTPForbiddenError) and not self._worked:
-            return Unauthorized(
-                f"The camera at {self.name} refuses the login. "
-                + (
-                    "Check the user and the password."
-                    if "@" in self._address
-                    else "Put USER:PASSWORD@ before its host."
-                )
-            )
+            return refused_login(self._address)
         return self._outage(
             f"sends no video ({'silence' if isinstance(error, av.ExitError) else why})"
         )

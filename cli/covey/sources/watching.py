@@ -63,6 +63,8 @@ class Asker:
             data = Path(path).read_bytes()
         except OSError as error:
             return {"file": path, "error": error.strerror, "code": "unreadable"}
+        if not data:
+            return {"file": path, "error": "The file is empty.", "code": "empty_body"}
         return {"file": path, **self._about(data)}
 
     def about_camera(self, camera: Camera) -> Result:

@@ -49,6 +49,7 @@ class PredictQuery(BaseModel):
         None, ge=0, le=1, description="Only boxes of this confidence or more; 0.25 by default."
     )
     min_voters: int = Field(1, ge=1, description="Only boxes that so many members saw.")
+    keep: bool = Field(True, description="If false, the history does not keep this answer.")
 
 
 @lru_cache(maxsize=256)

@@ -168,8 +168,9 @@ def _unknown(count: int, why: str) -> dict[str, Any]:
 def _text(found: dict[str, Any], share: bool, grown: bool) -> str:
     old, new, low, high = (found[key] for key in ("old", "new", "low", "high"))
     if share:
-        figures = f"accuracy goes from {percent(old)} to {percent(new)}: {100 * (new - old):+.1f} "
-        figures += f"points (95% interval {100 * low:+.1f} to {100 * high:+.1f})"
+        gain, low, high = (round(100 * x, 1) or 0.0 for x in (new - old, low, high))  # never -0.0
+        figures = f"accuracy goes from {percent(old)} to {percent(new)}: {gain:+.1f} "
+        figures += f"points (95% interval {low:+.1f} to {high:+.1f})"
     else:
         figures = f"the {found['measure']} (less is better) goes from {old:.4g} to {new:.4g} "
         figures += f"(95% interval of the change {low:+.3g} to {high:+.3g})"

@@ -89,7 +89,7 @@ class Service:
                     self.tally.note_answer(answer)
                     if packed:
                         metrics.PACKED.inc()
-                    if self.on_answer:
+                    if self.on_answer and options.keep:
                         self.on_answer(item, ballot, answer)
                     return answer
                 faulty_tries += bool(ballot.faults)

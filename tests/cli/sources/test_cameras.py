@@ -177,9 +177,11 @@ def test_what_is_no_snapshot_gets_its_cause(demo_fleet, login, reply, words):
 def test_a_folder_is_answered_in_name_order_and_a_bad_file_fails_alone(demo_fleet, tmp_path):
     for name, data in {"c.png": FILES[0], "b.jpg": b"text", "a.PNG": FILES[1]}.items():
         (tmp_path / name).write_bytes(data)
+    (tmp_path / "d.jpg").touch()
     done = predict(demo_fleet, tmp_path, "--json")
-    assert done.exit_code == 1
-    assert [r.get("code") for r in json.loads(done.stdout)] == [None, "not_a_picture", None]
+    assert done.exit_code == 1 and "d.jpg: The file is empty." in done.stderr
+    codes = [r.get("code") for r in json.loads(done.stdout)]
+    assert codes == [None, "not_a_picture", None, "empty_body"]
 
 
 def test_a_mistake_that_every_picture_would_meet_ends_a_watch(demo_fleet, tmp_path):

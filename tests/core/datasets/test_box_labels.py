@@ -106,6 +106,7 @@ def test_labels_cannot_name_a_picture_outside_their_folder(tmp_path):
         ({"a.txt": YOLO.encode("utf-16")}, "not UTF-8"),
         ({"a.txt": YOLO, "data.yaml": "names: {1: blue}"}, "numbered from 0"),
         ({"a.txt": YOLO, "data.yaml": "names:\n\t0: blue"}, "line 2, is not YAML"),
+        ({"a.txt": YOLO, "data.yaml": "names: [blue]\nkpt_shape: [1, 2]"}, "labels are poses"),
         ({"a.txt": YOLO, "classes.txt": "pink"}, "Rename its classes: pink"),
         ({"a.xml": voc()[:40]}, "not Pascal VOC"),
         ({"a.xml": voc(corners=(9, 9, 1, "nan"))}, "object 1, has no box"),

@@ -138,8 +138,14 @@ def test_each_class_is_exported_into_a_visible_folder_of_its_own(names):
         assert name == name.strip(". ") and name != "NUL" and not set(name) & set("\\:*")
 
 
-def test_commands_say_what_the_history_keeps_and_spares(fleet, heads):
-    assert "Leave them unlabelled" in fleet.covey("evaluate", heads.parent / "photos").stderr
+def test_a_test_set_stays_out_of_the_history(fleet, heads):
+    fleet.covey("evaluate", heads.parent / "photos")
+    assert "id" not in fleet.predict(picture("red", 0), keep=False)
+    sent = send(fleet, [picture("red", 1)])
+    assert [item["id"] for item in items(fleet, "history")] == sent
+
+
+def test_commands_say_what_the_history_keeps_and_spares(fleet):
     (number,) = send(fleet, [picture("red", 0)])
     assert "--new" in fleet.covey("label", number, "rde", check=False).stderr
     fleet.covey("label", number, "pink", "--new")

@@ -149,6 +149,8 @@ def yolo_names(path: Path) -> list[str]:
         names = None
     if not isinstance(names, list) or not all(isinstance(name, str) for name in names):
         raise BadInput(f"{path} must be YAML whose `names` are a list, or numbered from 0.")
+    if names and "kpt_shape" in settings:  # its lines would pass for outlines
+        raise BadInput(f"{path} has `kpt_shape`, so its labels are poses. Export them as boxes.")
     return names
 
 
