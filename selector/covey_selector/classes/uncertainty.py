@@ -9,7 +9,7 @@ def entropy(probabilities: Array) -> Array:
     """Over the last axis."""
     p = np.asarray(probabilities, np.float64)
     # A certain vote would otherwise give -0.0, or a little less if it sums to just over 1.
-    values: Array = np.maximum(-(p * np.log(np.maximum(p, TINY))).sum(axis=-1), 0) + 0.0
+    values: Array = 0.0 - np.minimum(np.add.reduce(p * np.log(np.maximum(p, TINY)), -1), 0.0)
     return values
 
 
@@ -20,9 +20,10 @@ def doubts(probabilities: Array) -> tuple[Array, Array, Array]:
     count = len(probabilities)
     table = np.empty((count + 1, *probabilities.shape[1:]))
     table[:-1] = probabilities
-    vote = table[-1] = table[:-1].sum(axis=0) / count
+    vote = np.divide(np.add.reduce(table[:-1]), count, table[-1])
     entropies = entropy(table)
-    return vote, entropies[-1], np.maximum(entropies[-1] - entropies[:-1].sum(axis=0) / count, 0)
+    doubt = entropies[-1]
+    return vote, doubt, np.maximum(doubt - np.add.reduce(entropies[:-1]) / count, 0.0)
 
 
 def reliability(confidence: Array, right: Array, bins: int = 15) -> tuple[Array, Array, Array]:

@@ -20,6 +20,7 @@ from covey_server.devices.pace import Pace
 _BATCH_SECONDS = 0.05  # of expected work, so that a batch's first answers do not wait long
 _SHARED_BATCH_SECONDS = 0.005  # the same, where another deployment may be waiting
 _PIPELINE_FROM_SECONDS = 0.002
+_BRISK_SECONDS = 0.01
 _FLIGHTS = 2
 _TELLING_SILENCE = 0.5  # it is counted in the watchdog's ticks, so less may be no delay at all
 _UNKNOWN = Pace(0.0)
@@ -80,6 +81,12 @@ class Batcher:
         wait = own + theirs
         wait = wait - self.silence if self.silence < 0.9 * wait else wait / 2
         return wait, min(wait, theirs)
+
+    def is_brisk(self, owner: str, member: str) -> bool:
+        """Whether a new job would be done within moments. Far cheaper to tell than `backlog`."""
+        owed = self.outstanding
+        alone = owed == self._owed.get((owner, member), 0)
+        return alone and (owed + 1) * self.pace(member) < _BRISK_SECONDS
 
     def holds_work_for(self, members: frozenset[str]) -> bool:
         """Whether jobs for these members have yet to leave, so that they must stay loaded."""

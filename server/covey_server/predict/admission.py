@@ -37,6 +37,16 @@ def outlooks(generation: Generation) -> dict[int, Outlook]:
     return found
 
 
+def pressing(generation: Generation) -> dict[int, Outlook]:
+    """The same, or none while every seat would answer within moments."""
+    for seat in generation.seats:
+        form = seat.form
+        batcher = seat.devices[0].batcher_for(form.sha256) if seat.devices else None
+        if not (batcher and batcher.is_brisk(form.owner, form.sha256)):
+            return outlooks(generation)
+    return {}
+
+
 def has_room(seen: dict[int, Outlook], needed: int, seconds: float) -> bool:
     """Whether so many seats would answer without the request spending most of its time queued.
 

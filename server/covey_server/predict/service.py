@@ -38,7 +38,8 @@ class Service:
     def admit(self, options: Options) -> None:
         """Refuse, before its body is read, what would spend most of its time in a queue."""
         generation = self._deployment.generation
-        if generation and not self._has_room(generation, admission.outlooks(generation), options):
+        seen = generation and admission.pressing(generation)
+        if generation and seen and not self._has_room(generation, seen, options):
             raise admission.overloaded()
 
     async def predict(self, item: Item, options: Options, patient: bool = False) -> Answer:
@@ -65,8 +66,8 @@ class Service:
                 candidate = await self._ballot(generation, prepared, mode)
                 if generation is not deployment.generation:
                     continue
-                seen = admission.outlooks(generation)
-                if ballot is None and not self._has_room(generation, seen, options, patient):
+                seen = admission.pressing(generation)
+                if seen and not ballot and not self._has_room(generation, seen, options, patient):
                     if not patient or time.monotonic() > arrived + _LONGEST_TURN_SECONDS:
                         raise admission.overloaded()
                     await asyncio.sleep(0.05)
@@ -74,10 +75,9 @@ class Service:
                 if ballot is None and patient:
                     deadline = time.monotonic() + seconds
                 ballot, left = candidate, max(0.0, deadline - time.monotonic())
-                late = admission.hopeless(seen, generation.quorum, left)
-                if (
-                    options.timeout is None
-                ):  # a deadline that the caller did not set allows for these
+                late = admission.hopeless(seen, generation.quorum, left) if seen else []
+                # A deadline that the caller did not set allows for what is excused.
+                if seen and options.timeout is None:
                     left += max((o.excused for s, o in seen.items() if s not in late), default=0)
                 await ballot.collect(left, late)
                 if ballot.unread:  # decoding it here gives the tensors, or the right error

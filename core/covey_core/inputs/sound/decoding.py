@@ -37,6 +37,8 @@ def open_sound(data: bytes) -> Any:
         raise BadInput("The sound is empty: it has no bytes.", "empty_body")
     try:
         options = {"format_whitelist": CONTAINERS}
+        if data.startswith(b"RIFF"):  # its header says all; searching its samples takes longer
+            options["probesize"] = "32"
         container = av.open(io.BytesIO(data), options=options, metadata_errors="replace")
     except (av.FFmpegError, ValueError, OSError) as error:
         raise _not_a_sound() from error
