@@ -12,17 +12,26 @@ import numpy as np
 from PIL import Image, ImageOps
 
 from benchmarks.detection.common import add, spread
+from covey_core.inputs.picture.fitting import preprocess
+from covey_core.pool import Pool
 from tests.fleet import Fleet
 
 RATE, KILLS, BLOCKS = 20, 10, 8
 ROUTE = "/v1/vision/detection"
+PACKED = "covey_packed_answers_total"
+
+
+def jpegs(data):
+    """Each picture, cropped to 320 px."""
+    for path in sorted((data / "images").iterdir()):
+        ImageOps.fit(Image.open(path).convert("RGB"), (320, 320)).save(jpeg := io.BytesIO(), "JPEG")
+        yield jpeg.getvalue()
 
 
 def forms(data):
-    """The body and headers of a form for each picture, cropped to 320 px."""
-    for path in sorted((data / "images").iterdir()):
-        ImageOps.fit(Image.open(path).convert("RGB"), (320, 320)).save(jpeg := io.BytesIO(), "JPEG")
-        form = httpx.Request("POST", ROUTE, data={"api_key": ""}, files={"image": jpeg.getvalue()})
+    """The body and headers of a form for each picture."""
+    for jpeg in jpegs(data):
+        form = httpx.Request("POST", ROUTE, data={"api_key": ""}, files={"image": jpeg})
         yield form.read(), {"content-type": form.headers["content-type"]}
 
 
@@ -40,17 +49,30 @@ def ask(fleet, form):
     return time.perf_counter() - started if answered else None
 
 
+def preparing_seconds(pictures, spec):
+    started = time.perf_counter()
+    for picture in pictures:
+        preprocess(picture, spec)
+    return time.perf_counter() - started
+
+
 def own_time(folder, settings):
-    """The caller's wait, less the run as the device timed it. One request at a time."""
+    """The caller's wait, less the member's run. One request at a time.
+
+    A device's time includes preparing a JPEG. That is covey's, so it is timed here and taken out.
+    """
     sent, run = list(forms(settings.data)), 'covey_stage_seconds_sum{stage="inference"}'
+    pictures = list(jpegs(settings.data))
     for name in settings.names:
-        with Fleet(folder / f"{name}-fleet", add(folder / name, settings.models, [name])) as fleet:
+        pool = add(folder / name, settings.models, [name])
+        with Fleet(folder / f"{name}-fleet", pool) as fleet:
             fleet.add(1)
             blocks = []
             for _ in range(1 + BLOCKS):
-                before = fleet.metric(run)
+                before, packed = fleet.metric(run), fleet.metric(PACKED)
                 waited = sum(ask(fleet, form) for form in sent)
-                ran = fleet.metric(run) - before
+                ran, share = fleet.metric(run) - before, (fleet.metric(PACKED) - packed) / len(sent)
+                ran -= share * preparing_seconds(pictures, Pool.open(pool).input)
                 blocks.append((1000 * ran / len(sent), 1000 * (waited - ran) / len(sent)))
         runs, own = np.transpose(blocks[1:])  # the first warms up
         means = np.random.default_rng(0).choice(own, (1000, BLOCKS)).mean(axis=1)
