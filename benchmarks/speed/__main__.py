@@ -71,7 +71,7 @@ def compare(size: str, k: int, arguments: argparse.Namespace) -> list[Row]:
         fleet.add(k)
         covey = Server(f"{fleet.url}/v1/predict", [p.pid for p in fleet.processes.values()], bodies)
         paths = [str(pool.model_path(m)) for m in pool.members if m.name in fleet.members()]
-        shared, expected = {"members": paths, "shape": spec.shape}, covey.client.answers()
+        shared, expected = {"members": paths, "shape": spec.shape}, covey.answers()
         covey.measure(8, 1)
         entrants = {(connections, "covey"): [covey] for connections in CONNECTIONS}
         for kind, setups in SETUPS[size].items():
