@@ -191,6 +191,7 @@ def retrain(arguments):
         def held():
             return [set((fleet.folder / name / "members").glob("*.onnx")) for name in devices]
 
+        print("At first these vote:", *fleet.members())
         before, statuses, started = held(), Counter(), time.perf_counter()
         command = stack.enter_context(ThreadPoolExecutor(1)).submit(fleet.covey, "retrain")
         while not command.done():  # two frames a second

@@ -44,7 +44,8 @@ def many_devices(setup: Setup) -> Outcome:
             )
             with Traffic(fleet.url) as traffic:
                 traffic.first(time.monotonic() + 1)
-            correct &= flawless(traffic) and len(fleet.in_state("voting")) == count - 2
+            found[-1] += f", {counts(traffic)}, {(voting := len(fleet.in_state('voting')))} voting"
+            correct &= flawless(traffic) and voting == count - 2
     return Outcome("; ".join(found), correct)
 
 

@@ -133,11 +133,11 @@ def plot(rows: list[Row], path: Path) -> None:
         }
         colours = ["#1b7f79" if name == "covey" else "#b8bcc2" for name in rates]
         axis.bar_label(
-            axis.barh(list(rates), list(rates.values()), color=colours), fmt="%.0f", padding=3
+            axis.barh(list(rates), list(rates.values()), color=colours), fmt="{:,.0f}", padding=3
         )
-        axis.set(title=f"{case[0]} members, k = {case[1]}")
-        axis.margins(x=0.2)
-        axis.spines[["top", "right"]].set_visible(False)
+        axis.set(title=f"{case[0]} members, k = {case[1]}", xticks=[])
+        axis.margins(x=0.25)
+        axis.spines[["top", "right", "bottom"]].set_visible(False)
     figure.supxlabel("answers a second, at 32 connections", fontsize="medium")
     figure.savefig(path, dpi=90)
 

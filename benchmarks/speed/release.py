@@ -82,10 +82,12 @@ def _report(
     cpu: str,
 ) -> None:
     old, rows = next(iter(servers)), []
+    expected = servers[old].answers()  # before any load, which may leave a slow link clogged
+    for server in servers.values():
+        if abs(server.answers() - expected).max() > 1e-5:
+            raise SystemExit("The answers differ from the last release's.")
     for server in servers.values():
         server.measure(8, 1)
-        if abs(server.answers() - servers[old].answers()).max() > 1e-5:
-            raise SystemExit("The answers differ from the last release's.")
     runs = {
         (connections, name): partial(server.measure, connections, seconds, settle)
         for connections in loads

@@ -3,6 +3,7 @@
     python -m benchmarks.speed.targets [NAME...]
 
 It needs wrk, and Debian's dataset-fashion-mnist. Simulated times are sleeps in real agents.
+`slicing` needs the right to use `chrt`.
 """
 
 import io
@@ -12,7 +13,8 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
 from timeit import repeat
 
 import numpy as np
@@ -20,6 +22,8 @@ import psutil
 from PIL import Image
 
 from benchmarks.speed.load import Result, load
+from benchmarks.speed.rounds import in_turn, ratio
+from benchmarks.speed.servers import Server, direct_rate
 from benchmarks.speed.workloads import bodies_for, jpeg, pool_of
 from covey import Client
 from covey_core.inputs.picture.decoding import to_png
@@ -109,6 +113,22 @@ def scaling() -> str:
     )
 
 
+def slicing() -> str:
+    """Real-time agents finish a run before another gets their core, as if each had its own."""
+    pool, runs = pool_of("224 px"), {}
+    shared = {"members": [str(pool.model_path(m)) for m in pool.members], "shape": pool.input.shape}
+    with tempfile.TemporaryDirectory() as folder, ExitStack() as stack:
+        for name, prefix in (("as usual", ()), ("unsliced", ("chrt", "--fifo", "1"))):
+            fleet = stack.enter_context(Fleet(Path(folder, name), pool.folder, "--k", 5))
+            fleet.add(5, prefix=prefix)
+            server = Server(f"{fleet.url}/v1/predict", (), bodies_for(pool.input))
+            runs[name] = lambda server=server: server.measure(32, 3, 1).rate
+        runs["alone"] = lambda: direct_rate(Path(sys.executable), shared, 1, 3)
+        found = in_turn(runs, 8)
+    alone = found.pop("alone")
+    return "; ".join(f"{name}: {ratio(rates, alone)}" for name, rates in found.items())
+
+
 _BARE = """
 import sys, numpy, onnxruntime, psutil
 options = onnxruntime.SessionOptions()
@@ -176,6 +196,6 @@ def large_picture() -> str:
 
 
 if __name__ == "__main__":
-    for target in (early, cascade, scaling, agent, large_picture):
+    for target in (early, cascade, scaling, slicing, agent, large_picture):
         if target.__name__ in sys.argv[1:] or len(sys.argv) == 1:
             print(f"| {target.__name__} | {target()} |", flush=True)

@@ -53,6 +53,7 @@ def strict_candidates(devices: Iterable[Device], needs: Needs, now: float) -> li
                 slowness=device.slowness or 1.0,
                 draining=device.record.drained,
                 heirs=frozenset(m for m in needs.costs if needs.backbones.get(m, "") in outgoing),
+                has_head=post.target in needs.backbones,
             )
         )
     return found

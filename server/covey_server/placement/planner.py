@@ -15,6 +15,7 @@ from typing import Protocol
 
 _WORTH_A_SWAP_MS = 2.0
 _WORTH_A_SWAP = 1 / 3
+_WORTH_A_DOUBTFUL_SWAP = 3 / 4
 
 
 class Chooser(Protocol):
@@ -44,6 +45,7 @@ class Candidate:
     slowness: float = 1.0  # its time for an input, over the reference machine's
     draining: bool = False
     heirs: frozenset[str] = frozenset()  # new heads on the backbone of its outgoing member
+    has_head: bool = False  # whether `target` is a head on a backbone
 
     def can_take(self, member: str) -> bool:
         return member not in self.failed and member not in self.too_slow
@@ -82,6 +84,12 @@ def ordered(
     workers = [d for d in devices if not d.draining and not d.too_slow >= members]
     fast_enough = {m for m in members if any(m not in d.too_slow for d in workers)}
     return workers, chooser.rank(frozenset(fast_enough or members))
+
+
+def spares(order: Sequence[str], free: Collection[Candidate]) -> list[str]:
+    """In the order that they become standbys. A better one is not worth shipping a backbone."""
+    near = {m for d in free for m in d.heirs} | {d.target for d in free if d.has_head}
+    return sorted(order, key=lambda member: member not in near)
 
 
 def plan(
@@ -166,11 +174,8 @@ def _place(
             if kept := _best((device.ready - device.too_slow) & position.keys(), order):
                 targets[device.id] = kept
     voters = [m for m in voters if m not in left]
-    fill(
-        [m for m in order[chooser.k :] if m not in targets.values()][
-            : min(chooser.standbys, len(free()))
-        ]
-    )
+    rest = spares([m for m in order[chooser.k :] if m not in targets.values()], free())
+    fill(rest[: min(chooser.standbys, len(free()))])
     if voters:
         fill(_replicas(voters, chooser.costs, free()))
         _speed_up(targets, {m: chooser.costs[m] for m in voters}, workers)
@@ -202,18 +207,27 @@ def _speed_up(
     def work(device: Candidate, member: str) -> float:
         return costs.get(member, 0.0) * device.slowness
 
+    def share(slow: Candidate, other: Candidate) -> float:
+        """Unlike members, such as int8 and float, make equal devices look unequal. So shipping
+        a backbone, or swapping back, must promise more than such an error."""
+        back = targets[slow.id] in other.cached and targets[other.id] in slow.cached
+        doubtful = back or any(d.has_head or d.heirs for d in (slow, other))
+        return _WORTH_A_DOUBTFUL_SWAP if doubtful else _WORTH_A_SWAP
+
     while placed:
         slow = max(placed, key=lambda d: work(d, targets[d.id]))
         heavy = targets[slow.id]
         now = work(slow, heavy)
         swaps = [
-            (max(work(d, heavy), work(slow, targets[d.id])), d.id)
+            (after, d.id)
             for d in placed
             if d.can_take(heavy) and slow.can_take(targets[d.id]) and d.ready
+            if now - (after := max(work(d, heavy), work(slow, targets[d.id]))) >= _WORTH_A_SWAP_MS
+            and now - after >= share(slow, d) * now
         ]
-        after, other = min(swaps, default=(now, slow.id))
-        if now - after < max(_WORTH_A_SWAP_MS, _WORTH_A_SWAP * now):
+        if not swaps:
             return
+        other = min(swaps)[1]
         targets[slow.id], targets[other] = targets[other], heavy
 
 

@@ -17,6 +17,7 @@ from covey_server.placement.planner import (
     Serving,
     ordered,
     plan,
+    spares,
 )
 
 _LEAST_MS = 1.0  # below this, a request's work is its messages, and measured times are noise
@@ -115,12 +116,11 @@ class _Sharing:
         unplaced = [
             (n, m) for n, m in left if any(m not in d.too_slow for d in self._free[n].values())
         ]
-        spares = [
-            (name, member)
-            for name, demand in self._demands.items()
-            for member in self._orders[name][demand.chooser.k :][: demand.chooser.standbys]
-        ]
-        self._fill(spares, False)
+        standbys = []
+        for name, demand in self._demands.items():
+            rest = spares(self._orders[name][demand.chooser.k :], self._free[name].values())
+            standbys += [(name, member) for member in rest[: demand.chooser.standbys]]
+        self._fill(standbys, False)
         self._replicate([pair for pair in voters if pair not in left])
         return {
             name: Placement(

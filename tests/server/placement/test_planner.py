@@ -3,7 +3,9 @@
 import random
 from collections import Counter
 from dataclasses import dataclass, field, replace
+from itertools import pairwise
 
+import pytest
 from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule
@@ -132,6 +134,19 @@ def test_the_heaviest_member_ends_on_the_fastest_device():
     fast = world.holder("c")
     world.change(fast, slowness=0.2)
     assert world.settle().routes["b"] == (fast,)
+
+
+@pytest.mark.parametrize(("heads", "most"), [(False, 1), (True, 0)])
+def test_equal_devices_do_not_pass_round_a_member_that_makes_each_look_slow(heads, most):
+    world, holders = settled(Chooser(k=1, weights={"a": 100}), 2), []
+    for _ in range(4):
+        holders.append(world.holder("a"))
+        for name in world.devices:
+            world.change(name, slowness=3 if name == holders[-1] else 1, has_head=heads)
+        world.settle()
+    assert sum(a != b for a, b in pairwise(holders)) == most
+    world.change(holders[-1], slowness=10)
+    assert world.settle().routes["a"] != (holders[-1],)
 
 
 def test_heavy_members_get_more_replicas():

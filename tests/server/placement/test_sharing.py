@@ -65,6 +65,21 @@ def test_a_new_head_goes_where_its_backbone_runs(order, k, alone):
     assert plan_fleet(seen, PLENTY)["x"].targets == expected
 
 
+@given(st.permutations("ABCDE"), st.booleans())
+def test_after_retraining_only_a_voter_is_worth_a_new_backbone(order, alone):
+    choosers = {"x": Chooser(1, 2, "abcde")} | ({} if alone else {"y": Chooser(1, 0, "z")})
+    before, seen = settle(choosers, [Candidate(f"d{i}") for i in range(3)], PLENTY)
+    devices = [replace(d, heirs=frozenset(d.target.upper())) for d in seen["x"].devices]
+    seen["x"] = replace(seen["x"], chooser=Chooser(1, 2, "".join(order)), devices=devices)
+    targets = plan_fleet(seen, PLENTY)["x"].targets
+    shipped = {m for d, m in targets.items() if m != before["x"].targets[d].upper()}
+    assert shipped == {order[0]} - set("ABC")
+
+    loaded = [Candidate(d, frozenset(m), target=m, has_head=True) for d, m in targets.items()]
+    seen["x"] = replace(seen["x"], devices=loaded)
+    assert plan_fleet(seen, PLENTY)["x"].targets == targets
+
+
 @st.composite
 def fleets(draw):
     members, small = "abcdefghij", st.integers(1, 4)
