@@ -126,7 +126,7 @@ class Deployment:
 
     def review(self, device: Device) -> None:
         if too_slow(device, self.needs(self.ranking)) != device.posts[self.name].too_slow:
-            self.replan(f"{device.name} was measured against the latency budget")
+            self.replan(f"{device.name} was measured against the time limits")
 
     def repair(self, members: Collection[str]) -> None:
         files = {

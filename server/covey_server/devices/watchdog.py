@@ -109,7 +109,8 @@ class Watchdog:
             if self._quorum_without(device):
                 registry.set_aside(device, SILENT)
         elif late > 1 or batcher.slow_streak >= _SLOW_BATCHES:
-            if self._replaceable(device):
+            # One that was needed, and so taken back early, stays until its wait would have ended.
+            if now >= device.retry.until and self._replaceable(device):
                 # If no other voter has kept up, its replies are the soonest that callers can get.
                 others_vote = any(other.roles for other in self._keeping_up(device))
                 registry.set_aside(device, SLOW, let_finish=not others_vote)
@@ -160,10 +161,9 @@ class Watchdog:
         others = self._keeping_up(device)
         if 2 * len(others) <= len(self._others(device)) or not self._quorum_without(device):
             return False
-        if device.aside:
+        if device.aside or not (roles := device.roles):
             return all(tenant.is_whole() for tenant in self._registry.tenants.values())
-        roles = device.roles
-        return not roles or any(not other.roles or other.roles & roles for other in others)
+        return any(not other.roles or other.roles & roles for other in others)
 
     def _probe_is_due(self, device: Device, link: Link, now: float) -> bool:
         """A device that is passed over for being slow has no other way to show that it sped up."""

@@ -113,6 +113,19 @@ def test_a_voter_that_cannot_meet_the_deadline_is_named_and_not_waited_for(tmp_p
         until(lambda: len(fleet.in_state("voting")) == 2 and not fleet.devices()["d0"]["problem"])
 
 
+def test_a_voter_that_slows_past_the_deadline_does_not_flap_and_comes_back(tmp_path):
+    with slow_fleet(tmp_path, "--timeout-ms", 500, "--patience-ms", 200) as fleet:
+        start(fleet, 0, 0)
+        with Traffic(fleet.url, connections=1, pause=0.1) as traffic:
+            fleet.fault("d1", item_ms=700)
+            until(lambda: fleet.in_state("too_slow") == ["d1"])
+            traffic.first(time.monotonic() + 2)
+            assert fleet.log("coordinator").count("d1 is set aside") <= 3
+            fleet.fault("d1")
+            until(lambda: len(fleet.in_state("voting")) == 2)
+        assert (traffic.failed, traffic.wrong) == ([], [])
+
+
 def test_one_slow_voter_of_two_turns_no_caller_away(tmp_path):
     with slow_fleet(tmp_path, "--k", 2, "--timeout-ms", 2000) as fleet:
         start(fleet, 0, 600)
