@@ -19,6 +19,7 @@ import numpy as np
 from covey.client import addresses
 from covey.options import say
 from covey.sources.events import Event, Events
+from covey.sources.interrupts import Interrupts
 from covey.sources.stream import camera_url, refused_login
 from covey_core.arrays import Array
 from covey_core.errors import BadInput, CoveyError, Unavailable
@@ -71,21 +72,24 @@ class Listener:
     def events(self, task: Task, ask: Callable[[bytes], Result]) -> Iterator[Result]:
         """Each event as it starts, with `end` None, and once more as it ends; a file's only as
         they end. An empty result says that all is well. Whatever stops this ends every event."""
-        events, rate = Events(task), self._spec.rate
-        try:
-            with closing(self._windows()) as windows:
-                for start, samples in windows:
+        events, rate, interrupts = Events(task), self._spec.rate, Interrupts()
+        with interrupts.held(), closing(self._windows()) as windows:
+            try:
+                while True:
+                    with interrupts.allowed():
+                        start, samples = next(windows)
                     if self._is_file and start <= self._heard:  # before an outage of the fleet
                         continue
                     yield from self._ended(events.ended_by(start))
-                    answer, self._heard = ask(decoding.to_wav(samples, rate)), start
+                    with interrupts.allowed():
+                        answer, self._heard = ask(decoding.to_wav(samples, rate)), start
                     if "error" not in answer:  # as for silence
                         begun = events.add(start, start + len(samples) / rate, answer)
                         yield from () if self._is_file else map(self._begun, begun)
                     yield {}
-        except (CoveyError, EOFError, KeyboardInterrupt):
-            yield from self._ended(events.ended_by(math.inf))
-            raise
+            except (CoveyError, EOFError, KeyboardInterrupt):
+                yield from self._ended(events.ended_by(math.inf))
+                raise
 
     def _begun(self, event: Event) -> Result:
         return {"url": self.name} | event.result(_clock(event.start), None)
