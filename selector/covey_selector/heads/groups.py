@@ -17,8 +17,8 @@ def near_duplicates(features: Array, labels: Array, near: float = NEAR) -> Array
     """A group number for each row, from 0 up.
 
     Two rows of a class are joined if their cosine distance is under `near` times the distance
-    that is usual in that class. A chain of them stops at half the class, so that something is
-    left to learn from.
+    that is usual in that class. A chain of them stops at half of a large class, and never takes
+    a whole one, so that something is left to learn from.
     """
     groups = np.arange(len(labels))
     for label in np.unique(labels):
@@ -65,9 +65,10 @@ def _near_pairs(points: Array, near: float) -> list[tuple[int, int]]:
 def _joined(count: int, pairs: list[tuple[int, int]]) -> Array:
     """For each row, one row of its group."""
     roots, sizes = np.arange(count), np.ones(count, int)
+    most = min(max(_ALWAYS_ALLOWED, count // 2), count - 1)
     for a, b in pairs:
         kept, gone = roots[a], roots[b]
-        if kept != gone and sizes[kept] + sizes[gone] <= max(_ALWAYS_ALLOWED, count // 2):
+        if kept != gone and sizes[kept] + sizes[gone] <= most:
             roots[roots == gone] = kept
             sizes[kept] += sizes[gone]
     return roots

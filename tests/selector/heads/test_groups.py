@@ -28,6 +28,12 @@ def test_a_slow_drift_leaves_half_of_its_class_to_learn_from():
     assert 50 <= sizes.max() <= 100
 
 
+@given(st.integers(2, 60))
+def test_a_drift_never_takes_a_whole_class(count):
+    angles = np.linspace(0, 1, count)
+    assert near_duplicates(np.c_[np.cos(angles), np.sin(angles)], np.zeros(count, int)).max() > 0
+
+
 @given(st.lists(st.integers(0, 9), min_size=1, max_size=40), st.integers(0, 40), st.integers(0, 9))
 def test_a_draw_takes_whole_groups_and_never_all(groups, count, seed):
     groups = np.array(groups)
