@@ -15,11 +15,13 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from covey_core.arrays import Array
+from covey_core.arrays import MAIN, Array
 from covey_core.class_names import loose
 from covey_core.errors import CoveyError
 from covey_core.inputs.base import Item
+from covey_core.pool.manifest import Member
 from covey_core.pool.samples import Samples
+from covey_core.runner import Runner
 from covey_core.text import percent, some
 from covey_server.deployments.ranking import Ranking
 from covey_server.feedback.labels import Lesson
@@ -39,6 +41,7 @@ _Cases = dict[bytes, tuple[Item, str]]
 class _Side:
     def __init__(self, ranking: Ranking, teacher: Teacher) -> None:
         self.ranking, self.teacher, pool = ranking, teacher, ranking.pool
+        self.voters = set(ranking.order[: ranking.k])
         self.members = [ranking.index[member] for member in ranking.order[: ranking.k]]
         self.cost = sum(pool.members[member].cost_ms for member in self.members) / 1000
         self.cases: _Cases = {}
@@ -67,7 +70,7 @@ class _Side:
         return False
 
     def judge(self, cases: _Cases) -> tuple[Array, list[str]]:
-        pool, kind = self.ranking.pool, self.ranking.kind
+        pool = self.ranking.pool
         stored = np.array([key in self.rows for key in cases])
         rows = np.array([self.rows[key] for key in cases if key in self.rows], np.intp)
         items = [item for key, (item, _) in cases.items() if key not in self.rows]
@@ -78,12 +81,13 @@ class _Side:
             if items:
                 member = pool.members[index]
                 runner = pool.runner(member, threads=1)  # answers need the other cores
-                tensors = (
-                    kind.open(x, [member.input], _ANY_SIZE).prepare()[0].tensor for x in items
-                )
-                values[~stored] = [runner.run(tensor[None])[0] for tensor in tensors]
+                values[~stored] = [self._run(runner, member, item) for item in items]
         labels = [label for _, label in cases.values()]
         return self.teacher.merits(pool, self.members, outputs, labels)
+
+    def _run(self, runner: Runner, member: Member, item: Item) -> Array:
+        (prepared,) = self.ranking.kind.open(item, [member.input], _ANY_SIZE).prepare()
+        return self.ranking.task.over_windows(runner.outputs(prepared.batch, 1))[MAIN]
 
 
 def compare(old: Ranking, new: Ranking, fair: Sequence[Lesson]) -> dict[str, Any]:
@@ -101,10 +105,12 @@ def compare(old: Ranking, new: Ranking, fair: Sequence[Lesson]) -> dict[str, Any
     unit = 1.0 if name is None else float(np.abs(was).mean())
     centre = float(gains.sum()) / count
     reach = _Z * math.sqrt((((gains**2).sum() + unit**2) / count - centre**2) / count)
+    if before.voters == after.voters and not gains.any():
+        reach = 0.0  # no further label could tell them apart
     low, high = centre - reach, centre + reach
     # Few of these labels can be of a new class, so they show its cost and little of its gain.
-    added = set(map(loose, teachers[1].choices)) - set(map(loose, teachers[0].choices))
     kept = set(map(loose, teachers[1].choices))
+    added = kept - set(map(loose, teachers[0].choices))
     lost = [name for name in teachers[0].choices if loose(name) not in kept]
     grown = len(added) - len(lost)
     allowed = grown / (2 * len(teachers[1].choices)) if grown > 0 else 0.0
