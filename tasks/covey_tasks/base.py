@@ -5,7 +5,7 @@ into the pool, and a `Scored` holds just the members in question.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar
@@ -22,6 +22,7 @@ from covey_core.pool import Pool, Scored
 from covey_core.pool.manifest import Member, Suggestion
 from covey_core.text import table
 from covey_selector.search.choice import Selection, Size, check_choice
+from covey_tasks.remedies import Refed
 from covey_tasks.shown import Entity, Field, Measure, Plot, Report, Summary
 from covey_tasks.teaching import Teacher
 from covey_tasks.voting import Answer, Options, Stopping, Vote
@@ -91,6 +92,10 @@ class Task(ABC):
     @abstractmethod
     def label_text(self, label: Any) -> str: ...
 
+    def vocabulary(self) -> Sequence[str]:
+        """The names that its answers are given in, if any."""
+        return ()
+
     def teacher(self) -> Teacher | None:
         """None if its answers cannot be labelled one by one."""
         return None
@@ -107,6 +112,10 @@ class Task(ABC):
     def warnings(self, scored: Scored, names: Sequence[str]) -> list[str]:
         """What is amiss with these members as an ensemble."""
         return []
+
+    def diagnose(self, scored: Scored, member: int, options: Iterable[Refed]) -> str | None:
+        """If the member seems to have been added wrongly: the words that follow its name."""
+        return None
 
     def usual_choice(self, pool: Pool) -> Suggestion:
         kind = kind_of(pool.input)

@@ -78,11 +78,15 @@ def undeploy(remote: Remote, name: str, as_json: bool) -> None:
 
 def _unlikeness(new: "Pool", old: "ServedPool") -> str | None:
     """What would surprise the callers of the old pool."""
-    had = {column["name"].casefold() for column in old.input.get("columns", ())}
-    columns = [column.name for column in getattr(new.input, "columns", ())]
+    from covey_core.inputs.kinds import kind_of, spec_of
+    from covey_tasks import task_of
+
+    spec = spec_of(old.input)
+    had = {column.name.casefold() for column in kind_of(spec).fields(spec)}
+    columns = [column.name for column in kind_of(new.input).fields(new.input)]
     if had and (added := [name for name in columns if name.casefold() not in had]):
         return f"its callers must also send the columns {some(added)}"
-    before, after = (set(task.get("names") or ()) for task in (old.task, new.task))
+    before, after = (set(task_of(task).vocabulary()) for task in (old.task, new.task))
     return "the two have no class in common" if before and after and not before & after else None
 
 

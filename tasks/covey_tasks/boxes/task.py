@@ -6,7 +6,7 @@ output instead, which changes smoothly: each class's best score before suppressi
 that it lacks), then the corners of all candidates, averaged by score.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated, Any, ClassVar
@@ -29,9 +29,10 @@ from covey_selector.boxes.precision import CLASS, CROWD, SCORE, Matched, match
 from covey_selector.boxes.selection import BOX_METHODS, select_detectors
 from covey_selector.search.choice import Selection
 from covey_tasks.base import Choice, Task
-from covey_tasks.boxes import shown
+from covey_tasks.boxes import diagnosis, shown
 from covey_tasks.boxes.shown import USUAL_CONFIDENCE
 from covey_tasks.boxes.stored import BOXES, Stored, known, placed
+from covey_tasks.remedies import Refed
 from covey_tasks.shown import Entity, Field, Measure, Report, Summary
 from covey_tasks.voting import Answer, Options, Vote
 
@@ -81,6 +82,9 @@ class Boxes(Task):
             )
         return labels.packed
 
+    def vocabulary(self) -> Sequence[str]:
+        return self.names
+
     def label_text(self, label: Any) -> str:
         return shown.counted(self.names[int(b[CLASS])] for b in true_boxes(label) if not b[CROWD])
 
@@ -90,6 +94,9 @@ class Boxes(Task):
         return select_detectors(
             stored.together, *sizes, choice.k, choice.method, choice.seed, choice.tolerance
         )
+
+    def diagnose(self, scored: Scored, member: int, options: Iterable[Refed]) -> str | None:
+        return diagnosis.diagnose(Stored(scored), member, self.names)
 
     def quality(self, scored: Scored) -> dict[str, float]:
         return {self.measure.field: Stored(scored).together(range(len(scored.outputs))).ap()}

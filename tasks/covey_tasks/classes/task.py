@@ -1,6 +1,6 @@
 """Classifiers: each member gives one probability a class, and their mean is the answer."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -17,9 +17,10 @@ from covey_selector.classes.selection import METHODS, select
 from covey_selector.classes.voting import member_accuracy, soft_vote, vote_labels
 from covey_selector.search.choice import Selection
 from covey_tasks.base import Choice, Task
-from covey_tasks.classes import answers, evaluation, reports
+from covey_tasks.classes import answers, diagnosis, evaluation, reports
 from covey_tasks.classes.familiarity import DISTANCE, Familiarity, distance_reader
 from covey_tasks.classes.teacher import ClassTeacher
+from covey_tasks.remedies import Refed
 from covey_tasks.shown import UNFAMILIAR, Measure, Plot, Report, Summary
 from covey_tasks.voting import Answer, Options, Stopping, Vote, conformal_quantile
 
@@ -76,6 +77,9 @@ class Classes(Task):
     def read_labels(self, labels: Labels) -> Array:
         return labels.among(self.names)
 
+    def vocabulary(self) -> Sequence[str]:
+        return self.names
+
     def label_text(self, label: Any) -> str:
         return self.names[int(label)]
 
@@ -94,6 +98,10 @@ class Classes(Task):
 
     def warnings(self, scored: Scored, names: Sequence[str]) -> list[str]:
         return duplicate_warnings(scored.outputs, names)
+
+    def diagnose(self, scored: Scored, member: int, options: Iterable[Refed]) -> str | None:
+        said = scored.outputs[member].argmax(axis=1)
+        return diagnosis.diagnose(said, scored.labels, self.names, options)
 
     def reader(self, pool: Pool, member: int) -> Callable[[Outputs], Outputs] | None:
         return distance_reader(pool, member)

@@ -77,6 +77,9 @@ class Labels(Task):
         marks: Array = labels.among(self.names)[:, None] == np.arange(len(self.names))
         return marks
 
+    def vocabulary(self) -> Sequence[str]:
+        return self.names
+
     def label_text(self, label: Any) -> str:
         return ", ".join(self.names[index] for index in np.flatnonzero(label)) or "nothing"
 
