@@ -67,12 +67,12 @@ def own_time(folder, settings):
         pool = add(folder / name, settings.models, [name])
         with Fleet(folder / f"{name}-fleet", pool) as fleet:
             fleet.add(1)
-            blocks = []
+            blocks, spec = [], Pool.open(pool).input
             for _ in range(1 + BLOCKS):
                 before, packed = fleet.metric(run), fleet.metric(PACKED)
                 waited = sum(ask(fleet, form) for form in sent)
                 ran, share = fleet.metric(run) - before, (fleet.metric(PACKED) - packed) / len(sent)
-                ran -= share * preparing_seconds(pictures, Pool.open(pool).input)
+                ran -= share * preparing_seconds(pictures, spec)
                 blocks.append((1000 * ran / len(sent), 1000 * (waited - ran) / len(sent)))
         runs, own = np.transpose(blocks[1:])  # the first warms up
         means = np.random.default_rng(0).choice(own, (1000, BLOCKS)).mean(axis=1)

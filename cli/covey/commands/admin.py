@@ -6,6 +6,7 @@ from urllib.parse import quote
 
 import click
 
+from covey.commands.progress import scoring_bar
 from covey.options import json_option, option, policy_options, report, say
 from covey.remote import Remote, remote_options
 from covey.views import ensemble_text
@@ -46,8 +47,6 @@ def reselect(
 
 
 def _reselect_on(client: "Client", data: str, change: dict[str, Any]) -> Any:
-    from tqdm import tqdm
-
     from covey_core.inputs.kinds import kind_of, spec_of
     from covey_export.named_sets import locate
     from covey_tasks import task_of
@@ -77,7 +76,7 @@ def _reselect_on(client: "Client", data: str, change: dict[str, Any]) -> Any:
         if isinstance(item, bytes)
     ]
     job = client.request("POST", "/v1/admin/samples", params=change, files=files)
-    with tqdm(desc="Scoring", total=job["total"], unit="run", disable=None) as bar:
+    with scoring_bar(job["total"]) as bar:
         while job["state"] in ("scoring", "shipping"):
             time.sleep(0.25)
             job = client.request("GET", "/v1/admin/samples")

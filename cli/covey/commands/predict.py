@@ -15,6 +15,7 @@ from covey.options import Number, json_option, option, report, say, secret, secr
 from covey.remote import Remote, remote_options
 from covey_core.errors import BadInput, Unavailable
 from covey_core.names import printable
+from covey_core.text import some
 
 if TYPE_CHECKING:
     from covey.client import Client
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
     from covey.sources.watching import Asker, Result
     from covey_tasks import Task
 
+_MEDIA = ("image", "audio", "video")
 _NO_MOTION = "Warning: --motion is for videos and streams, so every picture is answered."
 
 
@@ -127,9 +129,7 @@ def _takes_rows(client: "Client", source: str) -> bool:
 
 
 def _results(asker: "Asker", sources: tuple[str, ...], ca_file: Path | None) -> Iterator["Result"]:
-    from covey.sources.folder import pictures_in
     from covey.sources.snapshot import Camera
-    from covey_core.inputs.kinds import kind_of
 
     for source in sources:
         if _is_url(source):
@@ -142,15 +142,31 @@ def _results(asker: "Asker", sources: tuple[str, ...], ca_file: Path | None) -> 
                 yield {"url": camera.name, "error": str(error), "code": error.code}
         elif not Path(source).is_dir():
             result = asker.about_file(source)
-            video = (mimetypes.guess_type(source)[0] or "").startswith("video/")
-            if video and result.get("code") == "not_a_picture":
+            if _media_type(source) == "video" and result.get("code") == "not_a_picture":
                 result["error"] = "This is a video. Add --watch."
             yield result
-        elif found := sorted(filter(asker.takes, pictures_in(Path(source)))):
-            yield from map(asker.about_file, found)
         else:
-            lack = f"The folder holds no {kind_of(asker.spec()).noun}s."
-            yield {"file": source, "error": lack, "code": BadInput.code}
+            yield from _in_folder(asker, source)
+
+
+def _in_folder(asker: "Asker", source: str) -> Iterator["Result"]:
+    from covey.sources.folder import pictures_in
+    from covey_core.files import files_under
+    from covey_core.inputs.kinds import kind_of
+
+    found = set(filter(asker.takes, pictures_in(Path(source))))
+    others = (path for path in files_under(Path(source)) if str(path) not in found)
+    if left := [path.name for path in others if _media_type(path.name) in _MEDIA]:
+        noun = kind_of(asker.spec()).noun
+        say(f"Passed over {some(left)} in {source}: not named as {noun}s are.")
+    yield from map(asker.about_file, sorted(found))
+    if not found:
+        lack = f"The folder holds no {kind_of(asker.spec()).noun}s."
+        yield {"file": source, "error": lack, "code": BadInput.code}
+
+
+def _media_type(name: str) -> str:
+    return (mimetypes.guess_type(name)[0] or "").partition("/")[0]
 
 
 def _once(

@@ -6,7 +6,8 @@ from pathlib import Path
 import httpx
 
 from covey.client import addresses
-from covey_core.errors import BadInput, Unauthorized, Unavailable
+from covey.sources.stream import refused_login
+from covey_core.errors import BadInput, Unavailable
 
 _MOST_BYTES = 32 << 20
 _SECONDS = 10.0
@@ -21,7 +22,7 @@ class Camera:
             "http://USER:PASSWORD@HOST/snapshot.jpg (RTSP needs --watch)",
         )
         self.name = addresses.shown(url)
-        self.host = url.host
+        self.host, self._address = url.host, text
         self._url = url.copy_with(userinfo=b"")
         self._login = (url.username, url.password) if url.userinfo else None
         self._auth: httpx.Auth | None = None
@@ -70,10 +71,7 @@ class Camera:
     def _check(self, response: httpx.Response) -> None:
         # Cameras lock an account after a few wrong logins, so one that never worked is not retried.
         if response.status_code in (401, 403) and not self._worked:
-            raise Unauthorized(
-                f"The camera at {self.name} refuses the login. "
-                "Give it as http://USER:PASSWORD@HOST/PATH."
-            )
+            raise refused_login(self._address)
         if not response.is_success:
             raise self.outage(f"gives status {response.status_code}")
         if response.headers.get("content-type", "").lower().startswith(("multipart/", "video/")):

@@ -205,6 +205,8 @@ def _name_the_pool(scope: Scope) -> str:
     path, pool = unnamed(scope["path"])
     if path.startswith("/v2/models/") and (model := path.split("/")[3]) != DEFAULT_MODEL:
         pool = model
+    if path.startswith(VISION):  # camera software joins its settings into a path as typed
+        path = path.removesuffix("/")
     scope["path"], scope[POOL] = path, pool
     return path
 

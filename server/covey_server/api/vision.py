@@ -9,7 +9,7 @@ from urllib.parse import parse_qsl
 from fastapi import APIRouter, Request, Response
 from pydantic import BaseModel
 
-from covey_core.errors import BadInput, CoveyError, NotFound, Unauthorized
+from covey_core.errors import BadInput, NotFound, Unauthorized
 from covey_core.text import some
 from covey_server.api import schemas
 from covey_server.api.forms import is_form, parts_of
@@ -18,7 +18,6 @@ from covey_server.api.gateway import (
     Handler,
     body_of,
     coordinator_of,
-    error_response,
     json_response,
     served_of,
 )
@@ -70,23 +69,20 @@ _DOCUMENTED: dict[str, Any] = {
 async def detection(request: Request) -> Response:
     """The boxes in a form's `image`, from the first pool that finds boxes."""
     started = time.monotonic()
-    try:
-        fields, active = await _admitted(request), coordinator_of(request).active
-        if pool_for(active, request.scope["path"]) is not (served := served_of(request)):
-            raise NotFound(
-                "No such pool of detectors is served. "
-                f"These are: {some(list(detectors(active))) or 'none'}.",
-                "unknown_pool",
-            )
-        if not fields.get("image"):
-            raise BadInput("Send the picture as the file `image` of a form.", "bad_form")
-        given = _confidence(fields.get("min_confidence", b""))
-        options = schemas.options_of(request.scope["query_string"])
-        wanted = [least for least in (given, options.min_confidence) if least is not None]
-        options = replace(options, min_confidence=max(wanted, default=_USUAL_CONFIDENCE))
-        answer = await served.service.predict(fields["image"], options)
-    except CoveyError as error:
-        return error_response(error, DETECTION)
+    fields, active = await _admitted(request), coordinator_of(request).active
+    if pool_for(active, request.scope["path"]) is not (served := served_of(request)):
+        raise NotFound(
+            "No such pool of detectors is served. "
+            f"These are: {some(list(detectors(active))) or 'none'}.",
+            "unknown_pool",
+        )
+    if not fields.get("image"):
+        raise BadInput("Send the picture as the file `image` of a form.", "bad_form")
+    given = _confidence(fields.get("min_confidence", b""))
+    options = schemas.options_of(request.scope["query_string"])
+    wanted = [least for least in (given, options.min_confidence) if least is not None]
+    options = replace(options, min_confidence=max(wanted, default=_USUAL_CONFIDENCE))
+    answer = await served.service.predict(fields["image"], options)
     found = _predictions(answer)[: _FRIGATES_ROOM if given is None else None]
     spent = round(1000 * (time.monotonic() - started))
     counts = {"count": len(found), "inferenceMs": spent, "processMs": spent}

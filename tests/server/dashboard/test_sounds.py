@@ -103,6 +103,16 @@ def test_a_folders_clips_give_one_event_a_sound(fleet, tmp_path):
     assert [(r["event"], r["start"], r["end"]) for r in watch.results()] == [("hum", 0, 3)]
 
 
+def test_a_folders_other_recordings_are_named(fleet, tmp_path):
+    film = encoded(WHISTLE, RATE, "mp4", "aac")
+    for name, data in {"a.wav": wav(HUM), "b.MP4": film, "notes.txt": b"text"}.items():
+        (tmp_path / name).write_bytes(data)
+    done = fleet.covey("predict", tmp_path, "--json")
+    assert [each["label"] for each in json.loads(done.stdout)] == ["hum"]
+    assert "Passed over b.MP4 in" in done.stderr
+    assert ": whistle" in fleet.covey("predict", tmp_path / "b.MP4").stdout
+
+
 def test_a_streams_events_start_and_end_once_and_reach_mqtt(fleet, tmp_path):
     port, replies = free_port(), [(503, {}, b""), (200, {}, LONG)]
     options = ("--pool", "chords", "--mqtt", f"mqtt://{LOGIN}@127.0.0.1:{port}")

@@ -138,6 +138,11 @@ def test_frigate_gets_no_more_boxes_than_it_has_room_for(lone):
     assert len(detect(lone, min_confidence="0.4")["predictions"]) == 25
 
 
+@pytest.mark.parametrize("path", ["detection/", "custom/list/"])
+def test_a_closing_slash_changes_nothing(lone, path):
+    assert lone.http.post(f"/v1/vision/{path}", files={"image": PICTURE}).json()["success"]
+
+
 def test_a_member_that_is_better_alone_gets_replicas_and_outlives_one(lone):
     assert [(d["state"], d["member"]) for d in lone.devices().values()] == [("voting", "good")] * 2
     assert "answers alone, with replicas" in lone.covey("status").stdout
