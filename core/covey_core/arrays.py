@@ -17,6 +17,7 @@ Outputs: TypeAlias = dict[str, Array]
 """What a member gives, by name. `MAIN` is its first output, whatever its graph calls that."""
 
 MAIN, FEATURES = "output", "features"
+OWN_DISTANCE = "own_distance"  # from what a member was trained on, if it measures that itself
 
 
 def mean_over_windows(outputs: Outputs) -> Outputs:

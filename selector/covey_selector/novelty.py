@@ -85,12 +85,13 @@ class Memory:
     """One member's known features, and how far familiar inputs lie from them.
 
     `familiar` holds the scaled distances of known samples, each measured without itself and its
-    near duplicates, as a new input would be.
+    near duplicates, as a new input would be. `spacing` is their mean cosine distance, unscaled.
     """
 
     known: Cosine | Whitened
     scale: Scale
     familiar: Array
+    spacing: float
 
     def distance(self, features: Array) -> Array:
         """For N×D features: the distance to the nearest known ones, scaled."""
@@ -108,18 +109,18 @@ def remember(features: Array, groups: Array, others: Array) -> tuple[Memory, Arr
     values = np.concatenate([features, others])[kept]
     # Rows that gave the covariance would seem too near, so half of the groups do only that.
     fitting = np.isin(groups, np.unique(groups)[::2])
-    known: Cosine | Whitened
+    angles = Cosine(values)
+    known: Cosine | Whitened = angles
     if width <= _WIDEST_WHITENED and len(np.unique(groups)) >= max(4 * width, _FEWEST_WHITENED):
         known, order = Whitened(values, features[fitting]), order[~fitting[order]]
-    else:
-        known = Cosine(values)
     measured = np.sort(order[:_MOST_MEASURED])
     alike = groups[measured, None] == np.concatenate([groups, np.full(len(others), -1)])[kept]
     if alike.all(axis=1).any():
         return None
     distances = known.nearest(features[measured], alike)
     scale = Scale.of(distances)
-    return Memory(known, scale, scale(distances)), measured
+    spacings = distances if known is angles else angles.nearest(features[measured], alike)
+    return Memory(known, scale, scale(distances), Scale.of(spacings).mean), measured
 
 
 def alarm_threshold(familiar: Array, false_alarms: float) -> float:

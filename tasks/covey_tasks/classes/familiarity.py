@@ -1,4 +1,4 @@
-"""Telling an unfamiliar input: by the voters' features, or else by the vote's entropy."""
+"""Telling an unfamiliar input: by the voters' distances, or else by the vote's entropy."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -8,10 +8,11 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from covey_core.arrays import FEATURES, Array, Outputs
+from covey_core.arrays import FEATURES, OWN_DISTANCE, Array, Outputs
 from covey_core.pool import Pool
+from covey_core.pool.manifest import Extra, Member
 from covey_selector.classes.uncertainty import entropy
-from covey_selector.novelty import Memory, Scale, alarm_threshold, remember
+from covey_selector.novelty import Cosine, Scale, alarm_threshold, remember
 from covey_tasks.voting import Vote
 
 DISTANCE = "distance"
@@ -19,8 +20,11 @@ DISTANCE = "distance"
 
 @dataclass(frozen=True)
 class Remembered:
-    memory: Memory
-    rows: Array  # the samples that its familiar distances are of
+    distance: Callable[[Outputs], Array]  # scaled, for a batch
+    familiar: Array  # the same, for these samples:
+    rows: Array
+    entropy_weight: float
+    spacing: float  # the usual cosine distance from a sample's features to the nearest other's
 
 
 _remembered: "WeakKeyDictionary[Pool, dict[int, Remembered | None]]" = WeakKeyDictionary()
@@ -30,19 +34,40 @@ def remembered(pool: Pool, member: int) -> Remembered | None:
     """Read once for each pool that is in use."""
     known = _remembered.setdefault(pool, {})
     if member not in known:
-        features = pool.features(pool.members[member])
-        found = features and remember(features.values, features.groups, features.others)
-        known[member] = (
-            Remembered(found[0], features.rows[found[1]]) if features and found else None
-        )
+        known[member] = _read(pool, pool.members[member])
     return known[member]
+
+
+def _read(pool: Pool, member: Member) -> Remembered | None:
+    features = pool.features(member)
+    found = features and remember(features.values, features.groups, features.others)
+    if not (features and found):
+        return None
+    memory, rows = found[0], features.rows[found[1]]
+    if Extra(OWN_DISTANCE, (1,)) in member.extras:
+        own = pool.scores(member)[OWN_DISTANCE][rows, 0]
+        scale = Scale.of(own)
+        return Remembered(
+            lambda outputs: scale(outputs[OWN_DISTANCE][:, 0]),
+            scale(own),
+            rows,
+            Cosine.entropy_weight,
+            memory.spacing,
+        )
+    return Remembered(
+        lambda outputs: memory.distance(outputs[FEATURES]),
+        memory.familiar,
+        rows,
+        memory.known.entropy_weight,
+        memory.spacing,
+    )
 
 
 def distance_reader(pool: Pool, member: int) -> Callable[[Outputs], Outputs] | None:
     found = remembered(pool, member)
     if found is None:
         return None
-    return lambda outputs: {**outputs, DISTANCE: found.memory.distance(outputs[FEATURES])}
+    return lambda outputs: {**outputs, DISTANCE: found.distance(outputs)}
 
 
 class Familiarity:
@@ -62,10 +87,8 @@ class Familiarity:
         if known:
             rows = reduce(np.intersect1d, (each.rows for each in known.values()))
             rows = rows[pool.fair[rows]] if pool.fair[rows].any() else rows
-            self._distances = {
-                m: k.memory.familiar[np.isin(k.rows, rows)] for m, k in known.items()
-            }
-            self._weights = {m: k.memory.known.entropy_weight for m, k in known.items()}
+            self._distances = {m: k.familiar[np.isin(k.rows, rows)] for m, k in known.items()}
+            self._weights = {m: k.entropy_weight for m, k in known.items()}
             self._outputs = {member: pool.outputs_on(member, rows) for member in members}
             self._alarm(tuple(members))
 

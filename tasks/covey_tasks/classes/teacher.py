@@ -84,4 +84,4 @@ class ClassTeacher:
 
     def near(self, pool: Pool, member: int) -> float | None:
         found = remembered(pool, member)
-        return _NEAR_SHARE * found.memory.scale.mean if found else None
+        return _NEAR_SHARE * found.spacing if found else None

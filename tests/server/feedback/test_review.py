@@ -13,6 +13,7 @@ from covey_server.feedback import review
 from covey_server.feedback.input_files import InputFiles
 from covey_server.feedback.kept import Filter, Kept, Queue
 from covey_server.storage.database import Database
+from tests.fleet import DEMO, Fleet
 from tests.server.feedback.using import (
     KNOWN,
     call,
@@ -25,6 +26,7 @@ from tests.server.feedback.using import (
     refused,
     send,
 )
+from tests.traffic import held_out
 
 
 def test_close_votes_come_first_and_near_duplicates_are_folded(fleet):
@@ -39,6 +41,16 @@ def test_close_votes_come_first_and_near_duplicates_are_folded(fleet):
     assert first["id"] in scene and rest and not any(item["id"] in scene for item in rest)
     folded = set(scene) - drawn - {first["id"]}
     assert set(ids(fleet, like=first["id"])) == folded and first["similar"] == len(folded)
+
+
+def test_few_of_the_demos_pictures_are_folded(tmp_path):
+    """Its novelty is a whitened distance, on another scale than the cosine's. About six in a
+    hundred of its own samples lie within the stated distance of an earlier one."""
+    pictures = held_out()[1][:100]
+    with Fleet(tmp_path, DEMO / "pool", "--k", 1, "--history") as fleet:
+        fleet.add(1)
+        send(fleet, pictures)
+        assert len(items(fleet, "review", limit=100)) >= 90
 
 
 def test_live_accuracy_counts_only_the_random_share_that_the_queue_offered(fleet):
