@@ -20,7 +20,7 @@ SECOND, RUNS = SoundSpec(16_000, 16_000), 300
 def main():
     clip = to_wav(np.random.default_rng(0).normal(0, 0.1, 44_100), 44_100)
     log_mels, _ = log_mels_of([clip] * 10, SECOND)
-    data = member_file(fit(log_mels, np.arange(10), 10, 1, 0), log_mels[:4], SECOND)
+    data = member_file(fit(log_mels, np.arange(10), 10, 1, 0), log_mels, np.arange(10), SECOND)
     runner, window = Runner(data, threads=1), prepare(clip, [SECOND])[0].batch
     steps = {
         "the member, with its log-mel features": lambda: runner.run(window),

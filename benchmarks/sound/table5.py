@@ -35,8 +35,8 @@ def measure(training, labels, test, truth, weights, seed):
     """`truth` is -1 for a novel clip. A branch without weight is left as it started."""
     result = fit(training, labels, labels.max() + 1, EPOCHS, seed, weights)
     with torch.no_grad():
-        served = Served(result.network, test.shape[1])
-        (_, known, _), (probabilities, features, error) = (
+        served = Served(result.network, torch.from_numpy(training), torch.from_numpy(labels))
+        (_, known, *_), (probabilities, features, error, _) = (
             [values.numpy() for values in served(torch.from_numpy(x))] for x in (training, test)
         )
     novel, distance = truth < 0, 1 - (unit(features) @ unit(known).T).max(axis=1)

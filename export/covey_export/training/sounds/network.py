@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from covey_export.onnx.log_mel import OWN
+from covey_export.training.sounds.texture import TextureDistance
 
 REBUILD_ERROR = "rebuild_error"
 STEP = 8  # frames for each step of the recurrent layer
@@ -60,10 +61,13 @@ class Network(nn.Module):
 class Served(nn.Module):
     """The network as a member runs it, on a window's log-mel features."""
 
-    def __init__(self, network: Network, frames: int) -> None:
+    def __init__(self, network: Network, log_mels: Tensor, labels: Tensor) -> None:
+        """With what the network was trained on."""
         super().__init__()
-        self.network, self.frames = network, frames - frames % STEP
+        self.network, self.frames = network, log_mels.shape[1] // STEP * STEP
+        self.distance = TextureDistance(levelled(log_mels[:, : self.frames]), labels)
 
-    def forward(self, log_mel: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        logits, features, error = self.network(levelled(log_mel[:, : self.frames]))
-        return logits.softmax(dim=1), features, error[:, None]
+    def forward(self, log_mel: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+        spectra = levelled(log_mel[:, : self.frames])
+        logits, features, error = self.network(spectra)
+        return logits.softmax(dim=1), features, error[:, None], self.distance(spectra)[:, None]

@@ -6,8 +6,9 @@ from pathlib import Path
 
 import numpy as np
 import onnx
+import torch
 
-from covey_core.arrays import FEATURES, Array
+from covey_core.arrays import FEATURES, OWN_DISTANCE, Array
 from covey_core.datasets.labelled import Inputs
 from covey_core.datasets.pictures import Dataset
 from covey_core.files import write_atomically
@@ -31,7 +32,7 @@ from covey_tasks import Classes
 
 MEMBERS, EPOCHS = 4, 50
 _HELD_OUT = 0.15
-_WORK_FORMAT = 1
+_WORK_FORMAT = 2
 
 
 def train_pool(
@@ -59,7 +60,7 @@ def train_pool(
         for index, path in enumerate(paths):
             if not path.exists():
                 trained = fit(log_mels, labels, classes, epochs, seed + index, None, bar.update)
-                write_atomically(path, member_file(trained, log_mels[:4], spec))
+                write_atomically(path, member_file(trained, log_mels, labels, spec))
     validation = take(dataset.inputs, np.flatnonzero(held))
     with new_pool(out, Classes(dataset.classes)) as editor:
         editor.set_samples(Samples.split(validation, dataset.labels[held], seed, "sound"))
@@ -85,10 +86,11 @@ def log_mels_of(inputs: Inputs, spec: SoundSpec) -> tuple[Array, Array]:
     return np.concatenate(parts), np.repeat(np.arange(len(parts)), [len(part) for part in parts])
 
 
-def member_file(trained: Trained, sample: Array, spec: SoundSpec) -> bytes:
-    """One ONNX file, from a waveform to probabilities, features and the error in rebuilding."""
-    served = Served(trained.network, sample.shape[1])
-    model = onnx.load_from_string(export(served, sample, "probabilities", FEATURES, REBUILD_ERROR))
+def member_file(trained: Trained, log_mels: Array, labels: Array, spec: SoundSpec) -> bytes:
+    """One ONNX file, from a waveform to all of the member's outputs."""
+    served = Served(trained.network, torch.from_numpy(log_mels), torch.from_numpy(labels))
+    outputs = ("probabilities", FEATURES, REBUILD_ERROR, OWN_DISTANCE)
+    model = onnx.load_from_string(export(served, log_mels[:4], *outputs))
     weights = "rebuilding {:.3f}, naming {:.3f}".format(*trained.weights)
     model = log_mel.with_front_end(model, log_mel.OWN, spec.samples)
     return portable_bytes(model, {"covey.loss_weights": weights})
