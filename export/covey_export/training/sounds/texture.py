@@ -9,6 +9,7 @@ from torch import Tensor, nn
 _LAGS = (1, 4, 16)  # frames
 _SHRINKAGE = 0.2
 _LEAST_SPREAD = 0.01
+_FLOOR = 0.05
 
 
 def texture(spectra: Tensor) -> Tensor:
@@ -57,7 +58,8 @@ class TextureDistance(nn.Module):
 
     def forward(self, spectra: Tensor) -> Tensor:
         offsets = (texture(spectra)[None] - self.centres[:, None]) @ self.whitening
-        return offsets.square().sum(dim=2).amin(dim=0).sqrt()
+        # Near 0, a bare root would magnify rounding, on which runtimes differ.
+        return (offsets.square().mean(dim=2).amin(dim=0) + _FLOOR).sqrt()
 
 
 def _bands(values: Tensor, count: int) -> Tensor:

@@ -16,7 +16,7 @@ from covey_core.inputs.sound.kind import prepare
 from covey_core.inputs.specs import SoundSpec
 from covey_core.pool import Pool
 from covey_core.pool.manifest import Suggestion
-from covey_core.pool.samples import Samples, stratified_mask, take
+from covey_core.pool.samples import Samples, take
 from covey_core.pool.scoring import score_all
 from covey_core.pool.transactions import new_pool
 from covey_core.runner import Runner
@@ -26,12 +26,12 @@ from covey_export.onnx.from_torch import export
 from covey_export.onnx.graphs import portable_bytes
 from covey_export.training.progress import progress_bar
 from covey_export.training.sounds.fitting import Trained, fit, steps_for
+from covey_export.training.sounds.held_out import hold_out
 from covey_export.training.sounds.network import REBUILD_ERROR, Served
 from covey_export.training.splits import describe
 from covey_tasks import Classes
 
 MEMBERS, EPOCHS = 4, 50
-_HELD_OUT = 0.15
 _WORK_FORMAT = 2
 
 
@@ -46,11 +46,11 @@ def train_pool(
 ) -> Pool:
     """A finished member is kept in the cache until the pool is written, so a run resumes."""
     members, epochs, classes = members or MEMBERS, epochs or EPOCHS, len(dataset.classes)
-    held = stratified_mask(dataset.labels, _HELD_OUT, seed, at_least=1)
+    log_mels, owners = log_mels_of(dataset.inputs, spec)
+    held = hold_out(log_mels, owners, dataset.labels, seed)
     say(describe(dataset, held))
     trained_on = take(dataset.inputs, np.flatnonzero(~held))
-    log_mels, owners = log_mels_of(trained_on, spec)
-    labels = dataset.labels[~held][owners]
+    log_mels, labels = log_mels[~held[owners]], dataset.labels[owners[~held[owners]]]
     identity = hashlib.sha256(log_mels.tobytes() + labels.tobytes()).hexdigest()[:32]
     work = cache_folder() / f"sound-members-{_WORK_FORMAT}"
     work.mkdir(parents=True, exist_ok=True)

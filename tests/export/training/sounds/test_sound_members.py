@@ -17,7 +17,8 @@ from covey_export.onnx import log_mel
 from covey_export.onnx.graphs import portable_bytes
 from covey_export.training.heads.backbones import Source
 from covey_export.training.sounds.backbones import obtain
-from covey_export.training.sounds.trainer import train_pool
+from covey_export.training.sounds.fitting import fit
+from covey_export.training.sounds.trainer import log_mels_of, member_file, train_pool
 from covey_tasks import task_of
 from tests.parts import onnx_bytes
 from tests.sounds import NOTES, RATE, class_folders, encoded, patch_model, tone, wav
@@ -105,7 +106,17 @@ def test_the_multitask_member_learns_both_tasks_and_ignores_format_and_gain(tmp_
     np.testing.assert_allclose(found["output"][1], found["output"][0], atol=0.01)
     assert found["rebuild_error"][4] > 2 * found["rebuild_error"][:4].max()
     read = task_of(pool.task).reader(pool, 0)(found)["distance"]
-    assert read[4] > 10 + read[[0, 1, 3]].max() and read[0] == pytest.approx(read[1], abs=0.5)
+    assert read[4] > 5 + read[[0, 1, 3]].max() and read[0] == pytest.approx(read[1], abs=0.5)
     assert np.corrcoef(read, found["own_distance"][:, 0])[0, 1] == pytest.approx(1)
     metadata = onnx.load(pool.model_path(pool.members[0])).metadata_props
     assert float(metadata[0].value.split()[1].rstrip(",")) != 0.333  # where it starts
+
+
+@pytest.mark.parametrize("classes", [1, 2, 10])
+def test_a_member_exports_when_its_clips_do_not_vary(classes):
+    labels = np.arange(10) % classes
+    log_mels, _ = log_mels_of([wav(np.random.default_rng(0).normal(0, 0.1, RATE))] * 10, SPEC)
+    data = member_file(fit(log_mels, labels, 10, 1, 0), log_mels, labels, SPEC)
+    heard = np.stack([np.random.default_rng(0).normal(0, 0.1, RATE), tone(440)])
+    known, novel = Runner(data).outputs(heard.astype(np.float32))["own_distance"][:, 0]
+    assert novel > 10 * known
