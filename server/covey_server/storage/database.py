@@ -1,6 +1,7 @@
 """Transactions on the coordinator's database, off the event loop."""
 
 import asyncio
+import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -19,6 +20,7 @@ from covey_server.storage.store import Store
 Result = TypeVar("Result")
 
 _SETUP_LOCK = 0x636F76657A
+_SILENT_SECONDS = 7.0  # by then the server has ended the lock's session
 
 
 class Database:
@@ -27,6 +29,7 @@ class Database:
     def __init__(self, url: str | None, state: Path) -> None:
         self._engine = engines.postgres(url) if url else engines.sqlite(state / "covey.db")
         self.lock = LeaderLock(self._engine) if url else None
+        self._sever = engines.severing(self._engine) if url else lambda: None
         self._thread = ThreadPoolExecutor(1, "database")
         self._lock_thread = ThreadPoolExecutor(1, "lock")
 
@@ -76,17 +79,23 @@ class Database:
         if self.lock is None:
             return True
         loop = asyncio.get_running_loop()
+        alarm = loop.call_later(_SILENT_SECONDS, self._sever)
         try:
             held = await loop.run_in_executor(self._lock_thread, self.lock.claim, take)
         except Unavailable:
             metrics.DATABASE_UP.set(0)
             raise
+        finally:
+            alarm.cancel()
         metrics.DATABASE_UP.set(1)
         return held
 
     def close(self) -> None:
+        alarm = threading.Timer(_SILENT_SECONDS, self._sever)
+        alarm.start()
         self._thread.shutdown()
         self._lock_thread.shutdown()
+        alarm.cancel()
         if self.lock:
             self.lock.release()
         self._engine.dispose()

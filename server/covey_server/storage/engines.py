@@ -1,7 +1,11 @@
 """Reaching SQLite or PostgreSQL, and telling an outage from a statement that failed."""
 
+import socket
+from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
+from weakref import ref
 
 from sqlalchemy import URL, Engine, create_engine, event, make_url
 from sqlalchemy.exc import ArgumentError, DBAPIError, OperationalError
@@ -47,6 +51,27 @@ def postgres(url: str) -> Engine:
     except (ArgumentError, ValueError, psycopg.ProgrammingError):
         raise wrong from None  # their messages may repeat the password
     return create_engine(parsed, pool_pre_ping=True, connect_args=_POSTGRES | arguments)
+
+
+def severing(engine: Engine) -> Callable[[], None]:
+    """Gives a call that fails all that waits for PostgreSQL.
+
+    A pooler or proxy that has frozen still acknowledges packets, so no TCP timeout ends the wait.
+    """
+    import psycopg
+
+    opened: set[ref[Any]] = set()
+    event.listen(engine, "connect", lambda made, _: opened.add(ref(made, opened.discard)))
+
+    def sever() -> None:
+        for connection in filter(None, (each() for each in opened.copy())):
+            with (
+                suppress(OSError, psycopg.Error),
+                socket.socket(fileno=socket.dup(connection.fileno())) as link,
+            ):
+                link.shutdown(socket.SHUT_RDWR)
+
+    return sever
 
 
 def explained(error: DBAPIError) -> CoveyError:

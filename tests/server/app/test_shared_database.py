@@ -63,6 +63,7 @@ class Relay:
 
     def __init__(self, port):
         self._sockets = [socket.create_server(("127.0.0.1", 0))]
+        self.dead = set()
         self.port = self._sockets[0].getsockname()[1]
         threading.Thread(target=self._accept, args=(port,), daemon=True).start()
 
@@ -71,6 +72,10 @@ class Relay:
             with suppress(OSError):
                 each.shutdown(socket.SHUT_RDWR)
             each.close()
+
+    def freeze(self):
+        """The links so far stay open, and carry nothing ever again."""
+        self.dead = set(self._sockets)
 
     def _accept(self, port):
         with suppress(OSError):
@@ -83,8 +88,10 @@ class Relay:
     def _copy(self, source, target):
         with suppress(OSError):
             while data := source.recv(65536):
-                target.sendall(data)
-            target.shutdown(socket.SHUT_WR)
+                if source not in self.dead:
+                    target.sendall(data)
+            if source not in self.dead:
+                target.shutdown(socket.SHUT_WR)
 
 
 def test_behind_pgbouncer_only_one_is_active(postgres, tmp_path):
@@ -120,6 +127,24 @@ def test_one_that_is_cut_off_hands_over_its_agents_and_its_uploaded_scores(postg
         for field in ("pool", "validation_accuracy"):
             assert second.ensemble()[field] == uploaded[field]
         assert second.admin("POST", "rollback")["pool"] == before != uploaded["pool"]
+
+
+def test_one_whose_link_hangs_stands_by_and_can_take_over_later(postgres, tmp_path):
+    url = postgres.new_database()
+    relay = Relay(httpx.URL(url).port)
+    with (
+        coordinator(tmp_path / "a", on_port(url, relay.port), 1) as first,
+        coordinator(tmp_path / "b", url, 1) as second,
+    ):
+        join(first, 1)
+        relay.freeze()
+        refused = first.http.post("/v1/admin/reselect", json={"method": "mdm"}, headers=ADMIN)
+        assert refused.json()["code"] == "database_unavailable"
+        take_over(second, 1)
+        assert not is_active(first)
+        second.kill("coordinator")
+        take_over(first, 1)
+    relay.cut()
 
 
 def test_a_failed_statement_is_no_outage_and_keeps_the_lock(postgres, tmp_path):
