@@ -61,7 +61,8 @@ def deploy(remote: Remote, folder: Path, dry_run: bool, force: bool, as_json: bo
         raise click.ClickException("The coordinator has lost files that were sent. Try again.")
     verb = "replaces" if name in served else "is added as"
     heading = f"{folder} {verb} the pool {name}; {_size(sent)} sent."
-    heading += f"\nWarning: {unlike}." if unlike else ""
+    for warning in filter(None, (unlike, name in served and _reordering(pool, served[name]))):
+        heading += f"\nWarning: {warning}."
     value = {"name": name, "uploaded_bytes": sent, **result}
     report(as_json, value, f"{'Dry run: ' * dry_run}{heading}\n{rollout_text(result)}")
 
@@ -78,16 +79,37 @@ def undeploy(remote: Remote, name: str, as_json: bool) -> None:
 
 def _unlikeness(new: "Pool", old: "ServedPool") -> str | None:
     """What would surprise the callers of the old pool."""
-    from covey_core.inputs.kinds import kind_of, spec_of
     from covey_tasks import task_of
 
-    spec = spec_of(old.input)
-    had = {column.name.casefold() for column in kind_of(spec).fields(spec)}
-    columns = [column.name for column in kind_of(new.input).fields(new.input)]
-    if had and (added := [name for name in columns if name.casefold() not in had]):
+    had, columns = _columns(new, old)
+    if had and (added := [name for key, name in columns.items() if key not in had]):
         return f"its callers must also send the columns {some(added)}"
-    before, after = (set(task_of(task).vocabulary()) for task in (old.task, new.task))
+    was, now = task_of(old.task), task_of(new.task)
+    if was.target and now.target and was.target.casefold() != now.target.casefold():
+        return (
+            f"it predicts {now.target!r}, not {was.target!r}, and would take over any labels that "
+            "the history has for that"
+        )
+    before, after = set(was.vocabulary()), set(now.vocabulary())
     return "the two have no class in common" if before and after and not before & after else None
+
+
+def _reordering(new: "Pool", old: "ServedPool") -> str | None:
+    had, columns = _columns(new, old)
+    if had.keys() == columns.keys() and list(had) != list(columns):
+        return (
+            "its columns are in another order, so callers of /v2 who send bare numbers must now "
+            f"send {some(list(columns.values()))}"
+        )
+    return None
+
+
+def _columns(new: "Pool", old: "ServedPool") -> list[dict[str, str]]:
+    """The old ones, then the new ones, by their names in lower case."""
+    from covey_core.inputs.kinds import kind_of, spec_of
+
+    specs = (spec_of(old.input), new.input)
+    return [{c.name.casefold(): c.name for c in kind_of(spec).fields(spec)} for spec in specs]
 
 
 def _size(count: int) -> str:

@@ -1,7 +1,6 @@
 """Writing labelled answers as data that `covey train` takes: class folders, or one CSV file."""
 
 import csv
-import json
 import re
 from collections.abc import Iterable
 from pathlib import Path
@@ -11,7 +10,8 @@ from covey.client import Client
 from covey.options import say
 from covey_core.class_names import loose
 from covey_core.datasets.csv_file import spreadsheet_safe
-from covey_core.errors import BadInput, Conflict, NotFound
+from covey_core.errors import BadInput, Conflict, NotFound, Unsupported
+from covey_core.inputs.json_body import json_of
 from covey_core.inputs.kinds import kind_of, spec_of
 from covey_core.inputs.row.encoding import match_columns
 from covey_core.names import is_stray
@@ -32,7 +32,8 @@ def export_labelled(
     if not items:
         raise BadInput("No labelled answer fits, and only those are exported. Label some first.")
     served = next(p for p in client.pools() if client.pool in (None, p.name))
-    spec, target = spec_of(served.input), task_of(served.task).target or "label"
+    spec, task = spec_of(served.input), task_of(served.task)
+    target = task.target or "label"
     columns = [column.name for column in kind_of(spec).fields(spec)]
     folder.mkdir(parents=True, exist_ok=True)
     folders: dict[str, str] = {}
@@ -47,18 +48,20 @@ def export_labelled(
                 suffix = _SUFFIXES.get(form, form)
                 (folder / name / f"{int(item['id'])}.{suffix}").write_bytes(data)
             elif not item["other"]:
-                row = json.loads(data)
+                row = json_of(data, "a row")
                 rows.append(
                     [*(str(row[key]) for key in match_columns(columns, row)), item["label"]]
                 )
             written += not item["other"]
-        except (NotFound, BadInput) as error:
+        except (NotFound, BadInput, Unsupported) as error:
             say(f"Skipped {item['id']}: {error}")
+    if not (written or any(item["other"] for item in items)):
+        raise BadInput("No labelled input fits this pool, so nothing was exported.")
     source = str(folder)
     if columns:
         with (folder / TABLE).open("w", encoding="utf-8", newline="") as file:
             csv.writer(file).writerows(map(spreadsheet_safe, row) for row in rows)
-        source = f"{folder / TABLE} --target {target!r}"
+        source = f"{folder / TABLE} --target {target!r} --task {task.kind}"
     renamed = {label: name for label, name in folders.items() if loose(label) != loose(name)}
     for label, name in renamed.items():
         say(f"The class {label!r} cannot name a folder, so it is in {name!r}.")

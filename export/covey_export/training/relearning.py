@@ -53,7 +53,13 @@ class _Relearning:
         self.teacher = _teacher(self.task)
         self.notes: list[str] = []
         self.taught: dict[bytes, _Example] = {}
-        for data, label, fair in lessons:
+        fitting = [lesson for lesson in lessons if self.kind.recognises(lesson[0])]
+        if foreign := len(lessons) - len(fitting):
+            self.notes.append(
+                f"{foreign:,} labels are left out: they are an earlier pool's, and not of "
+                f"{self.kind.noun}s."
+            )
+        for data, label, fair in fitting:
             with suppress(CoveyError):  # a row of other columns than the pool has now
                 stored = self.kind.as_stored(data, pool.input)
                 self.taught[self.key(stored)] = _Example(

@@ -199,9 +199,9 @@ def _filter(request: Request, kept: Kept, query: Filters) -> Filter:
     only = Filter(query.since, query.until, None, query.unfamiliar, query.labelled, like)
     if teacher is None:
         return replace(only, finding=label and label.strip())
-    if label is not None and teacher.choices:
+    if label is not None:
         try:
-            label = teacher.parse(label, labels.used(kept), False)
+            label = teacher.parse(label, labels.used(kept) if teacher.choices else [], False)
         except CoveyError:
             if not kept.count(*Filter(label=label).conditions()):  # nor one that was rolled back
                 raise BadInput(

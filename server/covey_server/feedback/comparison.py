@@ -28,7 +28,7 @@ from covey_server.feedback.labels import Lesson
 from covey_tasks.teaching import Teacher
 
 _Z = 1.96
-_FEWEST = 5
+_FEWEST, _FEWEST_OWN = 5, 20
 _RUN_SECONDS = 30.0  # by the members' stored times
 _LEAST_RUNS, _MOST_RUNS = 100, 2000
 _NEGLIGIBLE = 0.01
@@ -92,6 +92,11 @@ class _Side:
 
 def compare(old: Ranking, new: Ranking, fair: Sequence[Lesson]) -> dict[str, Any]:
     """`verdict` is better, worse, same or cannot_tell, and `text` says it all in words."""
+    found, lost = _compare(old, new, fair), _only_in(old, new)
+    return {**found, "text": found["text"] + f" It can no longer answer {some(lost)}." * bool(lost)}
+
+
+def _compare(old: Ranking, new: Ranking, fair: Sequence[Lesson]) -> dict[str, Any]:
     teachers = old.task.teacher(), new.task.teacher()
     if not (teachers[0] and teachers[1]):
         return _unknown(0, f"covey cannot compare pools of the task {new.task.kind}")
@@ -99,9 +104,28 @@ def compare(old: Ranking, new: Ranking, fair: Sequence[Lesson]) -> dict[str, Any
     cases = _cases(before, after, fair)
     if len(cases) < _FEWEST:
         return _unknown(len(cases), f"{len(cases)} labels are unseen by both")
+    found = _measure(before, after, cases)
+    own = {key: case for key, case in cases.items() if key in after.rows}
+    if after.knows_its_training or after.voters <= old.members.keys() or len(own) == len(cases):
+        return {**found, "text": _text(found, before, after)}
+    # The new pool may have been fitted on any label but its own samples. So a loss counts, and a
+    # gain must show on those alone.
+    if found["verdict"] != "worse" and len(own) >= _FEWEST_OWN:
+        found = _measure(before, after, own)
+        return {**found, "text": _text(found, before, after)}
+    found["verdict"] = "worse" if found["verdict"] == "worse" else "cannot_tell"
+    return {**found, "text": _text(found, before, after, len(cases) - len(own))}
+
+
+def _only_in(one: Ranking, other: Ranking) -> list[str]:
+    others = set(map(loose, other.task.vocabulary()))
+    return [name for name in one.task.vocabulary() if loose(name) not in others]
+
+
+def _measure(before: _Side, after: _Side, cases: _Cases) -> dict[str, Any]:
     (was, said), (now, says) = before.judge(cases), after.judge(cases)
     # As in Agresti and Min's interval, half a win and half a loss keep it wide on few samples.
-    name, gains, count = teachers[1].merit_name, now - was, len(cases) + 2
+    name, gains, count = after.teacher.merit_name, now - was, len(cases) + 2
     unit = 1.0 if name is None else float(np.abs(was).mean())
     centre = float(gains.sum()) / count
     reach = _Z * math.sqrt((((gains**2).sum() + unit**2) / count - centre**2) / count)
@@ -109,18 +133,16 @@ def compare(old: Ranking, new: Ranking, fair: Sequence[Lesson]) -> dict[str, Any
         reach = 0.0  # no further label could tell them apart
     low, high = centre - reach, centre + reach
     # Few of these labels can be of a new class, so they show its cost and little of its gain.
-    kept = set(map(loose, teachers[1].choices))
-    added = kept - set(map(loose, teachers[0].choices))
-    lost = [name for name in teachers[0].choices if loose(name) not in kept]
-    grown = len(added) - len(lost)
-    allowed = grown / (2 * len(teachers[1].choices)) if grown > 0 else 0.0
+    added = _only_in(after.ranking, before.ranking)
+    grown = len(added) - len(_only_in(before.ranking, after.ranking))
+    allowed = grown / (2 * len(after.teacher.choices)) if grown > 0 else 0.0
     verdict = "better" if low > 0 else "worse" if high < -allowed else "cannot_tell"
     if verdict == "cannot_tell" and reach < _NEGLIGIBLE * unit and not added:
         verdict = "same"
     labels = [label for _, label in cases.values()]
     changed = [i for i in np.argsort(gains, kind="stable").tolist() if said[i] != says[i]]
     sign = 1 if name is None else -1  # any other merit is a score with its sign turned
-    found: dict[str, Any] = {
+    return {
         "verdict": verdict,
         "count": len(cases),
         "measure": name or "accuracy",
@@ -135,13 +157,11 @@ def compare(old: Ranking, new: Ranking, fair: Sequence[Lesson]) -> dict[str, Any
             {"label": labels[i], "old": said[i], "new": says[i]} for i in changed[:_EXAMPLES]
         ],
     }
-    text = _text(found, name is None, bool(added))
-    return {**found, "text": text + f" It can no longer answer {some(lost)}." * bool(lost)}
 
 
 def _cases(before: _Side, after: _Side, fair: Sequence[Lesson]) -> _Cases:
-    """A new pool that hides what it was fitted on can only be flattered, so a loss still counts.
-    An old one might be too, so the new one's samples count only if there is nothing else."""
+    """An old pool that hides what it was fitted on might be flattered by the new one's samples,
+    so those count only if there is nothing else."""
     kind, spec = before.ranking.kind, before.ranking.pool.input
     cases = dict(before.cases)
     if before.knows_its_training or not cases:
@@ -171,9 +191,9 @@ def _unknown(count: int, why: str) -> dict[str, Any]:
     return {"verdict": "cannot_tell", "count": count, "text": text}
 
 
-def _text(found: dict[str, Any], share: bool, grown: bool) -> str:
+def _text(found: dict[str, Any], before: _Side, after: _Side, doubtful: int = 0) -> str:
     old, new, low, high = (found[key] for key in ("old", "new", "low", "high"))
-    if share:
+    if after.teacher.merit_name is None:
         gain, low, high = (round(100 * x, 1) or 0.0 for x in (new - old, low, high))  # never -0.0
         figures = f"accuracy goes from {percent(old)} to {percent(new)}: {gain:+.1f} "
         figures += f"points (95% interval {low:+.1f} to {high:+.1f})"
@@ -186,9 +206,15 @@ def _text(found: dict[str, Any], share: bool, grown: bool) -> str:
         "same": "The two do about as well.",
         "cannot_tell": "These are too few to tell which is better.",
     }[found["verdict"]]
-    if grown and found["verdict"] == "cannot_tell":
+    if doubtful and found["verdict"] == "cannot_tell":
+        verdict = (
+            f"covey cannot tell which is better: the new one may have been fitted on {doubtful:,} "
+            "of them. To compare them, give both the same unseen data with `covey pool score`."
+        )
+    elif found["verdict"] == "cannot_tell" and _only_in(after.ranking, before.ranking):
         verdict = "Too few of them are of the new classes to tell which is better."
+    whose = "the old model was not" if doubtful else "neither was"
     return (
-        f"On {found['count']:,} labels that neither was fitted on, {figures}. {found['changed']:,} "
+        f"On {found['count']:,} labels that {whose} fitted on, {figures}. {found['changed']:,} "
         f"answers change; {found['better']:,} are better and {found['worse']:,} worse. {verdict}"
     )

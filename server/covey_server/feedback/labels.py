@@ -41,7 +41,11 @@ class Lesson:
 def teacher_of(task: Task) -> Teacher:
     if teacher := task.teacher():
         return teacher
-    raise Conflict(f"covey cannot take labels for the task {task.kind}.", "cannot_label")
+    raise Conflict(
+        f"Answers of the task {task.kind!r} cannot be labelled here. Label the inputs in another "
+        "tool, make a new pool, and `covey deploy` it.",
+        "cannot_label",
+    )
 
 
 def used(kept: Kept) -> list[str]:

@@ -9,7 +9,7 @@ import pytest
 
 from benchmarks.drill.shipping import write_pool
 from covey import Client, NotFound
-from covey.commands.deploy import _unlikeness
+from covey.commands.deploy import _reordering, _unlikeness
 from covey_core.pool import Pool
 from tests.fleet import ADMIN, DEMO, Fleet, until
 from tests.parts import MARKUP, wide_pool
@@ -120,10 +120,15 @@ def test_what_cannot_be_deployed_is_refused_with_its_cause(fleet, tmp_path):
     assert names(fleet) == ["door", "prices", "wide"]
 
 
-def test_a_replacement_that_needs_more_columns_says_so(fleet):
+def test_a_replacement_with_other_columns_or_another_target_says_so(fleet):
     with Client(fleet.url) as client:
         pool, old = Pool.open(fleet.folder / "prices"), client.pools()[1]
-    assert _unlikeness(pool, old) is None
+    assert _unlikeness(pool, old) is _reordering(pool, old) is None
+    old.input["columns"].reverse()
+    assert "must now send area, " in _reordering(pool, old)
+    old.input["columns"].reverse()
+    old.task["target"] = "rent"
+    assert "it predicts 'price', not 'rent'" in _unlikeness(pool, old)
     del old.input["columns"][0]
     assert "the columns area" in _unlikeness(pool, old)
 

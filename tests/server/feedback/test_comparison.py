@@ -1,13 +1,22 @@
 """Comparing two pools on samples that only one of them has scores for."""
 
+import numpy as np
 import pytest
+from onnx import TensorProto, helper
+from onnx.numpy_helper import from_array
 
+from covey_core.inputs.specs import Column, TableSpec
 from covey_core.pool import Pool
+from covey_core.pool.samples import Samples
+from covey_core.pool.transactions import new_pool
 from covey_server.deployments.ranking import Ranking
 from covey_server.deployments.startup import first_policy
 from covey_server.feedback.comparison import compare
+from covey_tasks import Classes
 from tests.export.toys import covey_json
 from tests.sounds import patch_model, tone, wav
+
+LABELS = np.random.default_rng(0).integers(0, 2, 400)
 
 
 def compared(*pools):
@@ -44,3 +53,47 @@ def test_a_pool_is_the_same_as_itself_on_however_few_labels(notes):
     pool = notes(1, hum=300, whistle=2500)
     found = compared(pool, pool)
     assert (found["verdict"], found["count"], found["low"], found["high"]) == ("same", 24, 0, 0)
+
+
+def memoriser(folder, fitted, held):
+    """It knows the noisy labels of the rows that it was fitted on, and of no others."""
+    answers = np.where(np.isin(np.arange(400), fitted), LABELS, 0)
+    nodes = [
+        helper.make_node("Squeeze", ["x", "axes"], ["flat"]),
+        helper.make_node("Cast", ["flat"], ["row"], to=TensorProto.INT64),
+        helper.make_node("Gather", ["table", "row"], ["probabilities"]),
+    ]
+    source, table = ("x", TensorProto.FLOAT, ["n", 1]), np.eye(2, dtype=np.float32)[answers]
+    model = helper.make_model(
+        helper.make_graph(
+            nodes,
+            "memoriser",
+            [helper.make_tensor_value_info(*source)],
+            [helper.make_tensor_value_info("probabilities", TensorProto.FLOAT, ["n", 2])],
+            [from_array(table, "table"), from_array(np.array([1]), "axes")],
+        ),
+        opset_imports=[helper.make_opsetid("", 13)],
+        ir_version=8,
+    )
+    with new_pool(folder, Classes(("no", "yes"), "y")) as pool:
+        pool.set_samples(Samples.split(np.array(held, np.float32)[:, None], LABELS[held]))
+        pool.add_member("m", model.SerializeToString(), TableSpec((Column("row"),)))
+    return Pool.open(folder)
+
+
+@pytest.mark.parametrize("shared", [0, 40])
+def test_a_pool_gains_nothing_from_having_been_fitted_on_the_old_ones_samples(tmp_path, shared):
+    one = memoriser(tmp_path / "a", range(200, 400), range(200))
+    other = memoriser(tmp_path / "b", range(shared, 200), [*range(shared), *range(200, 400)])
+    for pair in ((one, other), (other, one)):
+        found = compared(*pair)
+        assert found["verdict"] == "cannot_tell"
+        if shared:
+            assert (found["count"], found["changed"]) == (shared, 0)
+        else:
+            assert "may have been fitted on 200 of them" in found["text"]
+
+
+def test_a_loss_counts_even_where_the_new_pool_may_have_been_fitted(tmp_path):
+    good = memoriser(tmp_path / "a", range(400), range(200))
+    assert compared(good, memoriser(tmp_path / "b", [], range(200, 400)))["verdict"] == "worse"

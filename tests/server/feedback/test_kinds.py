@@ -1,11 +1,15 @@
 """The history of further pools: sounds, rows of classes, and tasks that take no labels."""
 
 import json
+import signal
+import threading
 
 import numpy as np
 import pytest
 from onnx import TensorProto, helper
 
+from covey.client import Client
+from covey.sources.watching import Asker
 from covey_core.datasets.sounds import load_sounds
 from covey_core.inputs.picture.decoding import to_png
 from covey_core.inputs.sound.decoding import decode
@@ -82,7 +86,9 @@ def test_rows_of_classes_are_exported_as_a_table_and_choose_the_member(fleet, tm
     assert refused(call(fleet, "POST", "labels", body[:1])) == (404, "unknown_id")
     assert "no head to refit" in fleet.covey("retrain", "--pool", "sides").stderr
     assert ask(fleet, "sides", json={"a": 1, "b": 0})["label"] == SIDES[0]
-    fleet.covey("history", "--pool", "sides", "--export", tmp_path)
+    assert (
+        "--task classes" in fleet.covey("history", "--pool", "sides", "--export", tmp_path).stdout
+    )
     measured = fleet.covey("evaluate", tmp_path / "rows.csv", "--pool", "sides", "--json")
     assert (
         json.loads(measured.stdout)["accuracy"] == 1
@@ -111,3 +117,31 @@ def test_several_labels_are_kept_and_found_by_any_one(fleet):
     }
     assert found == {"red": [mixed], "dark red": [dark], "%": []}
     assert items(fleet, "pools/tags/history")[1]["answer"]["summary"]["title"] == "red, blue"
+
+
+def test_a_class_that_goes_is_named_where_pools_cannot_be_compared(fleet, tmp_path):
+    fewer = Request(task="labels", classes=["red", "dark red", "navy"])
+    add_models(tmp_path / "tags", colours(tmp_path / "tags.onnx", "Sigmoid"), fewer)
+    assert "no longer answer blue" in fleet.covey("deploy", tmp_path / "tags", "--dry-run").stdout
+
+
+def test_labels_left_by_a_pool_of_another_kind_are_passed_over(fleet, tmp_path):
+    fleet.covey("deploy", fleet.folder / "sides", "--pool", "reused")
+    row = ask(fleet, "reused", json={"a": 1, "b": 0})["id"]
+    assert call(fleet, "POST", "pools/reused/labels", [{"id": row, "label": SIDES[0]}]).is_success
+    fleet.covey("undeploy", "reused")
+    fleet.covey("deploy", fleet.folder / "notes", "--pool", "reused")
+    clip = ask(fleet, "reused", content=wav(tone(300, seed=77)))["id"]
+    assert call(fleet, "POST", "pools/reused/labels", [{"id": clip, "label": "hum"}]).is_success
+    assert "an earlier pool's" in fleet.covey("retrain", "--pool", "reused", "--dry-run").stderr
+    exported = fleet.covey("history", "--pool", "reused", "--export", tmp_path)
+    assert f"Skipped {row}" in exported.stderr and "Wrote 1 " in exported.stdout
+    fleet.covey("undeploy", "reused")
+
+
+def test_a_clip_may_outlast_the_clients_own_timeout(fleet, tmp_path):
+    (clip := tmp_path / "a.wav").write_bytes(wav(tone(300, 3, seed=5)))
+    fleet.kill("coordinator", signal.SIGSTOP)
+    threading.Timer(1.0, fleet.kill, ("coordinator", signal.SIGCONT)).start()
+    with Client(fleet.url, timeout=0.2) as client:
+        assert Asker(client, {}).about_file(str(clip))["label"] == "hum"
