@@ -73,6 +73,7 @@ class Publisher:
         if self._status:
             client.will_set(self._status, "offline", qos=1, retain=True)
         client.on_connect = self._on_connect
+        client.on_message = self._on_status
         client.on_publish = self._on_publish
         client.on_disconnect = lambda *_: self._lost("closed the connection")
         client.on_connect_fail = lambda *_: self._lost("cannot be reached, or is not trusted")
@@ -137,10 +138,19 @@ class Publisher:
             self._changed.notify_all()
         self._flush()
 
+    def _on_status(self, client: Client, data: Any, message: Any) -> None:
+        """An earlier watch of this name, on another source, may leave its will late."""
+        with self._changed:
+            if self._working and message.payload == b"offline" and not message.retain:
+                self._notices |= self._state()
+        self._flush()
+
     def _on_connect(self, client: Client, data: Any, flags: Any, reason: Any, more: Any) -> None:
         if reason.is_failure:
             self._lost(f"refuses the connection ({reason})")
             return
+        if self._status:
+            client.subscribe(self._status)
         with self._changed:
             if self._warned:
                 say(f"The broker at {self._shown} is back.")

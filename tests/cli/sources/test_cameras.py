@@ -286,7 +286,7 @@ def relay(port):
         yield listener.getsockname()[1], links
 
 
-@pytest.mark.parametrize("event", ["dropped", "restarted"])
+@pytest.mark.parametrize("event", ["dropped", "restarted", "moved"])
 def test_a_half_open_connection_does_not_leave_the_camera_offline(demo_fleet, tmp_path, event):
     port, status = free_port(), "covey/camera/status"
 
@@ -306,13 +306,14 @@ def test_a_half_open_connection_does_not_leave_the_camera_offline(demo_fleet, tm
             watch.says("is back")
         else:
             watch.process.kill()
-            watch = stack.enter_context(Watch(tmp_path, *arguments))
+            source = arguments[1] + "new" * (event == "moved")
+            watch = stack.enter_context(Watch(tmp_path, arguments[0], source, *arguments[2:]))
         watch.more(10)
         until(lambda: len(links) == 2 and stored() == b"online")
         with suppress(OSError):  # only now would the broker have noticed
             links[0][1].shutdown(socket.SHUT_RDWR)
         watch.more(5)
-        assert stored() == b"online"
+        assert until(lambda: stored() == b"online", 20)
 
 
 def test_one_answer_is_published_before_the_command_ends(demo_fleet, tmp_path):
