@@ -11,7 +11,7 @@ from covey_selector.search.choice import Selection, Size, check_choice, random_o
 
 BOX_METHODS = ("fused-ap", "accuracy", "random")
 _RESAMPLES = 30
-_ALONE = "Fusing does not clearly beat the best member, so it answers alone, with replicas."
+_ALONE = "Fusing does not clearly beat the best member, so it answers alone, on all spare devices."
 
 
 def fused(found: Sequence[Sequence[Array]], scales: Sequence[Scale], knows: Array) -> list[Array]:

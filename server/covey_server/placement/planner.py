@@ -10,7 +10,7 @@ Members are hashes and devices are ids. What a plan promises:
 
 from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Protocol
 
 _WORTH_A_SWAP_MS = 2.0
@@ -109,9 +109,11 @@ def plan(
     settled = bool(goal) and len(routes) == len(goal) and not unplaced
     carried = False
     if not settled:
-        routes, carried = _meanwhile(
-            chooser, devices if workers and not unplaced else workers, targets, current
-        )
+        helpers = devices if workers and not unplaced else workers
+        routes, carried = _meanwhile(chooser, helpers, targets, current)
+        if not routes:  # while a cheaper member is on its way, late beats never
+            late = [replace(device, too_slow=frozenset()) for device in helpers]
+            routes, carried = _meanwhile(chooser, late, targets, current)
 
     roles = {device: member for member, ids in routes.items() for device in ids}
     holds = {}

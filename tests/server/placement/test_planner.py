@@ -163,6 +163,17 @@ def test_a_latency_budget_leaves_out_slow_devices_and_members_too_slow_everywher
     assert list(made.routes) == ["b", "c", "d"] and slow not in made.targets
 
 
+def test_members_that_are_too_slow_everywhere_vote_until_a_cheaper_one_is_ready():
+    slow = frozenset(MEMBERS) - {"e"}
+    devices = [
+        Candidate(f"d{m}", frozenset(m), target=m, role=m, too_slow=slow) for m in ("a", "b", "c")
+    ]
+    made = plan(Chooser(), devices, Serving(("a", "b", "c"), 3))
+    assert list(made.routes) == ["a", "b", "c"] and set(made.targets.values()) == {"e"}
+    devices[0] = replace(devices[0], ready=frozenset("ae"), target="e")
+    assert list(plan(Chooser(), devices, Serving(("a", "b", "c"), 3)).routes) == ["e"]
+
+
 class AnyHistory(RuleBasedStateMachine):
     """Joins, losses, loads, failures, drains and reselections, in any order."""
 

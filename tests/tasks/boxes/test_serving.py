@@ -145,7 +145,7 @@ def test_a_closing_slash_changes_nothing(lone, path):
 
 def test_a_member_that_is_better_alone_gets_replicas_and_outlives_one(lone):
     assert [(d["state"], d["member"]) for d in lone.devices().values()] == [("voting", "good")] * 2
-    assert "answers alone, with replicas" in lone.covey("status").stdout
+    assert "answers alone, on all spare devices" in lone.covey("status").stdout
     before = detect(lone)["predictions"]
     lone.kill("d0")
     assert [detect(lone)["predictions"] for _ in range(3)] == [before] * 3 and before
