@@ -5,12 +5,16 @@ import time
 from collections.abc import Callable
 from typing import TypeVar
 
+import httpx
+
 from covey.client.wire import Query
 from covey_core.errors import CoveyError, Overloaded, TimedOut
 
 Result = TypeVar("Result")
 
 LONGEST_WAIT_SECONDS = 120.0
+LASTING = {"timeout": httpx.Timeout(3600, connect=10)}
+"""For an input of many windows, each of which has its own deadline."""
 _LONGER_DEADLINES_MS = (20_000, 50_000)  # under the client's own timeout
 
 

@@ -80,7 +80,7 @@ def evaluate(
             def item(index: int) -> bytes | dict[str, object]:
                 return kind.as_sent(inputs[index], spec)
 
-            return send(client, item, len(inputs), limit, connections, query)  # type: ignore[arg-type]
+            return send(client, item, len(inputs), limit, connections, query, kind.timed)  # type: ignore[arg-type]
 
         outcomes, strangers = sent(found.inputs), sent(unlike) if foreign else None
     all_asked = len(ensemble.members) if query["mode"] == "early" else None

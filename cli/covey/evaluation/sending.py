@@ -9,7 +9,7 @@ import numpy as np
 from tqdm import tqdm
 
 from covey.client import Client, wire
-from covey.client.patience import patiently
+from covey.client.patience import LASTING, patiently
 from covey_core.errors import CoveyError
 from covey_tasks.voting import Answer
 
@@ -32,6 +32,7 @@ def send(
     limit: int | None,
     connections: int,
     query: wire.Query,
+    lasting: bool = False,
 ) -> list[Outcome]:
     """`limit` takes a seeded sample, since files are often in order of class."""
     indices = np.sort(np.random.default_rng(0).permutation(count)[:limit]).tolist()
@@ -42,9 +43,8 @@ def send(
         def once(query: wire.Query) -> Answer:
             nonlocal started
             started = time.perf_counter()
-            return wire.typed(
-                client.request("POST", "/v1/predict", **wire.one(sent, query)), Answer
-            )
+            arguments = wire.one(sent, query) | (LASTING if lasting else {})
+            return wire.typed(client.request("POST", "/v1/predict", **arguments), Answer)
 
         answer: Answer | CoveyError
         try:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from covey.client import Client, wire
-from covey.client.patience import patiently
+from covey.client.patience import LASTING, patiently
 from covey.options import say
 from covey.sources.events import events_in
 from covey.sources.folder import WatchedFolder
@@ -15,7 +15,7 @@ from covey.sources.listening import Listener
 from covey.sources.snapshot import Camera
 from covey.sources.stream import Motion, Stream
 from covey_core.errors import BadInput, CoveyError, Overloaded, TimedOut, Unavailable
-from covey_core.inputs.kinds import kind_of, spec_of
+from covey_core.inputs.kinds import INPUT_KINDS, kind_of, spec_of
 from covey_core.inputs.specs import InputSpec
 from covey_tasks import Task, task_of
 
@@ -65,7 +65,9 @@ class Asker:
             return {"file": path, "error": error.strerror, "code": "unreadable"}
         if not data:
             return {"file": path, "error": "The file is empty.", "code": "empty_body"}
-        return {"file": path, **self._about(data)}
+        media = (kind.medium for kind in INPUT_KINDS.values() if kind.timed)
+        lasts = any(medium and medium.seems_one(Path(path)) for medium in media)
+        return {"file": path, **self._about(data, lasts)}
 
     def about_camera(self, camera: Camera) -> Result:
         """A camera that sends no picture, as when it starts up, is having an outage."""
@@ -90,9 +92,9 @@ class Asker:
         else:
             yield {"file": stream.name, "seconds": round(frame.seconds, 3), **result}
 
-    def _about(self, data: bytes) -> Result:
+    def _about(self, data: bytes, lasts: bool = False) -> Result:
         def ask(query: wire.Query) -> Result:
-            arguments = wire.one(data, query)
+            arguments = wire.one(data, query) | (LASTING if lasts else {})
             return wire.typed(self._client.request("POST", "/v1/predict", **arguments), Result)
 
         try:
