@@ -25,7 +25,7 @@ from covey_core.pool_routes import is_per_pool, unnamed
 from covey_server import metrics
 from covey_server.api.access import Access
 from covey_server.api.bodies import read_body
-from covey_server.api.schemas import options_of
+from covey_server.api.schemas import Reselection, TokenRequest, options_of
 from covey_server.api.vision_pools import VISION, failure_mark, pool_for
 from covey_server.coordinator.assembly import Active, Served
 from covey_server.coordinator.leadership import Coordinator
@@ -46,6 +46,7 @@ DEFAULT_MODEL = "ensemble"
 _LIMITS = ((UPLOAD_PATH, 512 << 20), ("/v1/admin/pools/", 16 << 20), ("/v1/admin/labels", 1 << 20))
 _OTHER_BYTES = 64 << 10
 _REQUEST_ID = re.compile(rb"[\w.:-]{1,64}")
+_IN_THE_BODY = {*Reselection.model_fields, *TokenRequest.model_fields, "ttl", "dry_run", "force"}
 _OPEN = ("/v2/health/live", "/v2/health/ready")
 
 
@@ -106,6 +107,8 @@ class Gateway:
                 self._authorise(path, authorization)
             if b"pool=" in scope["query_string"] and (is_per_pool(path) or path == "/readyz"):
                 _take_pool_from_query(scope)
+            if scope["query_string"] and path.startswith("/v1/admin") and path != UPLOAD_PATH:
+                _refuse_misplaced(scope)
             if route:
                 await self._predict(scope, receive, send_with_id, headers)
             elif path.startswith(FILES_PATH):  # its handler streams it to the disk
@@ -218,6 +221,17 @@ def _take_pool_from_query(scope: Scope) -> None:
             if scope.get(POOL) not in (None, name):
                 raise BadInput("The request names two pools. Name one.", "bad_query")
             scope[POOL] = name
+
+
+def _refuse_misplaced(scope: Scope) -> None:
+    """Ignoring `?dry_run=true` or `?k=1` would quietly do something else."""
+    for key, _ in parse_qsl(scope["query_string"].decode("latin-1"), keep_blank_values=True):
+        if scope["method"] in ("POST", "PUT") and key.lower().replace("-", "_") in _IN_THE_BODY:
+            raise BadInput(
+                f"This route takes no `{key}` in its query, so nothing was done. Send its "
+                "settings as a JSON body; /docs lists them.",
+                "bad_query",
+            )
 
 
 def body_of(request: Request) -> bytes:

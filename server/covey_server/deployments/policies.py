@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from covey_core.errors import BadInput, Conflict, CoveyError, TimedOut
 from covey_core.pool import Pool
+from covey_core.pool.manifest import member_file
 from covey_server.deployments.deployment import Deployment
 from covey_server.deployments.ranking import Ranking, kinds_of
 from covey_server.deployments.startup import moved_to, rolled_back_notice
@@ -93,6 +94,7 @@ class Policies:
         ranking, seen = await asyncio.to_thread(self._propose, change, given, take_up)
         policy, launch = ranking.policy, replace(self._launch, source=seen)
         self._require_devices(ranking, change, given is not None)
+        await self._require_files(ranking)
         await self.copies.share(self._database, ranking.pool, policy.source)
         self.stack = await self._database.run(
             lambda store: store.push_policy(deployment.name, policy, launch)
@@ -124,6 +126,7 @@ class Policies:
                 )
             ranking = await asyncio.to_thread(Ranking, earlier, pool, deployment.name)
             self._require_devices(ranking, Change())
+            await self._require_files(ranking)
             await self._database.run(lambda store: store.drop_policy(deployment.name, last.id))
             self.stack, self._rolled_back_from = self.stack[:-1], expected.generation
             self._adopt(ranking, "rolled back")
@@ -185,6 +188,14 @@ class Policies:
         if policy == current.policy:
             return current, seen
         return Ranking(replace(policy, id=policy.id + 1), pool, current.owner), seen
+
+    async def _require_files(self, ranking: Ranking) -> None:
+        """Mend the copies of voters that are yet to be shipped, or name one that is past that."""
+        links = [d.link for d in self._deployment.registry.devices.values() if d.link]
+        coming = set(ranking.order[: ranking.k]).difference(*(link.ready for link in links))
+        files = {member_file(file) for member in coming for file in ranking.members[member].models}
+        for name in await asyncio.to_thread(self.copies.mend, files):
+            await asyncio.to_thread(ranking.pool.checked, name)
 
     def _require_devices(
         self, ranking: Ranking, change: Change, idle_is_fine: bool = False

@@ -18,6 +18,7 @@ from covey_core.names import is_stray
 from covey_core.pool import Pool
 from covey_core.pool.editor import PoolEditor
 from covey_core.pool.samples import Samples, take, unfitted
+from covey_core.text import some
 from covey_server.deployments.deployment import Deployment
 from covey_server.deployments.policies import Policies
 from covey_server.deployments.ranking import Ranking
@@ -29,6 +30,7 @@ log = logging.getLogger("covey.policy")
 
 MOST_UPLOADS = 20_000
 _FEW = 200
+_MOST_ABSENT = 0.1  # of the stored samples, that may be of classes which an upload lacks
 
 Upload = tuple[str, str, bytes]
 """A file's label, name and bytes."""
@@ -134,6 +136,10 @@ class Rescoring:
                 job["warnings"].append(f"Skipped {name[:200]!r}: {error}")
         if not kept:
             raise BadInput(f"None of the uploaded files is a readable {kind.noun}.")
+        distinct = list({(uploads[i][2], labels[i].tobytes()): i for i in kept}.values())
+        if copies := len(kept) - len(distinct):
+            job["warnings"].append(f"{copies:,} files are copies of others, and are left out.")
+        kept = distinct
         inputs = [uploads[i][2] for i in kept]
         rows = unfitted(inputs, ranking.pool.training(), ranking.pool.input)
         if len(rows) < len(kept):
@@ -146,7 +152,7 @@ class Rescoring:
     def _score(
         self, job: dict[str, Any], ranking: Ranking, editor: PoolEditor, new: Samples
     ) -> None:
-        """Too few to choose by join the stored samples; enough of them replace those."""
+        """Too few, or of too few classes, they join the stored samples. Else they replace them."""
 
         def progress(count: int) -> None:
             job["done"] += count
@@ -157,7 +163,8 @@ class Rescoring:
         if not count:
             return
         job["total"], few = count * len(pool.members), f"{count} {ranking.kind.noun}s are too few"
-        if count >= _FEW or not pool.is_scored:
+        absent = _absent(ranking, new) if count >= _FEW and pool.is_scored else []
+        if (count >= _FEW and not absent) or not pool.is_scored:
             if count < _FEW:
                 job["warnings"].append(
                     f"{few} to tell similar members apart; {_FEW} or more are better."
@@ -170,12 +177,26 @@ class Rescoring:
         again = f" {count - len(fresh.labels)} were among them already." * (
             len(fresh.labels) < count
         )
+        why, cure = f"{few} to choose by", f"{_FEW} or more would"
+        if absent:
+            why, cure = f"They have no {some(absent)}", "`covey pool score` would"
         job["warnings"].append(
-            f"{few} to choose by, so they join the {len(stored.labels):,} stored samples in place "
-            f"of replacing them; {_FEW} or more would.{again}"
+            f"{why}, so they join the {len(stored.labels):,} stored samples in place of replacing "
+            f"them; {cure}.{again}"
         )
         if len(fresh.labels):
             editor.join_samples(fresh, progress)
+
+
+def _absent(ranking: Ranking, new: Samples) -> list[str]:
+    """The classes that an upload lacks, if they matter. Alone, it would make those unfamiliar."""
+    teacher = ranking.task.teacher()
+    if not (teacher and teacher.choices):
+        return []
+    stored = ranking.pool.both_splits().labels
+    lacking = stored[~np.isin(stored, new.labels)]
+    names = [teacher.text(label) for label in np.unique(lacking)]
+    return names if len(lacking) > _MOST_ABSENT * len(stored) else []
 
 
 def _unseen(pool: Pool, stored: Samples, new: Samples) -> Samples:

@@ -1,6 +1,7 @@
 """Answering one deployment's predictions. Every transport calls this, and it knows none of them."""
 
 import asyncio
+import math
 import time
 from collections.abc import Callable, Sequence
 from typing import Any, cast
@@ -20,6 +21,7 @@ from covey_server.predict.windows import WindowedBallot
 from covey_tasks.voting import Answer, Options
 
 _WINDOW = 64  # the most items of one batch request that are queued at once
+_MOST_NUMBERS = 6_000_000  # in one batch's answers; each takes about 60 bytes meanwhile
 _FAULTY_TRIES = 3
 _LONGEST_TURN_SECONDS = 600.0
 
@@ -110,6 +112,10 @@ class Service:
         if len(values) > limits.batch_items:
             raise too_many_items(limits.batch_items)
         self._mode(options)
+        ranking = deployment.serving
+        numbers = math.prod(ranking.task.shape) * (1 + ranking.k * options.explain)
+        if len(values) > (fitting := max(1, _MOST_NUMBERS // numbers)):
+            raise too_many_items(fitting, " with answers as large as these")
         if not (deployment.can_answer() or deployment.may_answer_soon()):
             raise deployment.not_ready()
         results: dict[int, Answer | CoveyError] = {}
@@ -208,8 +214,9 @@ class Service:
                 )
 
 
-def too_many_items(limit: int) -> TooLarge:
-    return TooLarge(f"A batch may hold {limit} items at most. Send it in parts.", "too_many_items")
+def too_many_items(limit: int, when: str = "") -> TooLarge:
+    text = f"A batch may hold {limit} items at most{when}. Send it in parts."
+    return TooLarge(text, "too_many_items")
 
 
 def _no_quorum(ballot: Ballot, seconds: float) -> CoveyError:

@@ -93,6 +93,29 @@ def test_too_few_labels_join_the_stored_samples(fleet, tmp_path):
     assert json.loads(again.stdout)["pool"] == after["pool"]
 
 
+@pytest.mark.parametrize(
+    ("distinct", "classes", "said"), [(10, 10, "200 files are copies"), (210, 2, "They have no")]
+)
+def test_copies_or_a_few_classes_do_not_replace_the_samples(fleet, distinct, classes, said):
+    _, pictures, labels = held_out(2000)
+    rows = np.resize(np.flatnonzero(labels < classes)[:distinct], 210)
+    files = [(f"#{labels[row]}", ("a.png", pictures[row])) for row in rows]
+    assert fleet.http.post("/v1/admin/samples", files=files, headers=ADMIN).is_success
+    until(lambda: fleet.admin("GET", "samples").get("ensemble"))
+    warnings = " ".join(fleet.admin("GET", "samples")["warnings"])
+    assert said in warnings and "so they join" in warnings
+    assert sum(fleet.predict(picture)["unfamiliar"] for picture in pictures[-100:]) < 15
+
+
+@pytest.mark.parametrize(
+    "path", ["reselect?k=3", "rollback?generation=1", "tokens?ttl=60", "retrain?dry_run=true"]
+)
+def test_a_setting_in_the_query_is_refused_and_not_ignored(demo_fleet, path):
+    refused = demo_fleet.http.post(f"/v1/admin/{path}", headers=ADMIN)
+    assert (refused.status_code, refused.json()["code"]) == (400, "bad_query")
+    assert demo_fleet.http.post("/v1/admin/preview?nocache=1", headers=ADMIN).is_success
+
+
 def test_a_state_folder_goes_from_pictures_to_rows(fleet, tmp_path):
     fleet.admin("POST", "reselect", method="brier")
     fleet.pool = price_pool(tmp_path / "prices", 1)
@@ -122,6 +145,20 @@ def test_a_failed_write_is_explained_and_changes_nothing(fleet):
     assert "cannot write to" in done.stderr and "nothing was changed" in done.stderr
     assert post(fleet, "reselect").json()["code"] == "storage_failed"
     assert fleet.ensemble() == before
+
+
+def test_a_change_mends_the_copies_that_it_ships_or_names_them(fleet):
+    pool, copies = Pool.open(fleet.pool), fleet.state / "pools" / "members"
+    for member in pool.members:
+        rot(copies / f"{member.sha256}.onnx")
+    before = fleet.members()
+    fleet.admin("POST", "reselect", method="random", seed=5)
+    assert fleet.members() != before
+    for member in pool.members:
+        for path in (pool.model_path(member), copies / f"{member.sha256}.onnx"):
+            path.write_bytes(b"rotten")
+    refused = post(fleet, "reselect", method="random", k=8).json()
+    assert str(copies) in refused["error"] and fleet.ensemble()["k"] == 1
 
 
 def test_either_copy_of_a_file_is_enough(fleet, tmp_path):

@@ -107,3 +107,5 @@ def test_a_batch_of_many_classes_keeps_the_devices(tmp_path):
         results = fleet.http.post("/v1/predict/batch", files=files).json()["results"]
         assert {len(result.get("probabilities", "")) for result in results} == {21_000}
         assert "lost" not in fleet.log("coordinator")
+        refused = fleet.http.post("/v1/predict/batch?explain=true", files=2 * files)
+        assert refused.status_code == 413 and "answers as large" in refused.json()["error"]
