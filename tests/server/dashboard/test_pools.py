@@ -72,9 +72,13 @@ def test_every_action_is_on_the_pool_in_the_address(visit, fleet):
     confirm(page, "k = 2")
     expect(page.locator("#toast")).to_contain_text("Rolled back")
     assert (standings(fleet)[1]["size"], fleet.ensemble()["generation"]) == (2, door)
+    held = hold(page, "**/drain")
     button(page, "Drain d0").click()
     confirm(page, f"door, {PRICES} are degraded")
-    button(page, "Resume d0").click()
+    reply = arrived(page, held).fetch()
+    button(page, "Resume d0").click()  # while the page still waits for the drain
+    expect(page.locator("#toast")).to_contain_text("d0 was resumed")
+    held[0].fulfill(response=reply)
     until(lambda: [pool["voters"] for pool in standings(fleet)] == [2, 2, 0])
 
 

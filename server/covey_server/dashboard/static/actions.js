@@ -39,15 +39,15 @@ function withoutDevice({ id }, { devices, pools }) {
 
 export function drain(device, state) {
   let outcome;
-  confirm(`Drain ${device.name}`, (now) => (outcome = withoutDevice(device, now)), state, () => act(device.id, async () => {
+  confirm(`Drain ${device.name}`, (now) => (outcome = withoutDevice(device, now)), state, () => act(`Drain ${device.id}`, async () => {
     const [tone, text] = outcome;
     const [{ generation, policy }] = state.pools; // the fleet's routes go by the default pool
-    await call(path(device, "drain"), { json: { generation, policy }, seconds: SHIPPING_SECONDS });
-    return [`${device.name} was drained. ${text}`, tone];
+    const after = await call(path(device, "drain"), { json: { generation, policy }, seconds: SHIPPING_SECONDS });
+    return !WORKING.includes(after.state) && [`${device.name} was drained. ${text}`, tone]; // or resumed meanwhile
   }));
 }
 
-export const resume = (device) => act(device.id, async () => {
+export const resume = (device) => act(`Resume ${device.id}`, async () => {
   await call(path(device, "resume"), { method: "POST" });
   return [`${device.name} was resumed.`];
 });

@@ -64,7 +64,7 @@ function deviceCard(device, fleet) {
       [device.problem, hardware.warning].map((text) => text && h("p.bad.small", text))),
     admin && h("div.spread.last",
       h("span.quiet.small.board", { title: hardware.board }, hardware.board ?? device.provider?.replace("ExecutionProvider", "")),
-      state !== "lost" && h("button.small", { onclick: toggle, "aria-label": `${verb} ${device.name}`, "aria-busy": isRunning(device.id) }, verb)));
+      state !== "lost" && h("button.small", { onclick: toggle, "aria-label": `${verb} ${device.name}`, "aria-busy": isRunning(`${verb} ${device.id}`) }, verb)));
 }
 
 /** The device's member of every pool. */
