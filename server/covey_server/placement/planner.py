@@ -111,7 +111,8 @@ def plan(
     if not settled:
         helpers = devices if workers and not unplaced else workers
         routes, carried = _meanwhile(chooser, helpers, targets, current)
-        if not routes:  # while a cheaper member is on its way, late beats never
+        if not routes and any(device.too_slow for device in helpers):
+            # While a cheaper member is on its way, late beats never.
             late = [replace(device, too_slow=frozenset()) for device in helpers]
             routes, carried = _meanwhile(chooser, late, targets, current)
 

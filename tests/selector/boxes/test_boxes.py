@@ -93,7 +93,7 @@ def test_like_members_are_fused_and_a_far_better_one_answers_alone(noises, k):
         return Matched.of(fused([found[m] for m in members], scales, knows), truths)
 
     chosen = select_detectors(together, 3, 60, "auto", "fused-ap")
-    assert (chosen.k, "replicas" in chosen.alone) == (k, k == 1)
+    assert (chosen.k, "answers alone" in chosen.alone) == (k, k == 1)
     assert k > 1 or chosen.members == [1]
     assert not select_detectors(together, 3, 60, 1, "accuracy").alone
 
