@@ -10,7 +10,7 @@ import click
 
 from covey.client import Client, wire
 from covey.client.patience import may_pass, patiently
-from covey.options import report
+from covey.options import report, say
 from covey_core.class_names import loose
 from covey_core.datasets.csv_file import read_table, spreadsheet_safe
 from covey_core.errors import BadInput, CoveyError
@@ -50,6 +50,8 @@ def predict_rows(
     if as_json:
         report(True, results, "")
     else:
+        if query.get("top") or query.get("explain"):
+            say("Warning: the CSV has no columns for --top or --explain. Add --json to see them.")
         fields = task.columns(coverage)
         used = table.find(names)
         others = {

@@ -145,7 +145,9 @@ async def infer(request: Request) -> Response:
     given, output = asked.parameters or tensors.InferParameters(), _output(ranking.task, len(items))
     binary = _wants_binary(asked, output["name"], given.binary_data_output)
     timeout = given.timeout_ms and given.timeout_ms / 1000
-    options = Options(given.mode, timeout, coverage=given.coverage)
+    options = Options(
+        timeout=timeout, **given.model_dump(exclude={"timeout_ms", "binary_data_output"})
+    )
     answers = []
     for index, result in enumerate(
         await served.service.predict_many(items, lambda item: item, options)

@@ -47,6 +47,8 @@ class InferParameters(BaseModel):
     mode: Literal["all", "early", "cascade"] | None = None
     timeout_ms: float | None = Field(default=None, ge=1, le=600_000)
     coverage: float | None = Field(default=None, gt=0, lt=1)
+    min_confidence: float | None = Field(default=None, ge=0, le=1)
+    min_voters: int = Field(default=1, ge=1)
 
 
 class InferRequest(BaseModel):

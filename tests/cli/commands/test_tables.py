@@ -158,6 +158,16 @@ def test_labels_come_as_text_that_a_spreadsheet_will_not_run(classes, tmp_path):
     assert found == [("'@a", "'=low", "'=low", "false"), ("-1", "high", "high", "false")]
 
 
+def test_options_that_a_csv_cannot_show_point_to_json(classes, tmp_path):
+    rows = tmp_path / "rows.csv"
+    rows.write_text("floor area,town\n35,east\n")
+    plain, asked = classes.covey("predict", rows), classes.covey("predict", rows, "--top", 2)
+    assert asked.stdout == plain.stdout
+    assert "Add --json" in asked.stderr and "--json" not in plain.stderr
+    (answer,) = json.loads(classes.covey("predict", rows, "--top", 2, "--json").stdout)
+    assert len(answer["top"]) == 2
+
+
 def test_evaluate_measures_label_sets_on_a_table(classes, tmp_path):
     path = write(tmp_path / "test.csv", 200, 5, banded=True)
     record = json.loads(classes.covey("evaluate", path, "--coverage", 0.99, "--json").stdout)

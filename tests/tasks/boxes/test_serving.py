@@ -82,6 +82,18 @@ def test_open_inference_gives_rows(fleet):
     assert output["data"][:4] + output["data"][5:7] == [0, 0, 1, 1, 1, 0]
 
 
+def test_open_inference_filters_boxes_as_asked(fleet):
+    def ask(**parameters):
+        pixels = {"name": "image", "datatype": "UINT8", "shape": [1, 1, 1, 3], "data": [0, 255, 0]}
+        body = {"inputs": [pixels], "parameters": parameters}
+        return fleet.http.post("/v2/models/ensemble/infer", json=body)
+
+    assert any(ask(min_confidence=0.1).json()["outputs"][0]["data"])
+    assert not any(ask(min_confidence=1).json()["outputs"][0]["data"])
+    assert ask(min_voters=3).json()["code"] == "no_quorum"
+    assert ask(min_confidence=50).status_code == 400
+
+
 def test_home_assistants_client_needs_only_an_address(fleet):
     def client(**settings):
         return DeepstackObject("127.0.0.1", httpx.URL(fleet.url).port, **settings)
