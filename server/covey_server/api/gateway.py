@@ -225,8 +225,10 @@ def _take_pool_from_query(scope: Scope) -> None:
 
 def _refuse_misplaced(scope: Scope) -> None:
     """Ignoring `?dry_run=true` or `?k=1` would quietly do something else."""
+    if scope["method"] not in ("POST", "PUT"):
+        return
     for key, _ in parse_qsl(scope["query_string"].decode("latin-1"), keep_blank_values=True):
-        if scope["method"] in ("POST", "PUT") and key.lower().replace("-", "_") in _IN_THE_BODY:
+        if key.lower().replace("-", "_") in _IN_THE_BODY:
             raise BadInput(
                 f"This route takes no `{key}` in its query, so nothing was done. Send its "
                 "settings as a JSON body; /docs lists them.",

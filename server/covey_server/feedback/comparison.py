@@ -10,7 +10,7 @@ import math
 import random
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
@@ -36,6 +36,16 @@ _EXAMPLES = 20
 _ANY_SIZE = 10**9
 
 _Cases = dict[bytes, tuple[Item, str]]
+
+
+class _Outcome(NamedTuple):
+    """One label, with the old pool's merit and answer, and then the new one's."""
+
+    label: str
+    was: float
+    said: str
+    now: float
+    says: str
 
 
 class _Side:
@@ -104,8 +114,10 @@ def _compare(old: Ranking, new: Ranking, fair: Sequence[Lesson]) -> dict[str, An
     cases = _cases(before, after, fair)
     if len(cases) < _FEWEST:
         return _unknown(len(cases), f"{len(cases)} labels are unseen by both")
-    found = _measure(before, after, cases)
-    own = {key: case for key, case in cases.items() if key in after.rows}
+    labels = [label for _, label in cases.values()]
+    outcomes = list(map(_Outcome, labels, *before.judge(cases), *after.judge(cases)))
+    found = _measure(before, after, outcomes)
+    own = [outcome for key, outcome in zip(cases, outcomes, strict=True) if key in after.rows]
     if after.knows_its_training or after.voters <= old.members.keys() or len(own) == len(cases):
         return {**found, "text": _text(found, before, after)}
     # The new pool may have been fitted on any label but its own samples. So a loss counts, and a
@@ -122,10 +134,10 @@ def _only_in(one: Ranking, other: Ranking) -> list[str]:
     return [name for name in one.task.vocabulary() if loose(name) not in others]
 
 
-def _measure(before: _Side, after: _Side, cases: _Cases) -> dict[str, Any]:
-    (was, said), (now, says) = before.judge(cases), after.judge(cases)
+def _measure(before: _Side, after: _Side, outcomes: Sequence[_Outcome]) -> dict[str, Any]:
+    was, now = np.array([o.was for o in outcomes]), np.array([o.now for o in outcomes])
     # As in Agresti and Min's interval, half a win and half a loss keep it wide on few samples.
-    name, gains, count = after.teacher.merit_name, now - was, len(cases) + 2
+    name, gains, count = after.teacher.merit_name, now - was, len(outcomes) + 2
     unit = 1.0 if name is None else float(np.abs(was).mean())
     centre = float(gains.sum()) / count
     reach = _Z * math.sqrt((((gains**2).sum() + unit**2) / count - centre**2) / count)
@@ -139,12 +151,12 @@ def _measure(before: _Side, after: _Side, cases: _Cases) -> dict[str, Any]:
     verdict = "better" if low > 0 else "worse" if high < -allowed else "cannot_tell"
     if verdict == "cannot_tell" and reach < _NEGLIGIBLE * unit and not added:
         verdict = "same"
-    labels = [label for _, label in cases.values()]
-    changed = [i for i in np.argsort(gains, kind="stable").tolist() if said[i] != says[i]]
+    worst_first = (outcomes[i] for i in np.argsort(gains, kind="stable").tolist())
+    changed = [o for o in worst_first if o.said != o.says]
     sign = 1 if name is None else -1  # any other merit is a score with its sign turned
     return {
         "verdict": verdict,
-        "count": len(cases),
+        "count": len(outcomes),
         "measure": name or "accuracy",
         "old": sign * float(was.mean()),
         "new": sign * float(now.mean()),
@@ -153,9 +165,7 @@ def _measure(before: _Side, after: _Side, cases: _Cases) -> dict[str, Any]:
         "changed": len(changed),
         "better": int((gains > 0).sum()),
         "worse": int((gains < 0).sum()),
-        "examples": [
-            {"label": labels[i], "old": said[i], "new": says[i]} for i in changed[:_EXAMPLES]
-        ],
+        "examples": [{"label": o.label, "old": o.said, "new": o.says} for o in changed[:_EXAMPLES]],
     }
 
 

@@ -313,7 +313,9 @@ def test_a_half_open_connection_does_not_leave_the_camera_offline(demo_fleet, tm
         with suppress(OSError):  # only now would the broker have noticed
             links[0][1].shutdown(socket.SHUT_RDWR)
         watch.more(5)
-        assert until(lambda: stored() == b"online", 20)
+        if event == "moved":  # it has another client id, so the old will comes and is corrected
+            until(lambda: stored() == b"online", 20)
+        assert stored() == b"online"
 
 
 def test_one_answer_is_published_before_the_command_ends(demo_fleet, tmp_path):

@@ -94,6 +94,20 @@ class Relay:
                 target.shutdown(socket.SHUT_WR)
 
 
+@pytest.fixture
+def relayed(postgres, tmp_path):
+    """An active coordinator with a device, a standby, and the first's link to the database."""
+    url = postgres.new_database()
+    relay = Relay(httpx.URL(url).port)
+    with (
+        coordinator(tmp_path / "a", on_port(url, relay.port), 1) as first,
+        coordinator(tmp_path / "b", url, 1) as second,
+    ):
+        join(first, 1)
+        yield first, second, relay
+    relay.cut()
+
+
 def test_behind_pgbouncer_only_one_is_active(postgres, tmp_path):
     with (
         pgbouncer(postgres.new_database()) as url,
@@ -109,42 +123,29 @@ def test_behind_pgbouncer_only_one_is_active(postgres, tmp_path):
         assert second.ensemble()["method"] == "mdm"
 
 
-def test_one_that_is_cut_off_hands_over_its_agents_and_its_uploaded_scores(postgres, tmp_path):
-    url = postgres.new_database()
-    relay = Relay(httpx.URL(url).port)
-    with (
-        coordinator(tmp_path / "a", on_port(url, relay.port), 1) as first,
-        coordinator(tmp_path / "b", url, 1) as second,
-    ):
-        join(first, 1)
-        before, (_, pictures, labels) = first.ensemble()["pool"], held_out()
-        files = [(f"#{label}", ("a.png", p)) for p, label in zip(pictures, labels, strict=True)]
-        assert first.http.post("/v1/admin/samples", files=files, headers=ADMIN).is_success
-        uploaded = until(lambda: first.admin("GET", "samples").get("ensemble"))
-        relay.cut()
-        take_over(second, 1)
-        assert not is_active(first)
-        for field in ("pool", "validation_accuracy"):
-            assert second.ensemble()[field] == uploaded[field]
-        assert second.admin("POST", "rollback")["pool"] == before != uploaded["pool"]
-
-
-def test_one_whose_link_hangs_stands_by_and_can_take_over_later(postgres, tmp_path):
-    url = postgres.new_database()
-    relay = Relay(httpx.URL(url).port)
-    with (
-        coordinator(tmp_path / "a", on_port(url, relay.port), 1) as first,
-        coordinator(tmp_path / "b", url, 1) as second,
-    ):
-        join(first, 1)
-        relay.freeze()
-        refused = first.http.post("/v1/admin/reselect", json={"method": "mdm"}, headers=ADMIN)
-        assert refused.json()["code"] == "database_unavailable"
-        take_over(second, 1)
-        assert not is_active(first)
-        second.kill("coordinator")
-        take_over(first, 1)
+def test_one_that_is_cut_off_hands_over_its_agents_and_its_uploaded_scores(relayed):
+    first, second, relay = relayed
+    before, (_, pictures, labels) = first.ensemble()["pool"], held_out()
+    files = [(f"#{label}", ("a.png", p)) for p, label in zip(pictures, labels, strict=True)]
+    assert first.http.post("/v1/admin/samples", files=files, headers=ADMIN).is_success
+    uploaded = until(lambda: first.admin("GET", "samples").get("ensemble"))
     relay.cut()
+    take_over(second, 1)
+    assert not is_active(first)
+    for field in ("pool", "validation_accuracy"):
+        assert second.ensemble()[field] == uploaded[field]
+    assert second.admin("POST", "rollback")["pool"] == before != uploaded["pool"]
+
+
+def test_one_whose_link_hangs_stands_by_and_can_take_over_later(relayed):
+    first, second, relay = relayed
+    relay.freeze()
+    refused = first.http.post("/v1/admin/reselect", json={"method": "mdm"}, headers=ADMIN)
+    assert refused.json()["code"] == "database_unavailable"
+    take_over(second, 1)
+    assert not is_active(first)
+    second.kill("coordinator")
+    take_over(first, 1)
 
 
 def test_a_failed_statement_is_no_outage_and_keeps_the_lock(postgres, tmp_path):

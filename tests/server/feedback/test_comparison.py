@@ -3,7 +3,6 @@
 import numpy as np
 import pytest
 from onnx import TensorProto, helper
-from onnx.numpy_helper import from_array
 
 from covey_core.inputs.specs import Column, TableSpec
 from covey_core.pool import Pool
@@ -14,6 +13,7 @@ from covey_server.deployments.startup import first_policy
 from covey_server.feedback.comparison import compare
 from covey_tasks import Classes
 from tests.export.toys import covey_json
+from tests.parts import onnx_bytes
 from tests.sounds import patch_model, tone, wav
 
 LABELS = np.random.default_rng(0).integers(0, 2, 400)
@@ -59,25 +59,16 @@ def memoriser(folder, fitted, held):
     """It knows the noisy labels of the rows that it was fitted on, and of no others."""
     answers = np.where(np.isin(np.arange(400), fitted), LABELS, 0)
     nodes = [
+        helper.make_node("Constant", [], ["axes"], value_ints=[1]),
         helper.make_node("Squeeze", ["x", "axes"], ["flat"]),
         helper.make_node("Cast", ["flat"], ["row"], to=TensorProto.INT64),
         helper.make_node("Gather", ["table", "row"], ["probabilities"]),
     ]
-    source, table = ("x", TensorProto.FLOAT, ["n", 1]), np.eye(2, dtype=np.float32)[answers]
-    model = helper.make_model(
-        helper.make_graph(
-            nodes,
-            "memoriser",
-            [helper.make_tensor_value_info(*source)],
-            [helper.make_tensor_value_info("probabilities", TensorProto.FLOAT, ["n", 2])],
-            [from_array(table, "table"), from_array(np.array([1]), "axes")],
-        ),
-        opset_imports=[helper.make_opsetid("", 13)],
-        ir_version=8,
-    )
+    source = ("x", TensorProto.FLOAT, ["n", 1])
+    model = onnx_bytes(nodes, source, ["probabilities"], table=np.eye(2)[answers])
     with new_pool(folder, Classes(("no", "yes"), "y")) as pool:
         pool.set_samples(Samples.split(np.array(held, np.float32)[:, None], LABELS[held]))
-        pool.add_member("m", model.SerializeToString(), TableSpec((Column("row"),)))
+        pool.add_member("m", model, TableSpec((Column("row"),)))
     return Pool.open(folder)
 
 
