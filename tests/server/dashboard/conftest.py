@@ -21,6 +21,9 @@ def visit(browser):
     context, faults, allowed = browser.new_context(), [], ["blob:", "data:"]
     context.set_default_timeout(60_000)
     page = context.new_page()
+    # Chromium confirms a first route, or the removal of the last, before the page has switched
+    # over, and a request in between escapes or hangs. This route keeps interception on throughout.
+    page.route("**/never-asked-for", lambda route: route.abort())
     page.on("pageerror", faults.append)
     page.on("dialog", faults.append)
     page.on("console", lambda m: "Content Security" in m.text and faults.append(m.text))

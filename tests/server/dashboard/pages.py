@@ -2,6 +2,8 @@
 
 import pytest
 
+from tests.fleet import until
+
 expect = pytest.importorskip("playwright.sync_api").expect
 
 
@@ -22,9 +24,11 @@ def hold(page, pattern):
 
 
 def arrived(page, held, count=1):
-    while len(held) < count:
-        page.wait_for_timeout(20)
-    return held[count - 1]
+    def come():
+        page.wait_for_timeout(20)  # Playwright runs its handlers only within a call
+        return held[count - 1 :]
+
+    return until(come, 60, every=0)[0]
 
 
 def polls(page):
