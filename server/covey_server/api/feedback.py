@@ -1,12 +1,14 @@
 """The admin's routes for the history, the review queue, labels and retraining."""
 
 import asyncio
+from contextlib import suppress
 from dataclasses import replace
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Body, Query, Request, Response
 from pydantic import BaseModel, ConfigDict, Field, StrictBool, StrictFloat, StrictInt
 
+from covey_core.class_names import match_classes
 from covey_core.errors import BadInput, Conflict, CoveyError, NotFound
 from covey_server.api import schemas
 from covey_server.api.gateway import json_response, served_of
@@ -16,6 +18,7 @@ from covey_server.feedback.history import History
 from covey_server.feedback.kept import Filter, Kept, number_of
 from covey_server.feedback.retraining import Retraining
 from covey_server.feedback.rollout import Terms
+from covey_tasks.shown import UNFAMILIAR
 
 router = APIRouter(tags=["history"], responses=schemas.errors(404, 409))
 
@@ -194,20 +197,24 @@ async def retraining(request: Request) -> Response:
 
 def _filter(request: Request, kept: Kept, query: Filters) -> Filter:
     """A class is found however its case is typed."""
-    label, teacher = query.label, served_of(request).deployment.ranking.task.teacher()
+    label, task = query.label, served_of(request).deployment.ranking.task
     like = number_of(query.like) if query.like else None
     only = Filter(query.since, query.until, None, query.unfamiliar, query.labelled, like)
-    if teacher is None:
-        return replace(only, finding=label and label.strip())
-    if label is not None:
-        try:
-            label = teacher.parse(label, labels.used(kept) if teacher.choices else [], False)
-        except CoveyError:
-            if not kept.count(*Filter(label=label).conditions()):  # nor one that was rolled back
-                raise BadInput(
-                    f"No class, and no kept answer, is {label!r}.", "unknown_class"
-                ) from None
-    return replace(only, label=label)
+    if label is None:
+        return only
+    if teacher := task.teacher():
+        with suppress(CoveyError):
+            earlier = labels.used(kept) if teacher.choices else []
+            return replace(only, label=teacher.parse(label, earlier, False))
+        typed = Filter(label=label)
+    else:
+        names = [*task.vocabulary(), UNFAMILIAR]
+        with suppress(CoveyError):
+            return replace(only, finding=names[match_classes([label], names)[0]])
+        typed = Filter(finding=label.strip())
+    if not kept.count(*typed.conditions()):  # nor one that was rolled back
+        raise BadInput(f"No class, and no kept answer, is {label!r}.", "unknown_class")
+    return replace(only, label=typed.label, finding=typed.finding)
 
 
 async def _input(request: Request, number: str) -> bytes:

@@ -112,11 +112,18 @@ def test_boxes_are_kept_with_their_regions_and_found_by_any_class(fleet):
 def test_several_labels_are_kept_and_found_by_any_one(fleet):
     pixels = np.array([(255, 0, 255), (0, 255, 0)], np.uint8).reshape(2, 1, 1, 3)
     mixed, dark = (ask(fleet, "tags", content=to_png(each))["id"] for each in pixels)
-    found = {
-        name: ids(fleet, "pools/tags/history", label=name) for name in ("red", "dark red", "%")
-    }
-    assert found == {"red": [mixed], "dark red": [dark], "%": []}
+    for name, found in {"red": [mixed], "dark red": [dark], " Dark_Red": [dark]}.items():
+        assert ids(fleet, "pools/tags/history", label=name) == found
     assert items(fleet, "pools/tags/history")[1]["answer"]["summary"]["title"] == "red, blue"
+
+
+@pytest.mark.parametrize("pool", ["tags", "yard"])
+@pytest.mark.parametrize("typed", ["rde", "%"])
+def test_a_mistyped_class_is_an_error_for_several_labels_and_boxes(fleet, pool, typed):
+    for method in ("GET", "DELETE"):
+        reply = call(fleet, method, f"pools/{pool}/history", label=typed)
+        assert refused(reply) == (400, "unknown_class")
+    assert ids(fleet, f"pools/{pool}/history", label="unfamiliar", until=1) == []
 
 
 def test_a_class_that_goes_is_named_where_pools_cannot_be_compared(fleet, tmp_path):
