@@ -93,8 +93,7 @@ class Deployment:
         self._awaited = set()
         for device in devices:
             device.load_retry.until = 0.0
-            for member in ranking.shipments:
-                device.member_retry.pop(member, None)
+        self.registry.forgive(ranking.shipments)
         self.replan(reason)
 
     @property

@@ -19,7 +19,7 @@ The first row that fits is the state:
 import asyncio
 import time
 from collections import defaultdict, deque
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -84,7 +84,7 @@ class Device:
         self.last_seen: float | None = None
         self.slowness: float | None = None  # its time for an input, over the reference machine's
         self.aside: str | None = None
-        self.error: str | None = None
+        self.failures: dict[str, str] = {}  # why it cannot serve a member, the latest last
         self.lag: str | None = None
         self.missed = False  # whether it was waited for in vain after a restart
         self.retry = Backoff(1.0)
@@ -113,6 +113,10 @@ class Device:
         return {post.role for post in self.posts.values() if post.role}
 
     @property
+    def error(self) -> str | None:
+        return next(reversed(self.failures.values()), None)
+
+    @property
     def problem(self) -> str | None:
         notes = (post.problem for post in self.posts.values() if self.link)
         return self.aside or self.error or next(filter(None, notes), None) or self.lag
@@ -139,6 +143,16 @@ class Device:
             self.suspected = member
             self.probe_at = min(self.probe_at, self.probed_at + 5 * self.link.batcher.pace(member))
 
+    def fail(self, member: str, why: str, now: float) -> None:
+        self.failures.pop(member, None)
+        self.failures[member] = why
+        self.member_retry.setdefault(member, Backoff(10.0)).strike(now)
+
+    def forgive(self, members: Iterable[str]) -> None:
+        for member in members:
+            self.failures.pop(member, None)
+            self.member_retry.pop(member, None)
+
     def take_status(self, status: pb.Status, members: Lookup, now: float) -> bool:
         """Note what the agent says. Returns whether that could change a plan."""
         link = self.link
@@ -159,16 +173,13 @@ class Device:
         for member, holding in link.holdings.items():
             if holding.phase == pb.Holding.FAILED:
                 known = members(member)
-                self.error = f"{known.name if known else member[:12]}: {printable(holding.error)}"
+                name = known.name if known else member[:12]
+                self.fail(member, f"{name}: {printable(holding.error)}", now)
                 self.load_retry.strike(now)
-                self.member_retry.setdefault(member, Backoff(10.0)).strike(now)
                 link.assigned -= {member}
         if link.ready - before[0]:
             self.load_retry, self.probe_at = Backoff(2.0), 0.0
-            for member in link.ready:
-                self.member_retry.pop(member, None)
-            if not self.member_retry:
-                self.error = None
+            self.forgive(link.ready)
         return before != (link.ready, link.leaving, link.assigned)
 
     def loading(self) -> pb.Holding | None:

@@ -16,7 +16,6 @@ from covey_core.errors import Unavailable
 from covey_core.link import fleet_pb2 as pb
 from covey_core.names import printable
 from covey_core.pool.manifest import Member
-from covey_server.devices.backoff import Backoff
 from covey_server.devices.batcher import Batcher
 from covey_server.devices.device import Device, Link
 from covey_server.devices.shipments import Shipment
@@ -146,7 +145,8 @@ class Registry:
 
     def take_status(self, device: Device, status: pb.Status) -> None:
         assert device.link is not None
-        error, assigned, free = device.error, device.link.assigned, device.link.free_memory
+        told = set(device.failures.values())
+        assigned, free = device.link.assigned, device.link.free_memory
         for holding in status.holdings:
             shipment = self.shipment(holding.member)
             if shipment and holding.memory not in (0, shipment.memory):
@@ -155,7 +155,7 @@ class Registry:
             self.replan(f"{device.name} is leaving" if status.leaving else None)
         elif free is not None and status.free_memory > 1.05 * free:
             self.replan()  # what did not fit may do so now
-        if device.error and device.error != error:
+        if device.error and device.error not in told:
             self.record(f"{device.name} cannot serve {device.error}")
         if failed := assigned - device.link.assigned:
             for tenant in self.tenants.values():
@@ -183,8 +183,7 @@ class Registry:
         if link is None or known is None or not beside:
             self.set_aside(device, reason)
         elif member in link.assigned:
-            device.error = f"{known.name}: {reason}"
-            device.member_retry.setdefault(member, Backoff(10.0)).strike(time.monotonic())
+            device.fail(member, f"{known.name}: {reason}", time.monotonic())
             self._send_assignment(link, link.assigned - {member})
             link.batcher.fail_all(reason, member)
             self.record(f"{device.name} cannot serve {device.error}")
@@ -224,11 +223,15 @@ class Registry:
         del self.tenants[tenant.name]
         for device in self.devices.values():
             device.posts.pop(tenant.name, None)
-            device.member_retry = {m: r for m, r in device.member_retry.items() if self.shipment(m)}
-            device.error = device.error if device.member_retry else None
             if device.link:
                 device.link.due = True
+        self.forgive()
         self.stale.set()
+
+    def forgive(self, anew: Collection[str] = ()) -> None:
+        """Forget the failures of members that no tenant has, and of those to be tried `anew`."""
+        for device in self.devices.values():
+            device.forgive([m for m in device.failures if m in anew or not self.shipment(m)])
 
     def _send_assignment(self, link: Link, members: Collection[str]) -> None:
         found = (self.shipment(member) for member in sorted(members))

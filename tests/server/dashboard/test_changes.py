@@ -100,6 +100,7 @@ def test_a_change_that_failed_to_ship_shows_until_it_is_withdrawn(visit, tmp_pat
         button(page, "Roll back").click()
         confirm(page, "to soft-margin")
         expect(page.locator("#notices")).to_be_empty()
+        assert fleet.devices()["d0"]["problem"] is None
 
 
 def test_the_history_has_every_loss_and_degraded_answers_count_as_answers(visit, tmp_path):
