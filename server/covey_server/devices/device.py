@@ -75,6 +75,14 @@ class Post:
     problem: str | None = None
 
 
+@dataclass
+class Failure:
+    """Why a device cannot serve a member, and when it may try again."""
+
+    why: str
+    retry: Backoff
+
+
 class Device:
     def __init__(self, record: DeviceRecord) -> None:
         self.record = record
@@ -84,7 +92,6 @@ class Device:
         self.last_seen: float | None = None
         self.slowness: float | None = None  # its time for an input, over the reference machine's
         self.aside: str | None = None
-        self.failures: dict[str, str] = {}  # why it cannot serve a member, the latest last
         self.lag: str | None = None
         self.missed = False  # whether it was waited for in vain after a restart
         self.retry = Backoff(1.0)
@@ -93,7 +100,7 @@ class Device:
         # A failure to load delays all members a little, and that one for longer: a full disk
         # must not download the whole pool, nor a bad file keep a good device idle.
         self.load_retry = Backoff(2.0)
-        self.member_retry: dict[str, Backoff] = {}
+        self.failures: dict[str, Failure] = {}  # by member, the latest last
         self.trips: deque[float] = deque(maxlen=5)  # of probes, less the member's own time
         self.probing: str | None = None  # the member
         self.suspected = ""
@@ -114,7 +121,7 @@ class Device:
 
     @property
     def error(self) -> str | None:
-        return next(reversed(self.failures.values()), None)
+        return next((failure.why for failure in reversed(self.failures.values())), None)
 
     @property
     def problem(self) -> str | None:
@@ -144,14 +151,18 @@ class Device:
             self.probe_at = min(self.probe_at, self.probed_at + 5 * self.link.batcher.pace(member))
 
     def fail(self, member: str, why: str, now: float) -> None:
-        self.failures.pop(member, None)
-        self.failures[member] = why
-        self.member_retry.setdefault(member, Backoff(10.0)).strike(now)
+        earlier = self.failures.pop(member, None)
+        retry = earlier.retry if earlier else Backoff(10.0)
+        retry.strike(now)
+        self.failures[member] = Failure(why, retry)
+
+    def barred(self, now: float) -> set[str]:
+        """The members that failed here and may not be tried again yet."""
+        return {member for member, failure in self.failures.items() if now < failure.retry.until}
 
     def forgive(self, members: Iterable[str]) -> None:
         for member in members:
             self.failures.pop(member, None)
-            self.member_retry.pop(member, None)
 
     def take_status(self, status: pb.Status, members: Lookup, now: float) -> bool:
         """Note what the agent says. Returns whether that could change a plan."""

@@ -145,7 +145,7 @@ class Registry:
 
     def take_status(self, device: Device, status: pb.Status) -> None:
         assert device.link is not None
-        told = set(device.failures.values())
+        told = {failure.why for failure in device.failures.values()}
         assigned, free = device.link.assigned, device.link.free_memory
         for holding in status.holdings:
             shipment = self.shipment(holding.member)
@@ -213,7 +213,7 @@ class Registry:
             for tenant in self.tenants.values():
                 hold = device.posts[tenant.name].hold
                 whole |= link.assigned.intersection(tenant.catalogue) if hold is None else hold
-            whole -= {m for m, retry in device.member_retry.items() if now < retry.until}
+            whole -= device.barred(now)
             if link.ready - whole and link.batcher.holds_work_for(link.ready - whole):
                 asyncio.get_running_loop().call_later(0.05, self.replan)
             else:

@@ -69,7 +69,7 @@ class Watchdog:
                 if device.link:
                     self._follow_pace(device, device.link)
                     self._look_at(device, device.link, now)
-                retries = (device.load_retry, *device.member_retry.values())
+                retries = (device.load_retry, *(f.retry for f in device.failures.values()))
                 if any(before <= retry.until < now for retry in retries):
                     self._registry.replan(f"{device.name} may load again")
             before = now

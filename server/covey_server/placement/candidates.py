@@ -36,8 +36,8 @@ def strict_candidates(devices: Iterable[Device], needs: Needs, now: float) -> li
         link, post = device.link, device.posts[needs.deployment]
         if link is None or link.leaving or device.aside:
             continue
-        failed = {m for m, retry in device.member_retry.items() if now < retry.until}
-        if now < device.load_retry.until and not needs.costs.keys().isdisjoint(device.member_retry):
+        failed = device.barred(now)
+        if now < device.load_retry.until and not needs.costs.keys().isdisjoint(device.failures):
             failed |= needs.costs.keys() - link.assigned
         unfit = frozenset(too_new(device, needs))
         outgoing = {needs.backbones.get(m) for m in link.ready if m not in needs.costs}
