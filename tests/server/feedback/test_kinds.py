@@ -114,6 +114,8 @@ def test_several_labels_are_kept_and_found_by_any_one(fleet):
     mixed, dark = (ask(fleet, "tags", content=to_png(each))["id"] for each in pixels)
     for name, found in {"red": [mixed], "dark red": [dark], " Dark_Red": [dark]}.items():
         assert ids(fleet, "pools/tags/history", label=name) == found
+    wildcard = call(fleet, "GET", "pools/tags/history", label="%")  # as a pattern, it finds both
+    assert refused(wildcard) == (400, "unknown_class")
     assert items(fleet, "pools/tags/history")[1]["answer"]["summary"]["title"] == "red, blue"
 
 
