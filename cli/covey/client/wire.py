@@ -13,8 +13,7 @@ import msgspec
 import numpy as np
 from PIL import Image, ImageOps
 
-from covey.client import addresses
-from covey_core import errors
+from covey_core import errors, urls
 from covey_core.arrays import Array
 
 Input: TypeAlias = str | os.PathLike[str] | bytes | Image.Image | Array | Mapping[str, object]
@@ -57,7 +56,7 @@ def client_settings(
 ) -> dict[str, Any]:
     if api_key and not (api_key.isascii() and api_key.isprintable()):
         raise errors.BadInput("A key or token may hold only printable ASCII characters.")
-    base = addresses.with_host(url if "://" in url else f"http://{url}", ("http", "https"))
+    base = urls.with_host(url if "://" in url else f"http://{url}", ("http", "https"))
     if base is None:
         raise errors.BadInput(f"The coordinator's URL is malformed. Write it as {DEFAULT_URL}.")
     if base.query:
@@ -71,7 +70,7 @@ def client_settings(
         "verify": ssl.create_default_context(cafile=ca_file)
         if ca_file
         else httpx.create_ssl_context(),
-        "proxy": addresses.proxy(base),
+        "proxy": urls.proxy(base),
         "trust_env": False,
     }
 
@@ -129,9 +128,9 @@ def reaching(url: httpx.URL) -> Iterator[None]:
         yield
     except (httpx.ReadTimeout, httpx.WriteTimeout, httpx.PoolTimeout) as error:
         raise errors.TimedOut(f"The coordinator at {shown} did not answer in time.") from error
-    except addresses.FAILURES as error:
+    except urls.FAILURES as error:
         raise errors.Unavailable(
-            f"Cannot reach a coordinator at {shown} ({addresses.failure(url, error)}). "
+            f"Cannot reach a coordinator at {shown} ({urls.failure(url, error)}). "
             "Check that `covey serve` is running, and the URL.",
             "unreachable",
         ) from error

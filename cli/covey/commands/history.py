@@ -64,7 +64,7 @@ def history(
         spared = "" if filters["labelled"] else " Labelled ones go only with --labelled."
         report(as_json, done, f"Deleted {done['deleted']:,} answers.{spared}")
     elif export:
-        from covey.sinks.export import export_labelled
+        from covey.history_export import export_labelled
 
         report(
             as_json, *export_labelled(client, _items(client, {**query, "labelled": True}), export)

@@ -1,6 +1,7 @@
 """`covey predict`."""
 
 import json
+import logging
 import mimetypes
 import signal
 from collections.abc import Callable, Iterator
@@ -19,8 +20,8 @@ from covey_core.text import some
 
 if TYPE_CHECKING:
     from covey.client import Client
-    from covey.sinks.mqtt import Publisher
-    from covey.sources.watching import Asker, Result
+    from covey.predicting.watching import Asker, Result
+    from covey_cameras.outputs.mqtt import Publisher
     from covey_tasks import Task
 
 _MEDIA = ("image", "audio", "video")
@@ -31,6 +32,14 @@ class _Source(click.Path):
     """A path or a URL, as typed."""
 
     envvar_list_splitter = "\n"
+
+
+class _Sayer(logging.Handler):
+    """Says what sources and outputs log, as the command says everything else."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        prefix = "Warning: " if record.levelno >= logging.WARNING else ""
+        say(prefix + record.getMessage())
 
 
 @click.command()
@@ -72,13 +81,16 @@ def predict(
     --watch also takes an RTSP or MJPEG URL, a video file, or a USB camera such as /dev/video0.
     For a pool of sounds it reports events, also from a microphone: mic, or mic:ALSA_DEVICE.
     """
-    from covey.sources.watching import Asker
+    from covey.predicting.watching import Asker
 
+    log = logging.getLogger("covey.cameras")
+    log.handlers = [_Sayer()]
+    log.setLevel(logging.INFO)
     client, broker = remote.client(), secret(mqtt, mqtt_file)
     if watch and not (len(sources) == 1 and (_is_live(sources[0]) or Path(sources[0]).exists())):
         raise click.UsageError("--watch takes one folder that exists, one camera or video, or mic.")
     if not watch and _takes_rows(client, sources[0]):
-        from covey.sources.rows import predict_rows
+        from covey.predicting.rows import predict_rows
 
         if len(sources) > 1 or broker:
             raise click.UsageError("Give one CSV file at a time, and no --mqtt.")
@@ -89,7 +101,7 @@ def predict(
     with ExitStack() as stack:
         publisher = None
         if broker:
-            from covey.sinks.mqtt import Publisher
+            from covey_cameras.outputs.mqtt import Publisher
 
             watched = _name_of(sources[0]) if watch else None
             publisher = Publisher(broker, mqtt_name, watched, remote.ca_file, asker.task)
@@ -102,8 +114,8 @@ def predict(
 
 
 def _name_of(source: str) -> str:
-    from covey.client.addresses import shown
-    from covey.sources.stream import camera_url
+    from covey_cameras.sources.addresses import camera_url
+    from covey_core.urls import shown
 
     return shown(camera_url(source)) if _is_url(source) else str(Path(source).resolve())
 
@@ -113,7 +125,7 @@ def _is_url(source: str) -> bool:
 
 
 def _is_live(source: str) -> bool:
-    from covey.sources.listening import is_microphone
+    from covey_cameras.sources.microphone import is_microphone
 
     return _is_url(source) or is_microphone(source)
 
@@ -129,11 +141,11 @@ def _takes_rows(client: "Client", source: str) -> bool:
 
 
 def _results(asker: "Asker", sources: tuple[str, ...], ca_file: Path | None) -> Iterator["Result"]:
-    from covey.sources.snapshot import Camera
+    from covey_cameras.sources.snapshot import SnapshotUrl
 
     for source in sources:
         if _is_url(source):
-            camera = Camera(source, ca_file)
+            camera = SnapshotUrl(source, ca_file)
             try:
                 yield asker.about_camera(camera)
             except Unavailable as error:
@@ -150,7 +162,7 @@ def _results(asker: "Asker", sources: tuple[str, ...], ca_file: Path | None) -> 
 
 
 def _in_folder(asker: "Asker", source: str) -> Iterator["Result"]:
-    from covey.sources.folder import pictures_in
+    from covey_cameras.sources.folder import pictures_in
     from covey_core.files import files_under
     from covey_core.inputs.kinds import kind_of
 
@@ -172,7 +184,7 @@ def _media_type(name: str) -> str:
 def _once(
     coming: Iterator["Result"], asker: "Asker", as_json: bool, publisher: "Publisher | None"
 ) -> None:
-    from covey.sources.watching import stamped
+    from covey.predicting.watching import stamped
 
     results = []
     try:
@@ -201,9 +213,10 @@ def _rounds(
     ca_file: Path | None,
     stack: ExitStack,
 ) -> Callable[[], Iterator["Result"]]:
-    from covey.sources.folder import WatchedFolder
-    from covey.sources.listening import Listener, is_microphone
-    from covey.sources.stream import camera_url
+    from covey.predicting.hearing import Hearing
+    from covey_cameras.sources.addresses import camera_url
+    from covey_cameras.sources.folder import WatchedFolder
+    from covey_cameras.sources.microphone import Listener, is_microphone
     from covey_core.inputs.kinds import kind_of
 
     if _is_url(source):
@@ -222,7 +235,8 @@ def _rounds(
         if kind_of(spec).timed:
             listener = Listener(source, ca_file, spec)
             say(f"Listening to {listener.name} until it ends, or Ctrl-C.")
-            return lambda: asker.about_sound(listener)
+            hearing = Hearing(listener)
+            return lambda: asker.about_sound(hearing)
         if is_microphone(source):
             raise BadInput(f"This pool takes {kind_of(spec).noun}s, so it cannot listen.")
         return _looks(asker, source, motion, ca_file, stack)
@@ -233,8 +247,9 @@ def _rounds(
 def _looks(
     asker: "Asker", source: str, motion: float, ca_file: Path | None, stack: ExitStack
 ) -> Callable[[], Iterator["Result"]]:
-    from covey.sources.snapshot import Camera
-    from covey.sources.stream import Motion, Stream
+    from covey_cameras.motion import Motion
+    from covey_cameras.sources.snapshot import SnapshotUrl
+    from covey_cameras.sources.stream import Stream
 
     @cache
     def video() -> Callable[[], Iterator["Result"]]:
@@ -260,7 +275,7 @@ def _looks(
         return video()()
 
     if source.strip().lower().startswith(("http://", "https://")):
-        camera = Camera(source, ca_file)
+        camera = SnapshotUrl(source, ca_file)
         say(f"Polling {camera.name} until Ctrl-C.")
         return snapshots
     return video()
@@ -269,7 +284,7 @@ def _looks(
 def _watch(
     one_round: Callable[[], Iterator["Result"]], interval: float, publisher: "Publisher | None"
 ) -> None:
-    from covey.sources.watching import keep_asking
+    from covey.predicting.watching import keep_asking
 
     def emit(result: "Result") -> None:
         click.echo(json.dumps(result))

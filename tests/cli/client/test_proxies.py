@@ -11,8 +11,8 @@ import httpx
 import pytest
 
 import covey
-from covey.client import addresses
-from covey.sources.snapshot import Camera
+from covey_cameras.sources.snapshot import SnapshotUrl
+from covey_core import urls
 from covey_server.app import healthcheck
 
 FAR = "http://far.invalid:8000"
@@ -72,7 +72,7 @@ def test_nothing_for_this_machine_goes_to_a_proxy(demo_fleet, proxy, monkeypatch
     with covey.Client(demo_fleet.url) as client:
         assert client.ensemble().k == asyncio.run(ask()).k == 3
     assert "voting" in demo_fleet.covey("status").stdout
-    assert Camera(f"{demo_fleet.url}/healthz", None).snapshot()
+    assert SnapshotUrl(f"{demo_fleet.url}/healthz", None).snapshot()
     assert healthcheck.problem(demo_fleet.state) is None
     assert not proxy.seen
 
@@ -82,7 +82,7 @@ def test_nothing_for_this_machine_goes_to_a_proxy(demo_fleet, proxy, monkeypatch
 )
 def test_this_machine_is_known_by_any_name(proxy, monkeypatch, host):
     monkeypatch.setenv("http_proxy", proxy.at)
-    assert addresses.proxy(httpx.URL(f"http://{host}:8000")) is None
+    assert urls.proxy(httpx.URL(f"http://{host}:8000")) is None
 
 
 @pytest.mark.parametrize("scheme", ["", "http://", "socks://", "socks5://", "socks5h://"])
@@ -91,17 +91,17 @@ def test_another_machine_is_reached_through_the_proxy(proxy, monkeypatch, scheme
     monkeypatch.setenv("no_proxy", "fe80::/10,near.invalid")
     with covey.Client(FAR) as client:
         assert client.request("GET", "/healthz") == "proxied"
-    assert Camera(FAR, None).snapshot() == b'"proxied"'
+    assert SnapshotUrl(FAR, None).snapshot() == b'"proxied"'
     for exempt in ("far.invalid", ".invalid", "far.invalid:8000", "*"):
         monkeypatch.setenv("no_proxy", exempt)
-        assert addresses.proxy(httpx.URL(FAR)) is None
+        assert urls.proxy(httpx.URL(FAR)) is None
 
 
 @pytest.mark.parametrize("scheme", ["http", "socks5", "socks4", "http:"])
 def test_a_bad_proxy_is_named_without_its_password(proxy, monkeypatch, scheme):
     proxy.garbles = True
     monkeypatch.setenv("http_proxy", f"{scheme}://me:hunter2@{proxy.at}")
-    for ask in (lambda: covey.Client(FAR).ensemble(), lambda: Camera(FAR, None).snapshot()):
+    for ask in (lambda: covey.Client(FAR).ensemble(), lambda: SnapshotUrl(FAR, None).snapshot()):
         with pytest.raises(covey.CoveyError, match=f"through .*{proxy.at}|http_proxy") as caught:
             ask()
         assert "hunter2" not in str(caught.value)

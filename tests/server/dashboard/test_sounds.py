@@ -11,7 +11,7 @@ import pytest
 from click.testing import CliRunner
 
 from covey.main import cli
-from tests.cli.sources.test_cameras import LOGIN, Watch, mosquitto
+from tests.cli.predicting.test_cameras import LOGIN, Watch, mosquitto
 from tests.fleet import ADMIN_TOKEN, Fleet, until
 from tests.parts import free_port, web_server
 from tests.server.dashboard.pages import button, expect

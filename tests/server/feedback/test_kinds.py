@@ -9,7 +9,7 @@ import pytest
 from onnx import TensorProto, helper
 
 from covey.client import Client
-from covey.sources.watching import Asker
+from covey.predicting.watching import Asker
 from covey_core.datasets.sounds import load_sounds
 from covey_core.inputs.picture.decoding import to_png
 from covey_core.inputs.sound.decoding import decode

@@ -8,7 +8,7 @@ import pytest
 from deepstack.core import DeepstackException, DeepstackObject
 
 from covey.client import Client
-from covey.sinks.mqtt import announcements
+from covey_cameras.outputs.mqtt import announcements
 from covey_core.errors import BadInput, Unavailable
 from covey_tasks import Boxes
 from tests.detectors import NAMES, coco_folder, detector, pool_of, scene

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from covey.sources.events import events_in
+from covey_cameras.sound_events import events_in
 from covey_tasks import Classes, Labels
 
 

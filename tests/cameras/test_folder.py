@@ -4,7 +4,7 @@ from pathlib import Path
 
 from PIL import Image
 
-from covey.sources.folder import pictures_in
+from covey_cameras.sources.folder import pictures_in
 
 
 def test_pictures_are_found_by_name_or_content_and_through_links(tmp_path):

@@ -4,8 +4,9 @@ import signal
 
 import pytest
 
-from covey.sources.listening import Listener
-from covey.sources.watching import keep_asking
+from covey.predicting.hearing import Hearing
+from covey.predicting.watching import keep_asking
+from covey_cameras.sources.microphone import Listener
 from covey_core.inputs.specs import SoundSpec
 from covey_tasks import Classes
 from tests.parts import web_server
@@ -42,7 +43,7 @@ def test_a_stop_at_any_moment_ends_the_event(number, moment):
         listener = Listener(f"http://{host}/", None, SoundSpec(rate=RATE, samples=RATE))
         with pytest.raises(KeyboardInterrupt):
             keep_asking(
-                lambda: listener.events(Classes(("hum",)), ask),
+                lambda: Hearing(listener).events(Classes(("hum",)), ask),
                 0,
                 emit,
                 lambda _: at("reporting health"),

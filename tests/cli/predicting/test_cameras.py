@@ -18,8 +18,8 @@ from paho.mqtt import subscribe
 
 from covey import Client
 from covey.main import cli
-from covey.sources.folder import WatchedFolder
-from covey.sources.watching import Asker
+from covey.predicting.watching import Asker
+from covey_cameras.sources.folder import WatchedFolder
 from tests.fleet import environment, until
 from tests.parts import free_port, program, web_server
 from tests.traffic import held_out

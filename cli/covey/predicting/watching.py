@@ -2,18 +2,19 @@
 
 import time
 from collections.abc import Callable, Iterator
-from datetime import datetime
 from pathlib import Path
 from typing import Any
 
 from covey.client import Client, wire
 from covey.client.patience import LASTING, patiently
 from covey.options import say
-from covey.sources.events import events_in
-from covey.sources.folder import WatchedFolder
-from covey.sources.listening import Listener
-from covey.sources.snapshot import Camera
-from covey.sources.stream import Motion, Stream
+from covey.predicting.hearing import Hearing, clock
+from covey_cameras.motion import Motion
+from covey_cameras.sound_events import events_in
+from covey_cameras.sources.addresses import outage
+from covey_cameras.sources.folder import WatchedFolder
+from covey_cameras.sources.snapshot import SnapshotUrl
+from covey_cameras.sources.stream import Stream
 from covey_core.errors import BadInput, CoveyError, Overloaded, TimedOut, Unavailable
 from covey_core.inputs.kinds import INPUT_KINDS, kind_of, spec_of
 from covey_core.inputs.specs import InputSpec
@@ -55,8 +56,8 @@ class Asker:
         medium = kind_of(self.spec()).medium
         return not medium or medium.seems_one(Path(path)) or Path(path).is_dir()
 
-    def about_sound(self, listener: Listener) -> Iterator[Result]:
-        return listener.events(self.task(), self._about)
+    def about_sound(self, hearing: Hearing) -> Iterator[Result]:
+        return hearing.events(self.task(), self._about)
 
     def about_file(self, path: str) -> Result:
         try:
@@ -69,11 +70,11 @@ class Asker:
         lasts = any(medium and medium.seems_one(Path(path)) for medium in media)
         return {"file": path, **self._about(data, lasts)}
 
-    def about_camera(self, camera: Camera) -> Result:
+    def about_camera(self, camera: SnapshotUrl) -> Result:
         """A camera that sends no picture, as when it starts up, is having an outage."""
         result = self._about(camera.snapshot())
         if "error" in result:
-            raise camera.outage(f"sends no usable picture ({result['error'].rstrip('.')})")
+            raise outage(camera.name, f"sends no usable picture ({result['error'].rstrip('.')})")
         return {"url": camera.name, **result}
 
     def about_stream(self, stream: Stream, motion: Motion) -> Iterator[Result]:
@@ -126,27 +127,27 @@ def keep_asking(
     set_working: Callable[[bool], None],
 ) -> None:
     """Start a round every `interval` seconds, for ever. An outage is told once, as is its end."""
-    outage = None
+    problem = None
     while True:
         started = time.monotonic()
         try:
             for result in one_round():
-                if outage:
+                if problem:
                     say("Working again.")
-                outage = None
+                problem = None
                 if result:  # an empty one only says that the source works
                     emit(stamped(result))
                 set_working(True)
-            if outage in (None, "folder_unavailable"):
-                outage = None
+            if problem in (None, "folder_unavailable"):
+                problem = None
                 set_working(True)
         except (Overloaded, TimedOut, Unavailable) as error:
-            if error.code != outage:
+            if error.code != problem:
                 say(f"Warning: {error} Trying again every {interval:g} s.")
-            outage = error.code
+            problem = error.code
             set_working(False)
         time.sleep(max(0.0, started + interval - time.monotonic()))
 
 
 def stamped(result: Result) -> Result:
-    return {"time": datetime.now().astimezone().isoformat(timespec="milliseconds"), **result}
+    return {"time": clock(time.time()), **result}

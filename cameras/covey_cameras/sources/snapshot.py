@@ -5,23 +5,23 @@ from pathlib import Path
 
 import httpx
 
-from covey.client import addresses
-from covey.sources.stream import refused_login
-from covey_core.errors import BadInput, Unavailable
+from covey_cameras.sources.addresses import outage, refused_login
+from covey_core import urls
+from covey_core.errors import BadInput
 
 _MOST_BYTES = 32 << 20
 _SECONDS = 10.0
 
 
-class Camera:
+class SnapshotUrl:
     def __init__(self, text: str, ca_file: Path | None) -> None:
-        url = addresses.parse(
+        url = urls.parse(
             text,
             "camera",
             ("http", "https"),
             "http://USER:PASSWORD@HOST/snapshot.jpg (RTSP needs --watch)",
         )
-        self.name = addresses.shown(url)
+        self.name = urls.shown(url)
         self.host, self._address = url.host, text
         self._url = url.copy_with(userinfo=b"")
         self._login = (url.username, url.password) if url.userinfo else None
@@ -29,9 +29,9 @@ class Camera:
         self._worked = False
         self._http = httpx.Client(
             timeout=_SECONDS,
-            verify=addresses.trust(ca_file),
+            verify=urls.trust(ca_file),
             follow_redirects=True,
-            proxy=addresses.proxy(url),
+            proxy=urls.proxy(url),
             trust_env=False,
         )
 
@@ -39,8 +39,10 @@ class Camera:
         """Raises `Unavailable` if a later try may work."""
         try:
             data = self._fetch()
-        except addresses.FAILURES as error:
-            raise self.outage(f"does not answer ({addresses.failure(self._url, error)})") from error
+        except urls.FAILURES as error:
+            raise outage(
+                self.name, f"does not answer ({urls.failure(self._url, error)})"
+            ) from error
         except (KeyError, NotImplementedError) as error:  # httpx, on a challenge that it lacks
             raise BadInput(
                 f"The camera at {self.name} asks for an unsupported kind of Digest login ({error})."
@@ -59,8 +61,9 @@ class Camera:
                 for part in response.iter_bytes():
                     data += part
                     if len(data) > _MOST_BYTES or time.monotonic() > deadline:
-                        raise self.outage(
-                            f"sends over {_MOST_BYTES >> 20} MiB, or for over {_SECONDS:g} s"
+                        raise outage(
+                            self.name,
+                            f"sends over {_MOST_BYTES >> 20} MiB, or for over {_SECONDS:g} s",
                         )
                 return bytes(data)
         offered = response.headers.get_list("www-authenticate")
@@ -69,16 +72,12 @@ class Camera:
         return self._fetch()
 
     def _check(self, response: httpx.Response) -> None:
-        # Cameras lock an account after a few wrong logins, so one that never worked is not retried.
         if response.status_code in (401, 403) and not self._worked:
             raise refused_login(self._address)
         if not response.is_success:
-            raise self.outage(f"gives status {response.status_code}")
+            raise outage(self.name, f"gives status {response.status_code}")
         if response.headers.get("content-type", "").lower().startswith(("multipart/", "video/")):
             raise BadInput(
                 f"{self.name} is a video stream. Add --watch, or give the camera's snapshot URL.",
                 "video_stream",
             )
-
-    def outage(self, what: str) -> Unavailable:
-        return Unavailable(f"The camera at {self.name} {what}.", "camera_unavailable")

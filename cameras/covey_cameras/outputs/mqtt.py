@@ -5,6 +5,7 @@ All network traffic is on paho's own thread, so a broker that is down holds noth
 
 import hashlib
 import json
+import logging
 import re
 import threading
 from collections import deque
@@ -15,12 +16,12 @@ from typing import Any
 from paho.mqtt.client import Client
 from paho.mqtt.enums import CallbackAPIVersion
 
-from covey.client import addresses
-from covey.options import say
-from covey_core import __version__
+from covey_core import __version__, urls
 from covey_core.errors import BadInput
 from covey_tasks import Task
 from covey_tasks.shown import Entity
+
+log = logging.getLogger("covey.cameras")
 
 _MOST_WAITING = 100
 _PARTING_SECONDS = 3.0
@@ -44,7 +45,7 @@ class Publisher:
         ca_file: Path | None,
         task: Callable[[], Task],
     ) -> None:
-        url = addresses.parse(
+        url = urls.parse(
             text if "://" in text else f"mqtt://{text}",
             "broker",
             ("mqtt", "mqtts"),
@@ -52,7 +53,7 @@ class Publisher:
         )
         if not re.fullmatch(r"[A-Za-z0-9_-]{1,64}", name):
             raise BadInput("--mqtt-name may hold up to 64 letters, digits, - and _.")
-        self._shown = addresses.shown(url)
+        self._shown = urls.shown(url)
         self._results = f"covey/{name}/result"
         self._status = f"covey/{name}/status" if watched else None
         self._name, self._task = name, task
@@ -69,7 +70,7 @@ class Publisher:
         if url.userinfo:
             client.username_pw_set(url.username, url.password or None)
         if url.scheme == "mqtts":
-            client.tls_set_context(addresses.trust(ca_file))
+            client.tls_set_context(urls.trust(ca_file))
         if self._status:
             client.will_set(self._status, "offline", qos=1, retain=True)
         client.on_connect = self._on_connect
@@ -110,7 +111,7 @@ class Publisher:
             )
             self._warned = True
         if not done:
-            say(f"Warning: Some messages did not reach the broker at {self._shown}.")
+            log.warning("Some messages did not reach the broker at %s.", self._shown)
         self._client.disconnect()
 
     def _state(self) -> dict[str, str]:
@@ -153,7 +154,7 @@ class Publisher:
             client.subscribe(self._status)
         with self._changed:
             if self._warned:
-                say(f"The broker at {self._shown} is back.")
+                log.info("The broker at %s is back.", self._shown)
             self._connected, self._warned = True, False
             self._notices = self._announcements | self._state()
         self._flush()
@@ -161,7 +162,7 @@ class Publisher:
     def _lost(self, why: str) -> None:
         with self._changed:
             if not self._warned:
-                say(f"Warning: The broker at {self._shown} {why}. Trying again meanwhile.")
+                log.warning("The broker at %s %s. Trying again meanwhile.", self._shown, why)
             self._connected, self._warned = False, True
 
 

@@ -10,7 +10,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import av
 import pytest
 
-from covey.sources.stream import Stream
+from covey_cameras.sources.stream import Stream
 from covey_core.errors import BadInput, Unavailable
 from tests.detectors import detector, pool_of
 from tests.fleet import Fleet, environment, until

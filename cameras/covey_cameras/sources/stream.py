@@ -4,8 +4,6 @@ A thread reads all the while and keeps one frame, so a slow fleet builds up no b
 """
 
 import io
-import math
-import ssl
 import threading
 import time
 from collections.abc import Iterator
@@ -13,38 +11,17 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
-import certifi
-import httpx
-import numpy as np
-
-from covey.client import addresses
-from covey_core.arrays import Array
-from covey_core.errors import BadInput, CoveyError, Unauthorized, Unavailable
+from covey_cameras.sources import addresses
+from covey_cameras.sources.addresses import SILENT_SECONDS
+from covey_core import urls
+from covey_core.errors import BadInput, CoveyError, Unavailable
 
 if TYPE_CHECKING:
     from av import VideoFrame
     from av.container import InputContainer
 
-_SILENT_SECONDS = 10.0
 _RETRY_SECONDS = 1.0
 _BEHIND_SECONDS = 0.5
-_STILL_SECONDS = 60.0
-_CHANGED_GREY = 20
-_SCHEMES = ("rtsp", "rtsps", "http", "https")
-
-
-def camera_url(text: str) -> httpx.URL:
-    return addresses.parse(text, "camera", _SCHEMES, "rtsp://USER:PASSWORD@HOST/PATH")
-
-
-def refused_login(address: str) -> Unauthorized:
-    url = camera_url(address)
-    advice = (
-        "Check the user and the password."
-        if url.userinfo
-        else "Put USER:PASSWORD@ before its host."
-    )
-    return Unauthorized(f"The camera at {addresses.shown(url)} refuses the login. {advice}")
 
 
 class Frame(NamedTuple):
@@ -71,12 +48,10 @@ class Stream:
                 'pip install ".[stream]"'
             ) from error
         self._format, self._options, self._is_file = None, {}, False
-        if "://" in source:
-            url = camera_url(source)
-            self.name, self._address = addresses.shown(url), str(url)
-            trusted = ca_file or ssl.get_default_verify_paths().cafile or certifi.where()
-            self._options = {"rtsp_transport": "tcp", "tls_verify": "1", "ca_file": str(trusted)}
-            self._options |= {"analyzeduration": "500000", "fpsprobesize": "0"}
+        if addresses.is_url(source):
+            url = addresses.camera_url(source)
+            self.name, self._address = urls.shown(url), str(url)
+            self._options = addresses.ffmpeg_options(ca_file)
         else:
             self.name, self._address = source, str(Path(source).absolute())
             self._is_file = Path(source).is_file()
@@ -92,11 +67,11 @@ class Stream:
         if self._thread.ident is None:
             self._thread.start()
         with self._changed:
-            self._changed.wait_for(lambda: self._newest or self._problem, 2 * _SILENT_SECONDS)
+            self._changed.wait_for(lambda: self._newest or self._problem, 2 * SILENT_SECONDS)
             frame, self._newest = self._newest, None
             if frame:
                 return frame
-            problem = self._problem or self._outage("sends no frame")
+            problem = self._problem or addresses.outage(self.name, "sends no frame")
         raise problem.with_traceback(None)
 
     def close(self) -> None:
@@ -110,7 +85,7 @@ class Stream:
         while not self._closed.is_set():
             try:
                 with av.open(
-                    self._address, "r", self._format, self._options, timeout=_SILENT_SECONDS
+                    self._address, "r", self._format, self._options, timeout=SILENT_SECONDS
                 ) as container:
                     for frame in self._frames(container):
                         self._tell(frame, None)
@@ -155,45 +130,10 @@ class Stream:
             self._changed.notify_all()
 
     def _failed(self, error: Exception | None) -> CoveyError:
-        """FFmpeg's whole message repeats the address, with its password."""
-        import av
-
-        why = getattr(error, "strerror", None) or (type(error).__name__ if error else "it ended")
+        why = addresses.cause_of(error)
         if self._is_file:
             why = why if error else "it holds no frame"
             return BadInput(f"{self.name} cannot be read as a video ({why}).")
-        # Cameras lock an account after a few wrong logins, so one that never worked is not retried.
-        if isinstance(error, av.HTTPUnauthorizedError | av.HTTPForbiddenError) and not self._worked:
-            return refused_login(self._address)
-        return self._outage(
-            f"sends no video ({'silence' if isinstance(error, av.ExitError) else why})"
-        )
-
-    def _outage(self, what: str) -> Unavailable:
-        return Unavailable(f"The camera at {self.name} {what}.", "camera_unavailable")
-
-
-class Motion:
-    """Whether `share` of the picture has changed since the last frame that was answered.
-
-    One frame a minute passes regardless, so that a wrong answer does not stand for ever.
-    """
-
-    def __init__(self, share: float) -> None:
-        self._share = share
-        self._grey: Array = np.zeros(())
-        self._last: tuple[Array, float] = (self._grey, -math.inf)
-
-    def moved(self, frame: Frame) -> bool:
-        if not self._share:
-            return True
-        small = frame.picture.reformat(160, 120, "gray", interpolation="AREA")
-        self._grey, (before, then) = small.to_ndarray().astype(np.int16), self._last
-        changed = np.mean(np.abs(self._grey - before) > _CHANGED_GREY)
-        return bool(changed >= self._share or frame.arrived - then > _STILL_SECONDS)
-
-    def answered(self, frame: Frame) -> None:
-        self._last = (self._grey, frame.arrived)
-
-    def forget(self) -> None:
-        self._last = (self._grey, -math.inf)
+        if addresses.is_refused_login(error) and not self._worked:
+            return addresses.refused_login(self._address)
+        return addresses.outage(self.name, f"sends no video ({why})")

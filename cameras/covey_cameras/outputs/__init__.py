@@ -1,0 +1,1 @@
+"""One module for each place that results are sent to."""

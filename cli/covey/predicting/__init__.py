@@ -1,0 +1,1 @@
+"""What `covey predict` does with files, tables and cameras."""

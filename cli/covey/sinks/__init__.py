@@ -1,1 +1,0 @@
-"""Where `covey predict` sends its answers."""

@@ -1,1 +1,0 @@
-"""Where `covey predict` gets its inputs."""
