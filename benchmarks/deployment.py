@@ -15,9 +15,9 @@ import time
 from pathlib import Path
 
 from covey_server.devices import agent_wheel
-from tests.deploy.postgres import Postgres, coordinator, join
-from tests.fleet import DEMO, Fleet, until
-from tests.traffic import Traffic, held_out
+from harness.fleet import DEMO, Fleet, until
+from harness.postgres import Postgres, coordinator, join
+from harness.traffic import Traffic, held_out
 
 
 def size(folder: Path, repeats: int) -> dict[str, object]:

@@ -35,7 +35,7 @@ from covey_core.runner import Runner
 from covey_export.training.heads.backbones import obtain, sources_for
 from covey_export.training.heads.features import features_of
 from covey_export.training.heads.members import backbone_of
-from tests.fleet import Fleet, covey
+from harness.fleet import Fleet, covey
 
 COVERAGE = 0.98  # above the accuracy, or the top class alone would meet it
 EVERY = 4  # beside a class that is left out, every fourth picture of the others is sent

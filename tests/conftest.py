@@ -3,7 +3,7 @@ import signal
 import pytest
 from hypothesis import HealthCheck, settings
 
-from tests.fleet import DEMO, SHARED, Fleet
+from harness.fleet import DEMO, SHARED, Fleet
 
 pytest_plugins = ["tests.fixtures"]
 

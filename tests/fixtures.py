@@ -5,7 +5,7 @@ from covey_core.inputs.specs import Column, TableSpec
 from covey_core.pool.samples import Samples
 from covey_core.pool.transactions import new_pool
 from covey_tasks import Interval
-from tests.fleet import DEMO, Fleet
+from harness.fleet import DEMO, Fleet
 from tests.parts import API_KEY, MARKUP, bounds_model
 
 

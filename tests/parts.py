@@ -1,13 +1,10 @@
 """What several of these test files need."""
 
-import shutil
-import socket
 import threading
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import numpy as np
-import pytest
 from onnx import TensorProto, helper, numpy_helper
 
 from covey_core.inputs.specs import PictureSpec
@@ -17,17 +14,6 @@ from covey_tasks import Classes
 API_KEY = "the-key-of-this-test"
 KEY = {"authorization": f"Bearer {API_KEY}"}
 MARKUP = "<img src=x onerror=alert(1)>"
-
-
-def program(*names):
-    """The path of the first of these that is installed; or the test is skipped."""
-    found = (shutil.which(name) or shutil.which(name, path="/usr/sbin") for name in names)
-    return next(filter(None, found), None) or pytest.skip(f"{names[0]} is not installed")
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
 
 
 @contextmanager

@@ -10,7 +10,7 @@ import tempfile
 from pathlib import Path
 
 from benchmarks.detection import accuracy, serving, stream
-from tests.fleet import SHARED
+from harness.fleet import SHARED
 
 PARTS = {
     "members": accuracy.members,

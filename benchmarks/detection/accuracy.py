@@ -7,7 +7,6 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.detection.common import add, spread
-from benchmarks.detection.reference import coco_ap
 from covey_core.datasets.boxes.labels import true_boxes
 from covey_core.datasets.boxes.reading import read_boxes
 from covey_core.pool import Pool, Scored
@@ -18,7 +17,8 @@ from covey_tasks import task_of
 from covey_tasks.base import Choice
 from covey_tasks.boxes.shown import as_rows
 from covey_tasks.boxes.stored import Stored
-from tests.fleet import Fleet, covey
+from harness.coco import coco_ap
+from harness.fleet import Fleet, covey
 
 DRAWS, FOLDS, RECALL = 300, 5, 0.25
 

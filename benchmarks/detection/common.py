@@ -2,7 +2,7 @@ import shlex
 
 import numpy as np
 
-from tests.fleet import covey
+from harness.fleet import covey
 
 
 def add(pool, models, names):

@@ -14,7 +14,7 @@ from PIL import Image, ImageOps
 from benchmarks.detection.common import add, spread
 from covey_core.inputs.picture.fitting import preprocess
 from covey_core.pool import Pool
-from tests.fleet import Fleet
+from harness.fleet import Fleet
 
 RATE, KILLS, BLOCKS = 20, 10, 8
 ROUTE = "/v1/vision/detection"

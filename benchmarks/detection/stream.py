@@ -9,9 +9,9 @@ from pathlib import Path
 
 import numpy as np
 
-from tests.detectors import detector, pool_of
-from tests.fleet import Fleet, environment
-from tests.streams import RtspCamera, number_of
+from harness.detectors import detector, pool_of
+from harness.fleet import Fleet, environment
+from harness.streams import RtspCamera, number_of
 
 RUN_MS = 200
 

@@ -13,8 +13,8 @@ import psutil
 from benchmarks.drill.outcome import Outcome, Setup, counts, flawless
 from benchmarks.drill.processes import POOL
 from covey_selector import METHODS
-from tests.fleet import ADMIN, Fleet, until
-from tests.traffic import Traffic, held_out
+from harness.fleet import ADMIN, Fleet, until
+from harness.traffic import Traffic, held_out
 
 
 def _megabytes(process: psutil.Process) -> float:

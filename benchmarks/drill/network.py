@@ -10,8 +10,8 @@ import numpy as np
 from benchmarks.drill.outcome import Outcome, Setup, counts
 from benchmarks.drill.processes import POOL, silence
 from benchmarks.isolation import sh
-from tests.fleet import Fleet, until
-from tests.traffic import Traffic, held_out
+from harness.fleet import Fleet, until
+from harness.traffic import Traffic, held_out
 
 NEAR, FAR = "10.77.0.1", "10.77.0.2"
 LISTEN = ("--host", "0.0.0.0", "--advertise", NEAR)

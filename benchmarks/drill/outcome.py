@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from tests.traffic import Traffic
+from harness.traffic import Traffic
 
 
 @dataclass(frozen=True)

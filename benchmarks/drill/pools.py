@@ -17,8 +17,8 @@ from covey_server.deployments.ranking import Ranking
 from covey_server.deployments.startup import first_policy
 from covey_server.placement.planner import Candidate, Serving
 from covey_server.placement.sharing import Demand, Memory, plan_fleet
-from tests.fleet import DEMO, Fleet, until
-from tests.traffic import Traffic, demo_part, direct_outputs, held_out
+from harness.fleet import DEMO, Fleet, until
+from harness.traffic import Traffic, demo_part, direct_outputs, held_out
 
 
 def flooded_pool(setup: Setup) -> Outcome:

@@ -7,8 +7,8 @@ from collections.abc import Callable
 
 from benchmarks.drill.outcome import Outcome, Setup, counts, flawless
 from covey_selector import METHODS
-from tests.fleet import DEMO, Fleet, until
-from tests.traffic import Traffic
+from harness.fleet import DEMO, Fleet, until
+from harness.traffic import Traffic
 
 POOL = DEMO / "pool"
 

@@ -7,31 +7,13 @@ import socketserver
 import threading
 import time
 from contextlib import suppress
-from pathlib import Path
-
-import numpy as np
-import onnx
 
 from benchmarks.drill.outcome import Outcome, Setup, counts, flawless
 from benchmarks.drill.processes import POOL
 from benchmarks.isolation import sh
 from covey_core.pool import Pool
-from covey_core.pool.transactions import new_pool
-from covey_tasks import task_of
-from tests.fleet import ADMIN, Fleet, until
-from tests.traffic import Traffic
-
-
-def write_pool(folder: Path, padding: int) -> None:
-    """A pool of the demo's first member alone, with `padding` bytes of unused weights."""
-    demo = Pool.open(POOL)
-    model = onnx.load(demo.model_path(demo.members[0]))
-    ballast = np.random.default_rng(0).integers(0, 256, padding, np.uint8)
-    model.graph.initializer.append(onnx.numpy_helper.from_array(ballast, "ballast"))
-    if folder.exists():
-        folder.rename(folder.with_suffix(".old"))
-    with new_pool(folder, task_of(demo.task)) as editor:
-        editor.add_member(demo.names[0], model.SerializeToString(), demo.members[0].input)
+from harness.fleet import ADMIN, Fleet, until
+from harness.traffic import Traffic, write_pool
 
 
 class CuttingRelay(socketserver.ThreadingTCPServer):

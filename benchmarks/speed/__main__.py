@@ -25,7 +25,7 @@ from benchmarks.speed.load import Result
 from benchmarks.speed.rounds import best_in_turn, median, rates, ratio
 from benchmarks.speed.servers import Server, direct_rate, peer
 from benchmarks.speed.workloads import bodies_for, pool_of
-from tests.fleet import Fleet
+from harness.fleet import Fleet
 
 USUAL = 32
 CONNECTIONS = (1, USUAL)

@@ -24,7 +24,7 @@ from benchmarks.speed.servers import Server, peer
 from covey_core.datasets.pictures import load_dataset
 from covey_core.pool import Pool
 from covey_core.pool.manifest import member_file
-from tests.fleet import Fleet, covey
+from harness.fleet import Fleet, covey
 
 CONNECTIONS = 8
 SETUPS = [{"body": "raw", "fast_queue": True}, {"body": "json", "workers": 1, "threads": 2}]

@@ -22,7 +22,7 @@ from benchmarks.speed.rounds import in_turn, median, rates, ratio
 from benchmarks.speed.servers import Server
 from benchmarks.speed.workloads import bodies_for, pool_of
 from covey_core.pool import Pool
-from tests.fleet import DEMO, ROOT, Fleet
+from harness.fleet import DEMO, ROOT, Fleet
 from tests.released.old import OLD, PYTHON
 
 _OLD_POOL = """

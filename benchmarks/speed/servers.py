@@ -19,7 +19,7 @@ import numpy as np
 import psutil
 
 from benchmarks.speed.load import Result, load
-from tests.fleet import ROOT, until
+from harness.fleet import ROOT, until
 
 PEERS = Path(__file__).with_name("peers")
 

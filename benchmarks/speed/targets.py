@@ -29,8 +29,8 @@ from covey import Client
 from covey_core.inputs.picture.decoding import to_png
 from covey_core.inputs.picture.fitting import preprocess
 from covey_core.inputs.specs import PictureSpec
+from harness.fleet import Fleet
 from scripts.build_demo import fashion_mnist
-from tests.fleet import Fleet
 
 BODIES = bodies_for(PictureSpec(28, 28, 1))
 

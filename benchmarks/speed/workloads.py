@@ -10,8 +10,8 @@ from covey_core.inputs.specs import PictureSpec
 from covey_core.pool import Pool
 from covey_core.pool.transactions import new_pool
 from covey_tasks import Classes
-from tests.fleet import DEMO, ROOT
-from tests.traffic import held_out
+from harness.fleet import DEMO, ROOT
+from harness.traffic import held_out
 
 OUT = ROOT / "benchmarks" / "out"
 

@@ -18,7 +18,7 @@ from covey_core.link import protocol
 from covey_core.link.join_token import JoinToken
 from covey_server.app import healthcheck
 from covey_server.devices.certificates import new_certificates
-from tests.fleet import DEMO, Fleet, covey, until
+from harness.fleet import DEMO, Fleet, covey, until
 
 
 @pytest.fixture

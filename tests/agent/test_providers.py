@@ -16,7 +16,7 @@ from covey_core.link import fleet_pb2 as pb
 from covey_core.link import protocol
 from covey_core.pool import Pool
 from covey_core.runner import CPU, Runner
-from tests.fleet import DEMO, covey
+from harness.fleet import DEMO, covey
 
 cpu_only = pytest.mark.skipif(
     CUDA in onnxruntime.get_available_providers(), reason="this onnxruntime is a GPU build"

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from covey_agent.quantisation import suits_tensorrt
-from tests.fleet import DEMO
+from harness.fleet import DEMO
 
 onnx = pytest.importorskip("onnx")
 helper = onnx.helper

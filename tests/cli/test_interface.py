@@ -6,7 +6,7 @@ import click
 
 import covey
 from covey.main import cli
-from tests.fleet import ROOT
+from harness.fleet import ROOT
 
 PAGE = (ROOT / "docs" / "interface.md").read_text("utf-8")
 REMOTE = re.search(r"stands for\s+`(.*?)`", PAGE)[1]

@@ -10,8 +10,8 @@ from pathlib import Path
 
 import numpy as np
 
-from tests.fleet import DEMO, Fleet, environment
-from tests.traffic import direct_outputs, held_out
+from harness.fleet import DEMO, Fleet, environment
+from harness.traffic import direct_outputs, held_out
 
 TOLERANCE = 1e-4
 

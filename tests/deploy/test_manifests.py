@@ -9,7 +9,7 @@ import click
 import pytest
 
 from covey.main import cli
-from tests.fleet import ROOT
+from harness.fleet import ROOT
 
 DOCKERFILE = (ROOT / "docker" / "Dockerfile").read_text()
 

@@ -5,7 +5,7 @@ import subprocess
 import numpy as np
 import pytest
 
-from tests.fleet import DEMO
+from harness.fleet import DEMO
 from tests.parts import bounds_model
 from tests.released.old import PYTHON, old_covey
 

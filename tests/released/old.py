@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 
-from tests.fleet import ADMIN_TOKEN, ROOT, environment
+from harness.fleet import ADMIN_TOKEN, ROOT, environment
 
 PYTHON = ROOT / ".venv-released" / "bin" / "python"
 OLD = ("sh", "-c", 'shift; exec "$0" -I "$@"', str(PYTHON))

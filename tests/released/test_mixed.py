@@ -11,9 +11,9 @@ import pytest
 from covey_core.pool import Pool
 from covey_core.pool.transactions import edit_pool
 from covey_tasks import task_of
-from tests.fleet import Fleet, covey, until
+from harness.fleet import Fleet, covey, until
+from harness.traffic import Traffic, direct_outputs, held_out
 from tests.released.old import OLD, PYTHON, assert_holds, old_covey
-from tests.traffic import Traffic, direct_outputs, held_out
 
 PICTURE = held_out()[1][0]
 CLIENT = """

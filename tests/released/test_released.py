@@ -13,7 +13,7 @@ import numpy as np
 from covey_core.inputs.picture.decoding import to_png
 from covey_core.link.join_token import JoinToken
 from covey_core.pool import Pool
-from tests.fleet import Fleet
+from harness.fleet import Fleet
 
 V1 = Path(__file__).with_name("v1")
 

@@ -8,10 +8,10 @@ from contextlib import ExitStack
 import pytest
 
 from covey_core.link.join_token import JoinToken
-from tests.deploy.postgres import Postgres, programs
-from tests.fleet import Fleet, covey
+from harness.fleet import Fleet, covey
+from harness.postgres import Postgres, programs
+from harness.traffic import held_out
 from tests.released.old import OLD, assert_holds, old_covey
-from tests.traffic import held_out
 
 PICTURES = held_out()[1][:40]
 ROWS = [{"area": area, "side": "south"} for area in (55, 90.5, 140)]

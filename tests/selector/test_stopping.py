@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 from covey_core.pool import Pool
 from covey_selector.classes.stopping import fit_cascade, is_decided, lead
-from tests.fleet import DEMO
+from harness.fleet import DEMO
 
 
 @given(st.integers(0, 10_000), st.integers(1, 9), st.sampled_from([0.02, 0.3, 3]))

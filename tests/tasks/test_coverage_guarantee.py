@@ -1,7 +1,7 @@
 import pytest
 
-from benchmarks.uncertainty.guarantee import TASKS, simulate
 from covey_core.errors import Conflict
+from harness.coverage import TASKS, simulate
 
 
 @pytest.mark.parametrize("task", TASKS.values(), ids=TASKS)

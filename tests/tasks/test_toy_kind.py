@@ -23,8 +23,8 @@ from covey_core.pool.transactions import new_pool
 from covey_selector.search.choice import Selection
 from covey_tasks import TASK_KINDS, Task
 from covey_tasks.shown import Entity, Field, Measure, Report, Summary
-from tests.fleet import ADMIN_TOKEN, Fleet, environment, until
-from tests.parts import free_port, program
+from harness.fleet import ADMIN_TOKEN, Fleet, environment, until
+from harness.programs import free_port, program
 
 PALETTE = {"red": (200, 0, 0), "green": (0, 200, 0), "blue": (0, 0, 200)}
 BIASES = {"far": 30.0, "over": 4.0, "under": -4.0}

@@ -21,9 +21,9 @@ from covey_core.link.join_token import JoinToken
 from covey_server.devices import agent_wheel
 from covey_server.devices.tokens import install_line
 from covey_server.storage.records import Addresses
-from tests.fleet import DEMO, ROOT, Fleet, environment
-from tests.parts import free_port
-from tests.traffic import held_out
+from harness.fleet import DEMO, ROOT, Fleet, environment
+from harness.programs import free_port
+from harness.traffic import held_out
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="agents run on Linux")
 

@@ -6,8 +6,9 @@ import pytest
 from PIL import Image
 
 import covey
-from tests.parts import API_KEY, MARKUP, free_port, web_server
-from tests.traffic import held_out
+from harness.programs import free_port
+from harness.traffic import held_out
+from tests.parts import API_KEY, MARKUP, web_server
 
 PIXELS, FILES, _ = held_out()
 

@@ -4,9 +4,9 @@ import subprocess
 import pytest
 
 from covey_core.pool import Pool
-from tests.fleet import DEMO, ROOT
-from tests.parts import program
-from tests.traffic import held_out
+from harness.fleet import DEMO, ROOT
+from harness.programs import program
+from harness.traffic import held_out
 
 
 def examples(page, language, fleet):

@@ -8,7 +8,7 @@ import httpx
 import psutil
 import pytest
 
-from tests.fleet import covey, environment, until
+from harness.fleet import covey, environment, until
 
 
 def test_the_demo_reports_measured_accuracies_and_exits():

@@ -10,7 +10,7 @@ from covey.evaluation.sending import Outcome
 from covey_core.errors import TimedOut
 from covey_core.pool import Pool
 from covey_tasks import Classes
-from tests.traffic import direct_outputs, held_out
+from harness.traffic import direct_outputs, held_out
 
 
 def test_evaluate_agrees_with_the_members_run_directly(demo_fleet, tmp_path):

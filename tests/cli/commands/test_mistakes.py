@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from tests.fleet import DEMO, covey
+from harness.fleet import DEMO, covey
 
 SERVE = ["serve", DEMO / "pool", "--state", "{tmp}/state", "--port", 0, "--grpc-port", 0]
 

@@ -11,7 +11,7 @@ from PIL import Image
 
 from covey_core.pool import Pool
 from covey_core.runner import Runner
-from tests.fleet import Fleet, covey
+from harness.fleet import Fleet, covey
 
 TOWNS = ["east", "north", "west"]
 

@@ -20,9 +20,10 @@ from covey import Client
 from covey.main import cli
 from covey.predicting.watching import Asker
 from covey_cameras.sources.folder import WatchedFolder
-from tests.fleet import environment, until
-from tests.parts import free_port, program, web_server
-from tests.traffic import held_out
+from harness.fleet import environment, until
+from harness.programs import free_port, program
+from harness.traffic import held_out
+from tests.parts import web_server
 
 FILES = held_out()[1]
 ODD_DIGEST = 'Digest realm="camera", nonce="n", algorithm=ROT13'

@@ -12,9 +12,9 @@ import pytest
 
 from covey_cameras.sources.stream import Stream
 from covey_core.errors import BadInput, Unavailable
-from tests.detectors import detector, pool_of
-from tests.fleet import Fleet, environment, until
-from tests.streams import RtspCamera, number_of, numbered, write_video
+from harness.detectors import detector, pool_of
+from harness.fleet import Fleet, environment, until
+from harness.streams import RtspCamera, number_of, numbered, write_video
 
 
 @pytest.fixture(scope="module")

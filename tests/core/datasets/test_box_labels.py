@@ -7,7 +7,7 @@ from PIL import Image
 from covey_core.datasets.boxes.labels import size_of, true_boxes
 from covey_core.datasets.boxes.reading import read_boxes
 from covey_core.errors import BadInput
-from tests.detectors import NAMES, scene
+from harness.detectors import NAMES, scene
 
 PICTURE = scene((200, 100), {})
 EXPECTED = np.array([[0.1, 0.2, 0.5, 0.8, 0, 2]])

@@ -7,7 +7,7 @@ from covey_core.errors import BrokenPool, Conflict
 from covey_core.pool import Pool
 from covey_core.pool.transactions import edit_pool, new_pool
 from covey_tasks import task_of
-from tests.fleet import DEMO
+from harness.fleet import DEMO
 
 
 @pytest.fixture

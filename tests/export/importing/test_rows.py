@@ -13,9 +13,9 @@ from sklearn.preprocessing import StandardScaler
 from xgboost import XGBClassifier
 
 from covey_core.pool import Pool
+from harness.fleet import Fleet
 from tests.export import toys
 from tests.export.toys import answers, covey_json, refusal
-from tests.fleet import Fleet
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 ROWS = np.random.default_rng(0).normal(size=(120, 3)).astype(np.float32)

@@ -34,7 +34,7 @@ def seen(generator, truths, noise):
 @seeded
 @given(st.integers(0, 10**6))
 def test_ap_is_that_of_pycocotools(seed):
-    from benchmarks.detection.reference import coco_ap
+    from harness.coco import coco_ap
 
     generator = np.random.default_rng(seed)
     truths = world(generator, 12)

@@ -12,9 +12,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tests.fleet import ADMIN_TOKEN, DEMO, Fleet
-from tests.parts import program
-from tests.traffic import held_out
+from harness.fleet import ADMIN_TOKEN, DEMO, Fleet
+from harness.programs import program
+from harness.traffic import held_out
 
 PICTURE = held_out()[1][0]
 H2C = b"Connection: Upgrade, HTTP2-Settings\r\nUpgrade: h2c\r\nHTTP2-Settings: AAMAAABk\r\n"

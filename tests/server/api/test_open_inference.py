@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 from covey_core.errors import CoveyError
 from covey_core.inputs.specs import PictureSpec
 from covey_server.api.tensors import read_request
+from harness.traffic import held_out
 from tests.parts import KEY, MARKUP
-from tests.traffic import held_out
 
 triton = pytest.importorskip("tritonclient.http")
 

@@ -9,9 +9,10 @@ from pathlib import Path
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from tests.fleet import ADMIN_TOKEN, ROOT, environment, until
-from tests.parts import API_KEY, KEY, program
-from tests.traffic import held_out
+from harness.fleet import ADMIN_TOKEN, ROOT, environment, until
+from harness.programs import program
+from harness.traffic import held_out
+from tests.parts import API_KEY, KEY
 
 PICTURE = held_out()[1][0]
 BOARD = ROOT / "monitoring" / "grafana.json"

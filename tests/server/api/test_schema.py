@@ -7,9 +7,9 @@ import sys
 
 import pytest
 
-from tests.fleet import ADMIN, ADMIN_TOKEN, DEMO, Fleet
+from harness.fleet import ADMIN, ADMIN_TOKEN, DEMO, Fleet
+from harness.traffic import held_out
 from tests.parts import MARKUP
-from tests.traffic import held_out
 
 schemathesis = pytest.importorskip("schemathesis")
 

@@ -18,8 +18,8 @@ from msgspec.structs import replace
 from covey_core.coordinator_state import read_note
 from covey_core.link.join_token import JoinToken
 from covey_server.devices.certificates import new_certificates
-from tests.fleet import ADMIN_TOKEN, DEMO, Fleet, covey, until
-from tests.traffic import held_out
+from harness.fleet import ADMIN_TOKEN, DEMO, Fleet, covey, until
+from harness.traffic import held_out
 
 PICTURE = held_out()[1][0]
 KEY = {"authorization": "Bearer second-key"}

@@ -3,8 +3,8 @@
 import signal
 from concurrent.futures import ThreadPoolExecutor
 
-from tests.fleet import DEMO, Fleet, until
-from tests.traffic import held_out
+from harness.fleet import DEMO, Fleet, until
+from harness.traffic import held_out
 
 PICTURE = held_out()[1][0]
 

@@ -16,10 +16,10 @@ from sqlalchemy import text
 
 from covey_core.errors import StorageFailed
 from covey_server.storage.database import Database
-from tests.deploy.postgres import Postgres, coordinator, join, programs, take_over
-from tests.fleet import ADMIN, until
-from tests.parts import free_port, program
-from tests.traffic import held_out
+from harness.fleet import ADMIN, until
+from harness.postgres import Postgres, coordinator, join, programs, take_over
+from harness.programs import free_port, program
+from harness.traffic import held_out
 
 pytestmark = pytest.mark.skipif(not programs(), reason="PostgreSQL or psycopg is not installed")
 

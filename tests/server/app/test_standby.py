@@ -10,9 +10,9 @@ import pytest
 from covey_core.errors import Unavailable
 from covey_core.link.join_token import JoinToken
 from covey_server.storage.database import Database
-from tests.deploy.postgres import Postgres, coordinator, join, programs, take_over
-from tests.fleet import ADMIN, DEMO, covey, until
-from tests.traffic import Traffic, held_out
+from harness.fleet import ADMIN, DEMO, covey, until
+from harness.postgres import Postgres, coordinator, join, programs, take_over
+from harness.traffic import Traffic, held_out
 
 pytestmark = pytest.mark.skipif(not programs(), reason="PostgreSQL or psycopg is not installed")
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.parts import program
+from harness.programs import program
 
 QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking"]
 

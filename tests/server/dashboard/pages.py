@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.fleet import until
+from harness.fleet import until
 
 expect = pytest.importorskip("playwright.sync_api").expect
 

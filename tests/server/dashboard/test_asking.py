@@ -4,9 +4,9 @@ import itertools
 
 import pytest
 
-from tests.fleet import ADMIN, ADMIN_TOKEN
+from harness.fleet import ADMIN, ADMIN_TOKEN
+from harness.traffic import held_out
 from tests.server.dashboard.pages import arrived, button, expect, hold, polls
-from tests.traffic import held_out
 
 PICTURES = held_out()[1]
 PRIVATE = (

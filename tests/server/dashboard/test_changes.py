@@ -7,10 +7,10 @@ from covey_core.inputs.specs import Column, TableSpec
 from covey_core.pool.samples import Samples
 from covey_core.pool.transactions import new_pool
 from covey_tasks import Interval
-from tests.fleet import ADMIN_TOKEN, DEMO, Fleet, until
+from harness.fleet import ADMIN_TOKEN, DEMO, Fleet, until
+from harness.traffic import held_out
 from tests.parts import bounds_model
 from tests.server.dashboard.pages import arrived, button, confirm, expect, hold, polls
-from tests.traffic import held_out
 
 
 @pytest.fixture(scope="module")

@@ -8,10 +8,10 @@ from covey_core.pool import Pool
 from covey_core.pool.transactions import new_pool
 from covey_selector import select, soft_vote
 from covey_tasks import task_of
-from tests.fleet import ADMIN, ADMIN_TOKEN, DEMO, Fleet, until
+from harness.fleet import ADMIN, ADMIN_TOKEN, DEMO, Fleet, until
+from harness.traffic import held_out
 from tests.parts import API_KEY, KEY, MARKUP
 from tests.server.dashboard.pages import button, confirm, expect
-from tests.traffic import held_out
 
 PICTURE = held_out()[1][0]
 

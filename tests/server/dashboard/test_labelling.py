@@ -4,11 +4,12 @@ import shutil
 
 import pytest
 
-from tests.detectors import detector, pool_of, scene
-from tests.fleet import ADMIN_TOKEN, Fleet, until
+from harness.detectors import detector, pool_of, scene
+from harness.fleet import ADMIN_TOKEN, Fleet, until
+from harness.history import get, ids, items, label, send
 from tests.parts import MARKUP
 from tests.server.dashboard.pages import arrived, button, confirm, expect, hold, polls
-from tests.server.feedback.using import clear, get, ids, items, label, picture, send, train
+from tests.server.feedback.using import clear, picture, train
 
 REVIEW, HISTORY = "/?view=review", "/?view=history"
 

@@ -7,12 +7,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from benchmarks.drill.shipping import write_pool
 from covey_server.dashboard import trend
-from tests.fleet import ADMIN, ADMIN_TOKEN, Fleet, until
+from harness.fleet import ADMIN, ADMIN_TOKEN, Fleet, until
+from harness.traffic import demo_part, held_out, write_pool
 from tests.parts import wide_pool
 from tests.server.dashboard.pages import arrived, button, confirm, expect, hold, polls
-from tests.traffic import demo_part, held_out
 
 PRICES = "höuse prices v1.2"
 PICTURES = held_out()[1]

@@ -11,9 +11,10 @@ import pytest
 from click.testing import CliRunner
 
 from covey.main import cli
+from harness.fleet import ADMIN_TOKEN, Fleet, until
+from harness.programs import free_port
 from tests.cli.predicting.test_cameras import LOGIN, Watch, mosquitto
-from tests.fleet import ADMIN_TOKEN, Fleet, until
-from tests.parts import free_port, web_server
+from tests.parts import web_server
 from tests.server.dashboard.pages import button, expect
 from tests.sounds import RATE, class_folders, encoded, patch_model, quiet, tone, wav
 

@@ -11,9 +11,9 @@ from covey_core.pool import Pool
 from covey_core.pool.samples import Samples
 from covey_core.pool.transactions import new_pool
 from covey_tasks import Interval
-from tests.fleet import ADMIN, DEMO, Fleet, covey, until
+from harness.fleet import ADMIN, DEMO, Fleet, covey, until
+from harness.traffic import direct_outputs, held_out
 from tests.parts import bounds_model
-from tests.traffic import direct_outputs, held_out
 
 PICTURE = held_out()[1][0]
 ROW = {"area": 100, "rooms": 1}

@@ -15,8 +15,8 @@ from covey_core.pool.transactions import new_pool
 from covey_core.runner import Runner
 from covey_selector import METHODS, select
 from covey_tasks import task_of
-from tests.fleet import ADMIN, DEMO, Fleet, until
-from tests.traffic import Traffic, direct_outputs, held_out
+from harness.fleet import ADMIN, DEMO, Fleet, until
+from harness.traffic import Traffic, direct_outputs, held_out
 
 PICTURE = held_out()[1][0]
 

@@ -7,13 +7,12 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from benchmarks.drill.shipping import write_pool
 from covey import Client, NotFound
 from covey.commands.deploy import _reordering, _unlikeness
 from covey_core.pool import Pool
-from tests.fleet import ADMIN, DEMO, Fleet, until
+from harness.fleet import ADMIN, DEMO, Fleet, until
+from harness.traffic import Traffic, demo_part, direct_outputs, held_out, write_pool
 from tests.parts import MARKUP, wide_pool
-from tests.traffic import Traffic, demo_part, direct_outputs, held_out
 
 PICTURE = held_out()[1][0]
 

@@ -8,8 +8,8 @@ import time
 import pytest
 
 from covey_core.pool import Pool
-from tests.fleet import DEMO, Fleet, until
-from tests.traffic import Traffic, held_out
+from harness.fleet import DEMO, Fleet, until
+from harness.traffic import Traffic, held_out
 
 PICTURE = held_out()[1][0]
 

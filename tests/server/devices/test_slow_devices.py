@@ -7,8 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from tests.fleet import DEMO, Fleet, until
-from tests.traffic import Traffic, held_out
+from harness.fleet import DEMO, Fleet, until
+from harness.traffic import Traffic, held_out
 
 PICTURE = held_out()[1][0]
 

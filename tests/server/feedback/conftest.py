@@ -1,6 +1,6 @@
 import pytest
 
-from tests.fleet import Fleet
+from harness.fleet import Fleet
 from tests.server.feedback.using import clear, train
 
 

@@ -8,21 +8,11 @@ import pytest
 
 from covey_core.datasets.pictures import load_dataset
 from covey_core.inputs.picture.decoding import to_png
-from tests.deploy import postgres
+from harness import postgres
+from harness.fleet import Fleet, until
+from harness.history import call, get, ids, items, label, send
 from tests.export.toys import covey_json
-from tests.fleet import Fleet, until
-from tests.server.feedback.using import (
-    KNOWN,
-    call,
-    get,
-    ids,
-    items,
-    label,
-    picture,
-    pixels,
-    refused,
-    send,
-)
+from tests.server.feedback.using import KNOWN, picture, pixels, refused
 
 BETWEEN = (130, 130, 70)  # red and green
 

@@ -15,12 +15,13 @@ from covey_core.inputs.picture.decoding import to_png
 from covey_core.inputs.sound.decoding import decode
 from covey_export.importing.adding import add_models
 from covey_export.importing.intake import Request
-from tests.detectors import detector, pool_of, scene
+from harness.detectors import detector, pool_of, scene
+from harness.fleet import Fleet, until
+from harness.history import call, get, ids, items
 from tests.export.importing.test_several_labels import colours
 from tests.export.toys import covey_json
-from tests.fleet import Fleet, until
 from tests.parts import onnx_bytes
-from tests.server.feedback.using import call, get, ids, items, refused
+from tests.server.feedback.using import refused
 from tests.sounds import RATE, class_folders, encoded, patch_model, tone, wav
 
 SIDES = ("=left", "right, far")

@@ -14,9 +14,9 @@ from covey_core.inputs.picture.decoding import to_png
 from covey_core.pool.samples import Samples
 from covey_core.pool.transactions import edit_pool
 from covey_tasks import task_of
-from tests.fleet import DEMO, Fleet
+from harness.fleet import DEMO, Fleet
+from harness.traffic import Traffic, held_out
 from tests.parts import wide_pool
-from tests.traffic import Traffic, held_out
 
 PICTURES = held_out()[1]
 

@@ -13,7 +13,7 @@ from covey_core.pool import Pool
 from covey_core.pool.samples import Samples
 from covey_core.pool.transactions import new_pool
 from covey_tasks import Classes
-from tests.fleet import Fleet, covey
+from harness.fleet import Fleet, covey
 from tests.parts import CLASSIFY, FLATTEN, onnx_bytes
 
 COLOURS = np.array([(200, 30, 30), (30, 200, 30)])

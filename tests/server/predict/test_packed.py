@@ -13,8 +13,8 @@ from covey_core.inputs.picture.fitting import preprocess
 from covey_core.inputs.specs import PictureSpec
 from covey_core.pool.transactions import new_pool
 from covey_tasks import Classes
+from harness.fleet import Fleet
 from tests.core.inputs.test_packing import jpeg
-from tests.fleet import Fleet
 from tests.parts import CLASSIFY, FLATTEN, onnx_bytes
 
 SPECS = [PictureSpec(96, 96), PictureSpec(80, 112, 3, "crop", 0.9, "bicubic")]

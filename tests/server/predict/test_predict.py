@@ -8,8 +8,8 @@ import pillow_heif
 import pytest
 from PIL import Image
 
-from tests.fleet import ADMIN
-from tests.traffic import Traffic, direct_outputs, held_out
+from harness.fleet import ADMIN
+from harness.traffic import Traffic, direct_outputs, held_out
 
 PICTURES = held_out()[1]
 

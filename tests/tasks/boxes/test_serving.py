@@ -11,9 +11,9 @@ from covey.client import Client
 from covey_cameras.outputs.mqtt import announcements
 from covey_core.errors import BadInput, Unavailable
 from covey_tasks import Boxes
-from tests.detectors import NAMES, coco_folder, detector, pool_of, scene
-from tests.fleet import ADMIN_TOKEN, Fleet, covey
-from tests.parts import program
+from harness.detectors import NAMES, coco_folder, detector, pool_of, scene
+from harness.fleet import ADMIN_TOKEN, Fleet, covey
+from harness.programs import program
 
 PATCHES = {"red": (20, 30, 130, 140), "blue": (160, 10, 300, 120)}
 PICTURE = scene((320, 160), PATCHES)

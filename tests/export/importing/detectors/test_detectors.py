@@ -16,8 +16,8 @@ from covey_core.pool import Pool
 from covey_export.importing.intake import Request
 from covey_tasks import task_of
 from covey_tasks.voting import Options, Vote
-from tests.detectors import NAMES, coco_folder, detector, pool_of, scene
-from tests.fleet import covey
+from harness.detectors import NAMES, coco_folder, detector, pool_of, scene
+from harness.fleet import covey
 
 PATCHES = {"red": (20, 30, 100, 110), "blue": (160, 10, 300, 90)}
 FAMILIES = {"yolov5": "v5", "yolov8": "v8", "yolov10": "v10", "yolox": "YOLOX", "detr": "DETR"}

@@ -8,6 +8,7 @@ from functools import cache
 from urllib.parse import urlsplit
 
 import numpy as np
+import onnx
 import onnxruntime
 
 from covey_core.inputs.picture.decoding import to_png
@@ -16,7 +17,7 @@ from covey_core.pool.samples import Samples
 from covey_core.pool.transactions import new_pool
 from covey_core.pool_routes import named
 from covey_tasks import task_of
-from tests.fleet import DEMO
+from harness.fleet import DEMO
 
 
 @cache
@@ -47,6 +48,18 @@ def demo_part(folder, members, scored=False):
             model = demo.model_path(member).read_bytes()
             editor.add_member(f"{folder.name}-{member.name}", model, member.input)
     return folder
+
+
+def write_pool(folder, padding):
+    """A pool of the demo's first member alone, with `padding` bytes of unused weights."""
+    demo = Pool.open(DEMO / "pool")
+    model = onnx.load(demo.model_path(demo.members[0]))
+    ballast = np.random.default_rng(0).integers(0, 256, padding, np.uint8)
+    model.graph.initializer.append(onnx.numpy_helper.from_array(ballast, "ballast"))
+    if folder.exists():
+        folder.rename(folder.with_suffix(".old"))
+    with new_pool(folder, task_of(demo.task)) as editor:
+        editor.add_member(demo.names[0], model.SerializeToString(), demo.members[0].input)
 
 
 class Traffic:

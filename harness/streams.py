@@ -12,9 +12,9 @@ from fractions import Fraction
 import av
 from PIL import Image
 
-from tests.detectors import scene
-from tests.fleet import until
-from tests.parts import free_port, program
+from harness.detectors import scene
+from harness.fleet import until
+from harness.programs import free_port, program
 
 PASSWORD = "hunter2@"
 SIZE, RATE = (320, 320), 25

@@ -1,4 +1,4 @@
-"""A fleet of real processes on free ports, for tests and benchmarks."""
+"""A fleet of real processes on free ports."""
 
 import json
 import os
@@ -125,7 +125,7 @@ class Fleet:
         state = self.folder / name
         arguments = ["agent", "--state", state, "--name", name, "--threads", 1, *options]
         variables = {"COVEY_JOIN": self.token} if join else {}
-        module = "tests.faulty_agent" if faulty else "covey.child"
+        module = "harness.faulty_agent" if faulty else "covey.child"
         return self.spawn(name, arguments, prefix, module, FAULTS=f"{state}.faults", **variables)
 
     def add(self, count, *options, **settings):
@@ -137,7 +137,7 @@ class Fleet:
         return names
 
     def fault(self, name, **faults):
-        """See tests/faulty_agent.py. With no faults, the agent is sound again."""
+        """See harness/faulty_agent.py. With no faults, the agent is sound again."""
         temporary = self.folder / f"{name}.tmp"
         temporary.write_text(json.dumps(faults))
         temporary.replace(self.folder / f"{name}.faults")

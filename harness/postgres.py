@@ -8,7 +8,7 @@ import tempfile
 from importlib.util import find_spec
 from pathlib import Path
 
-from tests.fleet import DEMO, Fleet, until
+from harness.fleet import DEMO, Fleet, until
 
 
 def programs():

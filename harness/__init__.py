@@ -1,0 +1,1 @@
+"""What both the tests and the benchmarks need: real fleets, traffic, cameras and toy models."""
