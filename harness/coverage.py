@@ -12,7 +12,7 @@ from covey_core.arrays import MAIN, Array
 from covey_core.pool import Scored
 from covey_selector.classes.uncertainty import tempered
 from covey_tasks import Classes, Interval, Task
-from covey_tasks.base import Choice
+from covey_tasks.choosing import Choice
 from covey_tasks.voting import Options, Vote
 
 TASKS = {"intervals": Interval("y", 1.0), "label sets": Classes(tuple("abcdefghij"))}
@@ -53,13 +53,13 @@ def simulate(task: Task, coverage: float, trials: int, seed: int = 0) -> dict[st
             draw(task, count, generator) for count in (SELECTION, CALIBRATION, NEW)
         )
         pool: Any = _Scores(selection, calibration)
-        chosen = task.select(selection, Choice("pareto", 3)).members
+        chosen = task.selector.select(selection, Choice("pareto", 3)).members
         alive = generator.permutation(chosen).tolist()
-        fitted = {count: task.calibrate(pool, alive[:count], 0.05) for count in (1, 2, 3)}
+        fitted = {count: task.voting.calibrate(pool, alive[:count], 0.05) for count in (1, 2, 3)}
         for case, (voters, calibrated) in CASES.items():
             for index, truth in enumerate(new.labels):
                 votes = [Vote(m, {MAIN: new.outputs[m, index]}) for m in alive[:voters]]
-                answer = task.combine(votes, fitted[calibrated], Options(coverage=coverage))
+                answer = task.voting.combine(votes, fitted[calibrated], Options(coverage=coverage))
                 if isinstance(task, Interval):
                     covered[case][trial] += answer["lower"] <= truth <= answer["upper"]
                 else:

@@ -14,9 +14,9 @@ from covey_selector.boxes.fusion import MOST_BOXES, Scale
 from covey_selector.boxes.precision import SCORE, Matched, resamples
 from covey_selector.boxes.selection import fused
 from covey_tasks import task_of
-from covey_tasks.base import Choice
-from covey_tasks.boxes.shown import as_rows
+from covey_tasks.boxes.answers import as_rows
 from covey_tasks.boxes.stored import Stored
+from covey_tasks.choosing import Choice
 from harness.coco import coco_ap
 from harness.fleet import Fleet, covey
 
@@ -94,7 +94,7 @@ def _cross_fitted(task, scored, k):
         rest = folds != fold
         extras = {name: values[:, rest] for name, values in scored.extras.items()}
         seen = Scored(scored.outputs[:, rest], scored.labels[rest], extras, None, scored.specs)
-        selection = task.select(seen, Choice(task.methods[0], k))
+        selection = task.selector.select(seen, Choice(task.selector.methods[0], k))
         chosen = list(selection.order[: selection.k])
         scales = list(map(Stored(seen).scale, chosen))
         answers = fused(list(map(whole.found, chosen)), scales, whole.knows[chosen])

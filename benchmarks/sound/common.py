@@ -16,7 +16,7 @@ from covey_core.pool.scoring import score_all
 from covey_export.training.heads.backbones import sources_for
 from covey_export.training.sounds.backbones import obtain
 from covey_tasks import task_of
-from covey_tasks.base import Choice
+from covey_tasks.choosing import Choice
 from covey_tasks.voting import Options, Vote
 
 FOLDS = range(1, 6)
@@ -75,23 +75,23 @@ def trained(folder, train):
 def chosen(pool):
     """The members that `covey serve` would choose."""
     task = task_of(pool.task)
-    usual = task.usual_choice(pool)
-    return task.select(pool.selection, Choice(usual.method, usual.k)).members
+    usual = task.selector.usual_choice(pool)
+    return task.selector.select(pool.selection, Choice(usual.method, usual.k)).members
 
 
 def outputs_of(pool, inputs):
     task, found = task_of(pool.task), []
     for index, member in enumerate(pool.members):
         outputs = score_all(pool.runner(member, 1), member.input, inputs, None, task.over_windows)
-        found.append((task.reader(pool, index) or dict)(outputs))
+        found.append((task.voting.reader(pool, index) or dict)(outputs))
     return found
 
 
 def answers(pool, outputs, members):
     task = task_of(pool.task)
-    calibration = task.calibrate(pool, members, 0.05)
+    calibration = task.voting.calibrate(pool, members, 0.05)
     return [
-        task.combine(
+        task.voting.combine(
             [Vote(m, {name: v[row] for name, v in outputs[m].items()}) for m in members],
             calibration,
             Options(),

@@ -49,14 +49,16 @@ def measure(args, fold, folder):
     (test, truth, _), task = mixtures(args.data, fold), task_of(pool.task)
     features = features_of(nets, test)  # cached, since each fold trains four other pools
     outputs = [
-        task.reader(pool, index)(Runner(pool.model_path(member)).outputs(features[member.name]))
+        task.voting.reader(pool, index)(
+            Runner(pool.model_path(member)).outputs(features[member.name])
+        )
         for index, member in enumerate(pool.members)
     ]
     sets = {name: [index] for index, name in enumerate(pool.names)}
     sets |= {"all": list(range(len(pool.names))), "selected": chosen(pool)}
     found = {}
     for name, members in sets.items():
-        value = task.measure_answers(answers(pool, outputs, members), truth).value
+        value = task.evaluation.measure_answers(answers(pool, outputs, members), truth).value
         found[name] = [*(value[figure] for figure in FIGURES), len(members)]
     return found
 

@@ -49,7 +49,7 @@ class Events:
 
     def add(self, start: float, end: float, answer: Answer) -> list[Event]:
         """The events that are certain as of this window. Call `ended_by` first."""
-        found, begun = self._task.findings(answer), []
+        found, begun = self._task.answers.findings(answer), []
         doubted = self._open.get(UNFAMILIAR)
         if found and UNFAMILIAR not in found and doubted and not doubted.is_told:
             del self._open[UNFAMILIAR]

@@ -34,7 +34,7 @@ def export_labelled(
     served = next(p for p in client.pools() if client.pool in (None, p.name))
     spec, task = spec_of(served.input), task_of(served.task)
     target = task.target or "label"
-    columns = [column.name for column in kind_of(spec).fields(spec)]
+    columns = [column.name for column in kind_of(spec).display.fields(spec)]
     folder.mkdir(parents=True, exist_ok=True)
     folders: dict[str, str] = {}
     rows, written = [[*columns, target]], 0

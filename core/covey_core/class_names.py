@@ -8,6 +8,12 @@ from collections.abc import Sequence
 from covey_core.errors import BadInput
 
 
+class UnknownClass(BadInput):
+    """A name stands for none of the classes. One that stands for several is a plain `BadInput`."""
+
+    code = "unknown_class"
+
+
 def loose(name: str) -> str:
     """A name less its case, spacing and separators: a folder cannot be named `T-shirt/top`."""
     return re.sub(r"[\s_\-/\\:]+", " ", unicodedata.normalize("NFKC", name).casefold()).strip()
@@ -25,8 +31,12 @@ def match_classes(names: Sequence[str], classes: Sequence[str]) -> list[int]:
         if len(found) != 1:
             shown = [classes[i] for i in found] or classes
             listed = ", ".join(shown[:12]) + (", …" if len(shown) > 12 else "")
-            problem = "could be any of" if found else "is not among the pool's classes"
-            raise BadInput(f"The class {name!r} {problem}: {listed}. Rename it.", "unknown_class")
+            if found:
+                text = f"The class {name!r} could be any of: {listed}. Rename it."
+                raise BadInput(text, UnknownClass.code)
+            raise UnknownClass(
+                f"The class {name!r} is not among the pool's classes: {listed}. Rename it."
+            )
         indices.append(found[0])
     return indices
 
@@ -44,9 +54,8 @@ def places_in(names: Sequence[str], classes: Sequence[str]) -> list[int]:
     ]
     strangers = [name for name in resolved if loose(name) not in whole]
     if strangers and list(classes) == [str(index) for index in range(len(classes))]:
-        raise BadInput(
+        raise UnknownClass(
             f"The class {strangers[0]!r} has no place in a pool whose classes are only numbered, "
-            f"0 to {len(classes) - 1}. Use those numbers, or make the pool again with --classes.",
-            "unknown_class",
+            f"0 to {len(classes) - 1}. Use those numbers, or make the pool again with --classes."
         )
     return match_classes(resolved, classes)

@@ -10,11 +10,13 @@ from covey_tasks.base import Task
 from covey_tasks.boxes.task import Boxes
 from covey_tasks.classes.task import Classes
 from covey_tasks.interval.task import Interval
-from covey_tasks.labels.task import Labels
+from covey_tasks.labels.task import SeveralLabels
 
-__all__ = ["TASK_KINDS", "Boxes", "Classes", "Interval", "Labels", "Task", "task_of"]
+__all__ = ["TASK_KINDS", "Boxes", "Classes", "Interval", "SeveralLabels", "Task", "task_of"]
 
-TASK_KINDS: dict[str, type[Task]] = {task.kind: task for task in (Classes, Interval, Boxes, Labels)}
+TASK_KINDS: dict[str, type[Task]] = {
+    task.kind: task for task in (Classes, Interval, Boxes, SeveralLabels)
+}
 
 
 def task_of(record: Mapping[str, Any]) -> Task:

@@ -15,7 +15,7 @@ Remedy = tuple[float, str]
 """The accuracy that a change gives, and the words for it."""
 
 
-class Refed(NamedTuple):
+class OtherPreprocessing(NamedTuple):
     """A member's first output on these samples, had it been added with this option.
 
     The member runs only as the blocks are taken.

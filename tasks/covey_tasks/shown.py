@@ -11,7 +11,7 @@ UNFAMILIAR = "unfamiliar"  # the finding for an input that is none of the classe
 
 @dataclass(frozen=True)
 class Measure:
-    """The figure by which ensembles are compared. `field` is its key in `Task.quality`.
+    """The figure by which ensembles are compared. `field` is its key in `Selector.quality`.
 
     `title` names it on an axis and `heading` on its own; `caveat` follows either.
     """
@@ -60,15 +60,6 @@ class Summary:
     figure: str = ""
     claim: str | None = None
     regions: tuple[Region, ...] | None = None
-
-
-@dataclass(frozen=True)
-class Field:
-    """One field of an answer, for the OpenAPI document."""
-
-    type: Any
-    description: str | None = None
-    optional: bool = False
 
 
 @dataclass(frozen=True)

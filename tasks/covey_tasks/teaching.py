@@ -4,11 +4,10 @@ A label is text here, so that it keeps its meaning when a pool's classes change.
 """
 
 from collections.abc import Collection, Sequence
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 from covey_core.arrays import Array
 from covey_core.pool import Pool
-from covey_tasks.voting import Answer
 
 if TYPE_CHECKING:
     from covey_tasks.base import Task
@@ -35,14 +34,14 @@ class Teacher(Protocol):
     def encode(self, texts: Sequence[str]) -> tuple[Array, Array]:
         """The labels as a pool stores them, and which of them the task knows."""
 
-    def is_right(self, answer: Answer, text: str) -> bool: ...
+    def is_right(self, answer: Any, text: str) -> bool: ...
 
     def merits(
         self, pool: Pool, members: Sequence[int], outputs: Array, texts: Sequence[str]
     ) -> tuple[Array, list[str]]:
         """How well these members' vote does on each sample (more is better), and what it says."""
 
-    def priority(self, answer: Answer) -> float:
+    def priority(self, answer: Any) -> float:
         """How much a label would teach: from 0, and about 1 for an even vote."""
 
     def near(self, pool: Pool, member: int) -> float | None:

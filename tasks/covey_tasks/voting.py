@@ -1,16 +1,19 @@
-"""The values that pass between the coordinator and a task while a request is voted on."""
+"""The part of a task that turns members' votes into an answer, for the coordinator."""
 
-from collections.abc import Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol
+from typing import Any, Generic, NamedTuple, Protocol, TypeVar
 
 from covey_core.arrays import Array, Outputs
 from covey_core.errors import Conflict
 from covey_core.inputs.base import Geometry
-from covey_core.pool import Scored
+from covey_core.pool import Pool, Scored
 from covey_selector import conformal
 
-Answer = dict[str, Any]
+Answer = Any  # for imports that have yet to move to answers.py
+OwnAnswer = TypeVar("OwnAnswer", bound=Mapping[str, object])
+Calibration = TypeVar("Calibration")
 
 
 class Vote(NamedTuple):
@@ -36,6 +39,10 @@ class Options:
     keep: bool = True
 
 
+TASK_OPTIONS = ("top", "coverage", "min_confidence", "min_voters")
+"""The options that only some tasks have a use for."""
+
+
 class Stopping(Protocol):
     """For a task whose answer can be settled before every member has voted."""
 
@@ -48,6 +55,38 @@ class Stopping(Protocol):
     def thresholds(self, scored: Scored, order: Sequence[int], share: float) -> Sequence[float]:
         """For each stage but the last, the lead at which to stop, so that at most this share of
         answers differs from the full vote's."""
+
+
+class Voting(ABC, Generic[OwnAnswer, Calibration]):
+    options: tuple[str, ...] = ()  # those of `TASK_OPTIONS` that it heeds
+    stopping: Stopping | None = None
+    tells_unfamiliar = False
+    usual_coverage: float | None = None
+
+    def __init__(self, names: tuple[str, ...] = ()) -> None:
+        self.names = names
+
+    def reader(self, pool: Pool, member: int) -> Callable[[Outputs], Outputs] | None:
+        """What to do to a whole batch of a member's outputs, if that is quicker than row by row."""
+        return None
+
+    @abstractmethod
+    def calibrate(self, pool: Pool, members: Sequence[int], false_alarms: float) -> Calibration:
+        """What stored scores say about these voters. It comes back to `combine`."""
+
+    @abstractmethod
+    def combine(
+        self, votes: Sequence[Vote], calibration: Calibration, options: Options
+    ) -> OwnAnswer:
+        """The answer from the votes of the calibrated members, or of those asked so far."""
+
+    @abstractmethod
+    def explain(self, vote: Vote) -> Mapping[str, object]:
+        """One member's own answer."""
+
+    @abstractmethod
+    def agrees(self, votes: Sequence[Vote], answer: OwnAnswer) -> list[bool]:
+        """Whether each voter, alone, bears the answer out."""
 
 
 def conformal_quantile(sorted_scores: Array, coverage: float) -> float:

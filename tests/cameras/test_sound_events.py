@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from covey_cameras.sound_events import events_in
-from covey_tasks import Classes, Labels
+from covey_tasks import Classes, SeveralLabels
 
 
 def events(heard):
@@ -57,6 +57,6 @@ def test_labels_overlap_and_something_else_is_unfamiliar():
         }
         for at, names in enumerate(["a", "ab", "b", "", ""])
     ]
-    found = events_in(Labels(("a", "b")), {"windows": windows})
+    found = events_in(SeveralLabels(("a", "b")), {"windows": windows})
     spans = [(event["event"], event["start"], event["end"]) for event in found]
     assert spans == [("a", 0, 3), ("b", 1, 4), ("unfamiliar", 3, 6)]

@@ -10,7 +10,7 @@ import socket
 import subprocess
 import sys
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import TypedDict
 
 import numpy as np
 import pytest
@@ -22,7 +22,12 @@ from covey_core.inputs.specs import PictureSpec
 from covey_core.pool.transactions import new_pool
 from covey_selector.search.choice import Selection
 from covey_tasks import TASK_KINDS, Task
-from covey_tasks.shown import Entity, Field, Measure, Report, Summary
+from covey_tasks.answers import AnswerView
+from covey_tasks.choosing import Selector
+from covey_tasks.data import LabelReader
+from covey_tasks.measuring import Evaluation
+from covey_tasks.shown import Entity, Measure, Report, Summary
+from covey_tasks.voting import Voting
 from harness.fleet import ADMIN_TOKEN, Fleet, environment, until
 from harness.programs import free_port, program
 
@@ -30,29 +35,25 @@ PALETTE = {"red": (200, 0, 0), "green": (0, 200, 0), "blue": (0, 0, 200)}
 BIASES = {"far": 30.0, "over": 4.0, "under": -4.0}
 
 
-@dataclass(frozen=True)
-class Tint(Task):
-    """Members give a colour and a weight; the answer is their weighted mean."""
+class TintAnswer(TypedDict):
+    tint: list[float]
 
-    target: str | None = None
 
-    kind = "tint"
-    methods = ("nearest",)
-    measure = Measure("validation_error", "Error", "Tint error", higher_is_better=False)
-    answer_name = "Tint"
-    answer_fields: ClassVar = {"tint": Field(list[float])}
-    tensor = ("tint", "FP32")
-    entities = (Entity("sensor", "redness", "{{ value_json.tint[0] }}"),)
-    shape = (3,)
+def rgb(colour):
+    return "rgb({:.0f}, {:.0f}, {:.0f})".format(*colour)
 
-    def valid(self, outputs):
-        return np.isfinite(outputs[MAIN]).all(axis=1) & (outputs["weight"][:, 0] > 0)
 
+class TintReader(LabelReader):
     def read_labels(self, labels):
         return np.array(list(PALETTE.values()), float)[labels.among(list(PALETTE))]
 
     def label_text(self, label):
-        return "rgb({:.0f}, {:.0f}, {:.0f})".format(*label)
+        return rgb(label)
+
+
+class TintSelector(Selector):
+    methods = ("nearest",)
+    measure = Measure("validation_error", "Error", "Tint error", higher_is_better=False)
 
     def select(self, scored, choice):
         errors = np.abs(scored.outputs - scored.labels).mean(axis=(1, 2))
@@ -64,6 +65,11 @@ class Tint(Task):
         vote = (scored.outputs * weights).sum(axis=0) / weights.sum(axis=0)
         return {"validation_error": float(np.abs(vote - scored.labels).mean())}
 
+
+class TintVoting(Voting):
+    def calibrate(self, pool, members, false_alarms):
+        return None
+
     def combine(self, votes, calibration, options):
         tints, weights = ([v.outputs[name] for v in votes] for name in (MAIN, "weight"))
         return {"tint": np.average(tints, axis=0, weights=np.ravel(weights)).tolist()}
@@ -74,12 +80,24 @@ class Tint(Task):
     def agrees(self, votes, answer):
         return [bool(np.abs(v.outputs[MAIN] - answer["tint"]).max() < 5) for v in votes]
 
+
+class TintView(AnswerView):
+    tensor_name = "tint"
+
     def summarise(self, answer):
-        return Summary(self.label_text(answer["tint"]), f"tinted {self.label_text(answer['tint'])}")
+        return Summary(rgb(answer["tint"]), f"tinted {rgb(answer['tint'])}")
 
     def as_tensor(self, answer):
         return answer["tint"]
 
+    def columns(self, coverage):
+        return ["tint"]
+
+    def announced(self):
+        return [Entity("sensor", "redness", "{{ value_json.tint[0] }}")]
+
+
+class TintEvaluation(Evaluation):
     def measure_answers(self, answers, labels):
         error = float(np.abs([answer["tint"] for answer in answers] - labels).mean())
         return Report({"error": error}, facts={"tint error": f"{error:.1f}"})
@@ -87,6 +105,26 @@ class Tint(Task):
     def mistake(self, answer, label):
         error = float(np.abs(answer["tint"] - label).max())
         return error if error > 50 else None
+
+
+@dataclass(frozen=True)
+class Tint(Task):
+    """Members give a colour and a weight; the answer is their weighted mean."""
+
+    target: str | None = None
+
+    kind = "tint"
+    answer_type = TintAnswer
+    answer_name = "Tint"
+    shape = (3,)
+    data = TintReader()
+    selector = TintSelector()
+    voting = TintVoting()
+    answers = TintView(shape)
+    evaluation = TintEvaluation()
+
+    def valid(self, outputs):
+        return np.isfinite(outputs[MAIN]).all(axis=1) & (outputs["weight"][:, 0] > 0)
 
 
 def model(bias, weight):

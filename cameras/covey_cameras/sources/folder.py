@@ -32,7 +32,7 @@ def pictures_in(folder: Path) -> dict[str, Stamp]:
 @lru_cache(maxsize=100_000)
 def _is_picture(path: Path, _stamp: Stamp) -> bool:
     """A folder that cannot be listed may hold pictures, so it gets an error in their place."""
-    media = (kind.medium for kind in INPUT_KINDS.values() if kind.medium)
+    media = (kind.data.medium for kind in INPUT_KINDS.values() if kind.data.medium)
     return any(medium.seems_one(path) for medium in media) or path.is_dir()
 
 

@@ -54,13 +54,13 @@ def _reselect_on(client: "Client", data: str, change: dict[str, Any]) -> Any:
     ensemble = client.ensemble()
     task, spec = task_of(ensemble.task), spec_of(ensemble.input)
     kind = kind_of(spec)
-    if kind.fields(spec):
+    if kind.display.fields(spec):
         raise click.ClickException(
             f"--data uploads files, and this pool takes {kind.noun}s. Use `covey pool score`, "
             "then reselect."
         )
-    found = task.read_data(locate(data, test=True), spec, choosing=True)
-    labels = task.read_labels(found.labels)
+    found = task.data.read_data(locate(data, test=True), spec, choosing=True)
+    labels = task.data.read_labels(found.labels)
     if labels.ndim > 1:
         raise click.ClickException(
             "--data uploads one class a file, and these labels are more. Use `covey pool score`, "
@@ -68,10 +68,10 @@ def _reselect_on(client: "Client", data: str, change: dict[str, Any]) -> Any:
         )
     for note in (*found.notes, *found.skipped):
         say(str(note))
-    sent = (kind.as_sent(item, spec) for item in found.inputs)
+    sent = (kind.samples.as_sent(item, spec) for item in found.inputs)
     # Fields carry the label's number: a form's field name cannot hold every character.
     files = [
-        (f"#{label}", (f"{row}", kind.compact(item)))
+        (f"#{label}", (f"{row}", kind.samples.compact(item)))
         for row, (item, label) in enumerate(zip(sent, labels, strict=True))
         if isinstance(item, bytes)
     ]

@@ -63,24 +63,24 @@ def evaluate(
         ensemble = client.ensemble()
         task, spec = task_of(ensemble.task), spec_of(ensemble.input)
         kind = kind_of(spec)
-        if sheet and kind.fields(spec):
+        if sheet and not kind.display.draws:
             raise BadInput(f"--sheet cannot draw {kind.noun}s. The report lists the wrong ones.")
-        if foreign and "unfamiliar" not in task.answer_fields:
+        if foreign and not task.voting.tells_unfamiliar:
             raise BadInput(f"--foreign measures `unfamiliar`, which the task {task.kind} lacks.")
-        found = task.read_data(locate(data, test=True), spec)
-        query |= {**task.measuring_query, "keep": False}  # or a retraining could learn the test
-        labels = task.read_labels(found.labels)
+        found = task.data.read_data(locate(data, test=True), spec)
+        query |= {**task.evaluation.query, "keep": False}  # or a retraining could learn the test
+        labels = task.data.read_labels(found.labels)
         unlike, left = (
-            kind.read_unlabelled(locate(foreign, test=True), spec) if foreign else ([], ())
+            kind.data.read_unlabelled(locate(foreign, test=True), spec) if foreign else ([], ())
         )
         for note in (*found.notes, *found.skipped, *left):
             say(str(note))
 
         def sent(inputs: Inputs) -> list[Outcome]:
             def item(index: int) -> bytes | dict[str, object]:
-                return kind.as_sent(inputs[index], spec)
+                return kind.samples.as_sent(inputs[index], spec)
 
-            return send(client, item, len(inputs), limit, connections, query, kind.timed)  # type: ignore[arg-type]
+            return send(client, item, len(inputs), limit, connections, query)  # type: ignore[arg-type]
 
         outcomes, strangers = sent(found.inputs), sent(unlike) if foreign else None
     all_asked = len(ensemble.members) if query["mode"] == "early" else None
@@ -88,15 +88,17 @@ def evaluate(
     caught = reports.foreign(strangers)
     record: dict[str, Any] = measured.value | caught.value | {"skipped": len(found.skipped)}
     report(as_json, record, reports.as_text(measured, caught))
-    if plot and (drawn := task.plot(record)):
+    if plot and (drawn := task.evaluation.plot(record)):
         drawing.draw_plot(drawn, plot)
     elif plot:
         say(f"Warning: The task {task.kind} has no plot.")
     if sheet:
         cells = []
         for wrong in record["wrong"][: drawing.SHEET_ITEMS]:
-            file = kind.as_sent(found.inputs[wrong["index"]], spec)
-            if isinstance(file, bytes) and (png := kind.thumbnail(file, drawing.THUMBNAIL_SIDE)):
+            file = kind.samples.as_sent(found.inputs[wrong["index"]], spec)
+            if isinstance(file, bytes) and (
+                png := kind.display.thumbnail(file, drawing.THUMBNAIL_SIDE)
+            ):
                 lines = f"is {wrong['label']}", f"said {wrong['summary']}", Path(wrong["file"]).name
                 cells.append((png, lines))
         drawing.draw_sheet(cells, sheet)

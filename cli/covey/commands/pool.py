@@ -46,26 +46,26 @@ def score(folder: Path, data: str, seed: int, as_json: bool) -> None:
     with edit_pool(folder, task_of) as editor:
         task, members = task_of(editor.manifest.task), editor.manifest.members
         kind = kind_of(members[0].input)
-        found = task.read_data(locate(data, test=True), members[0].input, choosing=True)
-        labels = task.read_labels(found.labels)
+        found = task.data.read_data(locate(data, test=True), members[0].input, choosing=True)
+        labels = task.data.read_labels(found.labels)
         for note in (*found.notes, *found.skipped):
             say(str(note))
-        if len(labels) < task.fewest_samples:
+        if len(labels) < task.data.fewest_samples:
             raise BadInput(
                 f"{data} has {len(labels)} {kind.noun}s; selection and calibration need "
-                f"{task.fewest_samples}."
+                f"{task.data.fewest_samples}."
             )
         inputs, warnings = found.inputs, []
         rows = unfitted(inputs, Pool.open(folder).training(), members[0].input)
         if len(rows) < len(labels):
-            kept = len(rows) < task.fewest_samples
+            kept = len(rows) < task.data.fewest_samples
             warnings.append(
                 f"The heads were fitted on {len(labels) - len(rows):,} of these {len(labels):,} "
                 f"{kind.noun}s, which would flatter them, so "
                 + ("the pool keeps the scores it had." if kept else "those are left out.")
             )
             inputs, labels = take(inputs, rows), labels[rows]
-        if len(labels) >= task.fewest_samples:
+        if len(labels) >= task.data.fewest_samples:
             with scoring_bar(len(members) * len(labels)) as bar:
                 editor.set_samples(Samples.split(inputs, labels, seed, kind.tag), bar.update)
     result = Pool.open(folder)

@@ -17,19 +17,19 @@ from covey_tasks.shown import Report
 def report_pool(pool: Pool, as_json: bool, warnings: Sequence[str] = (), **more: Any) -> None:
     """Print the task and the members, then every warning. Figures are over all of its samples."""
     task, members = task_of(pool.task), [_describe(member) for member in pool.members]
-    about, count = task.describe(), 0
+    about, count = task.reports.describe(), 0
     lines = [f"{pool.folder}, version {pool.version}", *about.lines]
     if pool.is_scored:
         scored = pool.both_splits()
-        figures, count = task.describe_members(scored), len(scored.labels)
-        found, column = task.describe_scores(scored, pool.names), next(iter(figures[0]))
-        shown = [task.member_figure(column, each[column]) for each in figures]
+        figures, count = task.reports.describe_members(scored), len(scored.labels)
+        found, column = task.reports.describe_scores(scored, pool.names), next(iter(figures[0]))
+        shown = [task.reports.member_figure(column, each[column]) for each in figures]
         members = [member | each for member, each in zip(members, figures, strict=True)]
         how = " out of fold" if pool.is_out_of_fold else ""
         lines.append(f"Scored{how} on {count:,} samples; selection uses {pool.selection_count:,}.")
     else:
         found = Report({}, warnings=_same_sources(pool.members))
-        column, shown = task.measure.title.lower(), ["-"] * len(members)
+        column, shown = task.selector.measure.title.lower(), ["-"] * len(members)
         lines.append("Not scored yet. Run `covey pool score POOL DATA` on labelled data.")
     rows = [
         (m["name"], text, m["input"], f"{m['size'] / 1000:,.0f}", f"{m['cost_ms']:.3g}")

@@ -137,7 +137,7 @@ def _takes_rows(client: "Client", source: str) -> bool:
     if _is_url(source) or not is_table(source):
         return False
     spec = spec_of(client.ensemble().input)
-    return bool(kind_of(spec).fields(spec))
+    return bool(kind_of(spec).display.fields(spec))
 
 
 def _results(asker: "Asker", sources: tuple[str, ...], ca_file: Path | None) -> Iterator["Result"]:
@@ -298,10 +298,10 @@ def _watch(
 
 
 def _text(task: "Task", answer: dict[str, Any]) -> str:
-    votes = (f"  {v['member']}: {task.summarise(v).text}" for v in answer.get("votes", []))
+    votes = (f"  {v['member']}: {task.answers.summarise(v).text}" for v in answer.get("votes", []))
     windows = answer.get("windows", [])
     spans = (
-        f"  {w['start']:.1f} to {w['end']:.1f} s: {task.summarise(answer | w).text}"
+        f"  {w['start']:.1f} to {w['end']:.1f} s: {task.answers.summarise(answer | w).text}"
         for w in windows
     )
-    return "\n".join([task.summarise(answer).text, *votes, *(spans if windows[1:] else ())])
+    return "\n".join([task.answers.summarise(answer).text, *votes, *(spans if windows[1:] else ())])

@@ -21,10 +21,12 @@ def open_source(path: Path, *, both_splits: bool = False) -> Source:
     if not path.is_dir():
         scores = read_scores(path)
         scored, task = Scored(scores.probabilities, scores.labels), scores.task
-        return Source(task, scored, scores.names, Suggestion(task.methods[0], "auto"))
+        return Source(task, scored, scores.names, Suggestion(task.selector.methods[0], "auto"))
     pool = Pool.open(path)
     task = task_of(pool.task)
-    suggested = pool.manifest.suggested or Suggestion(task.usual_choice(pool).method, "auto")
+    suggested = pool.manifest.suggested or Suggestion(
+        task.selector.usual_choice(pool).method, "auto"
+    )
     return Source(
         task, pool.both_splits() if both_splits else pool.selection, pool.names, suggested
     )

@@ -42,7 +42,7 @@ def select(
     SOURCE is a scored pool, or an .npz with probabilities (M×N×C), labels and optionally names.
     """
     from covey.commands.scores import open_source
-    from covey_tasks.base import Choice
+    from covey_tasks.choosing import Choice
 
     if tolerance is not None and not tolerance >= 0:
         raise BadInput("--tolerance must be a number from 0 to 1.")
@@ -52,9 +52,9 @@ def select(
     usual = scores.suggested.k if method == scores.suggested.method else "auto"
     size = k or (usual if usual == "auto" else min(usual, len(scores.names)))
     choice = Choice(method, size, seed, tolerance)
-    task.check_choice(len(scores.names), choice)
-    chosen = task.select(scores.scored, choice)
-    account = task.account(scores.scored, scores.names, choice, chosen)
+    task.selector.check_choice(len(scores.names), choice)
+    chosen = task.selector.select(scores.scored, choice)
+    account = task.reports.account(scores.scored, scores.names, choice, chosen)
     lines = list(account.lines)
     front = [([scores.names[i] for i in point.members], point.loss) for point in chosen.front]
     value = {

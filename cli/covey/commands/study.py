@@ -29,7 +29,7 @@ def study(source: Path, repeats: int, out: Path, seed: int, as_json: bool) -> No
 
     scores = open_source(source, both_splits=True)
     outputs, labels = scores.scored.outputs, scores.scored.labels
-    if not set(METHODS) <= set(scores.task.methods):
+    if not set(METHODS) <= set(scores.task.selector.methods):
         raise BadInput(
             f"The study compares classifiers, and the task of {source} is {scores.task.kind}."
         )
@@ -42,7 +42,7 @@ def study(source: Path, repeats: int, out: Path, seed: int, as_json: bool) -> No
     with tqdm(total=repeats, unit="split", disable=not sys.stderr.isatty()) as bar:
         result = run_study(outputs, labels, repeats, seed, progress=bar.update)
     files = [str(path) for path in write_report(result, out)]
-    warnings = scores.task.warnings(scores.scored, scores.names)
+    warnings = scores.task.selector.warnings(scores.scored, scores.names)
     value = {**as_value(result), "files": files, "warnings": warnings}
     report(as_json, value, f"{as_markdown(result)}\nWrote {', '.join(files)}.")
     for warning in warnings:

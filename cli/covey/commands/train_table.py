@@ -37,10 +37,10 @@ def train_table(
 
     count = members or DEFAULT_MEMBERS
     pool = train_table_pool(loaded, out, count, TABLE_RECIPES[recipe], epochs, seed, say)
-    figures = loaded.task.describe_members(pool.selection)
+    figures = loaded.task.reports.describe_members(pool.selection)
     records = [{"name": name, **each} for name, each in zip(pool.names, figures, strict=True)]
     rows = [
-        (name, *(loaded.task.member_figure(*figure) for figure in each.items()))
+        (name, *(loaded.task.reports.member_figure(*figure) for figure in each.items()))
         for name, each in zip(pool.names, figures, strict=True)
     ]
     value = {"pool": str(out), "task": loaded.task.kind, "members": records}

@@ -11,8 +11,8 @@ from covey_core.arrays import Array
 from covey_core.errors import CoveyError
 from covey_core.text import percent, table
 from covey_tasks import Task
+from covey_tasks.answers import Answer
 from covey_tasks.shown import Report
-from covey_tasks.voting import Answer
 
 _WRONG_SHOWN = 10
 
@@ -38,10 +38,10 @@ def summarise(
     times = [1000 * o.seconds for o in outcomes if o.index in by_index]
     p50, p99 = np.percentile(times, [50, 99]).tolist()
     asked = [len(a["voters"]) + sum(bool(m["device"]) for m in a["missing"]) for a in answers]
-    measured, wrong = task.measure_answers(answers, labels[list(by_index)]), []
+    measured, wrong = task.evaluation.measure_answers(answers, labels[list(by_index)]), []
     for index, answer in by_index.items():
-        if (badness := task.mistake(answer, labels[index])) is not None:
-            label, summary = task.label_text(labels[index]), task.summarise(answer)
+        if (badness := task.evaluation.mistake(answer, labels[index])) is not None:
+            label, summary = task.data.label_text(labels[index]), task.answers.summarise(answer)
             entry = {"file": places[index], "index": index, "label": label, "answer": summary.title}
             wrong.append((badness, {**entry, "summary": summary.text}))
     value: dict[str, Any] = {
@@ -73,7 +73,7 @@ def foreign(outcomes: Sequence[Outcome] | None) -> Report:
     if outcomes is None:
         return Report({"foreign_caught": None})
     flags = [answer["unfamiliar"] for answer in answered(outcomes).values()]
-    caught = None if None in flags else float(np.mean(flags))
+    caught = None if None in flags else sum(map(bool, flags)) / len(flags)
     fact = f"{percent(caught)} of {len(flags):,}"
     return Report({"foreign_caught": caught}, facts={"foreign caught": fact})
 

@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from typing import cast
 
 import numpy as np
 from tqdm import tqdm
@@ -11,7 +12,7 @@ from tqdm import tqdm
 from covey.client import Client, wire
 from covey.client.patience import LASTING, patiently
 from covey_core.errors import CoveyError
-from covey_tasks.voting import Answer
+from covey_tasks.answers import Answer
 
 _TRIAL = 8
 
@@ -32,7 +33,6 @@ def send(
     limit: int | None,
     connections: int,
     query: wire.Query,
-    lasting: bool = False,
 ) -> list[Outcome]:
     """`limit` takes a seeded sample, since files are often in order of class."""
     indices = np.sort(np.random.default_rng(0).permutation(count)[:limit]).tolist()
@@ -43,8 +43,9 @@ def send(
         def once(query: wire.Query) -> Answer:
             nonlocal started
             started = time.perf_counter()
-            arguments = wire.one(sent, query) | (LASTING if lasting else {})
-            return wire.typed(client.request("POST", "/v1/predict", **arguments), Answer)
+            arguments = wire.one(sent, query) | LASTING
+            answer = wire.typed(client.request("POST", "/v1/predict", **arguments), dict)
+            return cast(Answer, answer)
 
         answer: Answer | CoveyError
         try:

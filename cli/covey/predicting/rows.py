@@ -16,7 +16,9 @@ from covey_core.datasets.csv_file import read_table, spreadsheet_safe
 from covey_core.errors import BadInput, CoveyError
 from covey_core.inputs.kinds import kind_of, spec_of
 from covey_tasks import task_of
-from covey_tasks.voting import Answer
+
+Result = dict[str, Any]
+"""An answer, or the `error` and `code` in its place."""
 
 _BATCH_ROWS = 256
 _BATCH_CELLS = 50_000
@@ -29,14 +31,14 @@ def predict_rows(
     ensemble = client.ensemble()
     task, spec = task_of(ensemble.task), spec_of(ensemble.input)
     kind = kind_of(spec)
-    columns = kind.fields(spec)
+    columns = kind.display.fields(spec)
     names = [column.name for column in columns]
     table = read_table(path, names)
     values, faults = table.encode_each(columns)
     good = [index for index in range(len(table)) if index not in faults]
     asked = _ask(
         client,
-        [kind.as_sent(row, spec) for row in values[good]],
+        [kind.samples.as_sent(row, spec) for row in values[good]],
         len(columns),
         {**query, "coverage": coverage},
     )
@@ -52,7 +54,7 @@ def predict_rows(
     else:
         if query.get("top") or query.get("explain"):
             say("Warning: the CSV has no columns for --top or --explain. Add --json to see them.")
-        fields = task.columns(coverage)
+        fields = task.answers.columns(coverage)
         used = table.find(names)
         others = {
             name: cells
@@ -64,7 +66,7 @@ def predict_rows(
         raise BadInput(f"{path}, {errors[0]} {len(errors)} of {len(table)} rows have no answer.")
 
 
-def _ask(client: Client, rows: Sequence[wire.Input], width: int, query: Any) -> Iterator[Answer]:
+def _ask(client: Client, rows: Sequence[wire.Input], width: int, query: Any) -> Iterator[Result]:
     size = max(1, min(_BATCH_ROWS, _BATCH_CELLS // width))
     for start in range(0, len(rows), size):
         try:
@@ -80,9 +82,9 @@ def _ask(client: Client, rows: Sequence[wire.Input], width: int, query: Any) -> 
         yield from results
 
 
-def _ask_all(client: Client, rows: Sequence[wire.Input], query: wire.Query) -> list[Answer]:
+def _ask_all(client: Client, rows: Sequence[wire.Input], query: wire.Query) -> list[Result]:
     """Rows that found the fleet busy or slow are sent again."""
-    results: dict[int, Answer] = {}
+    results: dict[int, Result] = {}
 
     def ask(query: wire.Query) -> None:
         due = [i for i in range(len(rows)) if i not in results or may_pass(results[i].get("code"))]

@@ -66,7 +66,7 @@ class Asker:
             return {"file": path, "error": error.strerror, "code": "unreadable"}
         if not data:
             return {"file": path, "error": "The file is empty.", "code": "empty_body"}
-        media = (kind.medium for kind in INPUT_KINDS.values() if kind.timed)
+        media = (kind.data.medium for kind in INPUT_KINDS.values() if kind.timed)
         lasts = any(medium and medium.seems_one(Path(path)) for medium in media)
         return {"file": path, **self._about(data, lasts)}
 

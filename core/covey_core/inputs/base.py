@@ -81,23 +81,11 @@ class Opened(NamedTuple):
     quick: bool = True
 
 
-class InputKind(ABC, Generic[Spec]):
-    """`Spec` is the record in `specs.py` with this kind's tag."""
+class Packer(Generic[Spec]):
+    """For the link to devices: sending an item as its file, where that is smaller than its tensors.
 
-    tag: str
-    noun: str
-    tensor_name: str  # in the Open Inference Protocol
-    dtype: Literal["uint8", "float32"]
-    accept = ""  # the files that a browser should offer
-    medium: Medium | None = None  # if an item is a file
-    timed = False  # an item lasts, and is prepared as windows
-    # How members are chosen unless the pool or the user says otherwise.
-    usual_method = "soft-margin"
-    usual_k: int | Literal["auto"] = 3
-
-    @abstractmethod
-    def open(self, item: Item, specs: Sequence[Spec], max_pixels: int) -> Opened:
-        """Refuse what can be refused cheaply. Its `prepare` gives one tensor for each spec."""
+    This default packs nothing.
+    """
 
     def recipes(self, specs: Sequence[Spec]) -> list[bytes]:
         """For each spec, how a device unpacks a file; nothing if items are never packed."""
@@ -110,17 +98,11 @@ class InputKind(ABC, Generic[Spec]):
     def trial(self, spec: Spec) -> Trial | None:
         return None
 
-    @abstractmethod
-    def batch(self, inputs: Inputs, spec: Spec) -> Array:
-        """Stored samples as one batch for a member. Of one that lasts, its first window."""
 
-    @abstractmethod
-    def blank(self, count: int, spec: Spec) -> Array:
-        """A batch to try a member on, where there are no samples."""
+class RequestReader(ABC, Generic[Spec]):
+    """For the routes: reading items from what callers send."""
 
-    def compact(self, data: bytes) -> bytes:
-        """An encoded input as a pool keeps it."""
-        return data
+    tensor_name: str  # in the Open Inference Protocol
 
     def recognises(self, data: bytes) -> bool:
         """Whether a form's part looks like an item, and not like a note that came with one."""
@@ -143,6 +125,18 @@ class InputKind(ABC, Generic[Spec]):
         """The items along the first axis of a numeric tensor."""
 
     @abstractmethod
+    def from_list(self, body: bytes) -> object:
+        """The JSON value in the body of a batch that is no form."""
+
+
+class SampleCodec(ABC, Generic[Spec]):
+    """For pools and the history: inputs as they are stored, and as callers send them."""
+
+    def compact(self, data: bytes) -> bytes:
+        """An encoded input as a pool keeps it."""
+        return data
+
+    @abstractmethod
     def as_sent(self, sample: bytes | Array, spec: Spec) -> bytes | dict[str, object]:
         """A stored sample as a caller would send it: a file, or fields by name."""
 
@@ -150,11 +144,22 @@ class InputKind(ABC, Generic[Spec]):
         """The other way: a file, or fields as JSON, as a sample that a pool could store."""
         return self.compact(sent)
 
+
+class Display(Generic[Spec]):
+    """For the dashboard and the commands: showing inputs, and asking people for one."""
+
+    accept = ""  # the files that a browser should offer
+    draws = False  # whether it has thumbnails
+
     def media_type(self, sent: bytes) -> str:
         return "application/octet-stream"
 
     def thumbnail(self, data: bytes, side: int) -> bytes | None:
         """A PNG that shows a file of this kind."""
+        return None
+
+    def preview(self, item: Item) -> bytes | None:
+        """A PNG to go with the answer, if no browser can draw the item itself."""
         return None
 
     def playable(self, data: bytes) -> tuple[str, bytes] | None:
@@ -165,8 +170,11 @@ class InputKind(ABC, Generic[Spec]):
         """What a person types to make an item; nothing if an item is a file."""
         return ()
 
-    @abstractmethod
-    def describe(self, spec: Spec) -> str: ...
+
+class DataReader(ABC, Generic[Spec]):
+    """For the commands: reading a user's data sets."""
+
+    medium: Medium | None = None  # if an item is a file
 
     @abstractmethod
     def read_labelled(
@@ -180,3 +188,43 @@ class InputKind(ABC, Generic[Spec]):
     @abstractmethod
     def read_unlabelled(self, path: Path, spec: Spec) -> tuple[Inputs, Sequence[Skipped]]:
         """Every input of a user's data, whatever its labels."""
+
+
+class InputKind(ABC, Generic[Spec]):
+    """Makes members' tensors of items. `Spec` is the record in `specs.py` with this kind's tag."""
+
+    tag: str
+    noun: str
+    dtype: Literal["uint8", "float32"]
+    timed = False  # an item lasts, and is prepared as windows
+    # How members are chosen unless the pool or the user says otherwise.
+    usual_method = "soft-margin"
+    usual_k: int | Literal["auto"] = 3
+
+    packer: Packer[Spec] = Packer()
+    requests: RequestReader[Spec]
+    samples: SampleCodec[Spec]
+    display: Display[Spec]
+    data: DataReader[Spec]
+
+    @abstractmethod
+    def open(self, item: Item, specs: Sequence[Spec], max_pixels: int) -> Opened:
+        """Refuse what can be refused cheaply. Its `prepare` gives one tensor for each spec."""
+
+    @abstractmethod
+    def batch(self, inputs: Inputs, spec: Spec) -> Array:
+        """Stored samples as one batch for a member. Of one that lasts, its first window."""
+
+    @abstractmethod
+    def blank(self, count: int, spec: Spec) -> Array:
+        """A batch to try a member on, where there are no samples."""
+
+    @abstractmethod
+    def describe(self, spec: Spec) -> str: ...
+
+    def __getattr__(self, name: str) -> Any:
+        """Calls that have yet to name their part."""
+        for part in (self.packer, self.requests, self.samples, self.display, self.data):
+            if name[0] != "_" and hasattr(part, name):
+                return getattr(part, name)
+        raise AttributeError(name)

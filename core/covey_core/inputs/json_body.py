@@ -6,10 +6,11 @@ from typing import Any
 
 import msgspec
 
-from covey_core.errors import BadInput, TooLarge
+from covey_core.errors import BadInput, TooLarge, Unsupported
 
 JSON_START = re.compile(rb'(?:\xef\xbb\xbf)?\s{0,64}["{]')
 DATA_URL = re.compile(rb"\s{0,64}data:[^,]{0,200};base64,", re.IGNORECASE)
+_LIST_START = re.compile(rb"(?:\xef\xbb\xbf)?\s{0,64}\[")
 _MOST_VALUES = 2_000_000
 
 
@@ -33,3 +34,13 @@ def json_of(body: bytes, expected: str) -> Any:
         raise BadInput(
             f"The body must be {expected}, but is not valid JSON ({error}).", "bad_json"
         ) from error
+
+
+def list_of_files(body: bytes, noun: str) -> Any:
+    """The body of a batch that is no form, where each item is a file."""
+    if not _LIST_START.match(body):
+        raise Unsupported(
+            f"Send the {noun}s as a multipart form, curl -F file=@a -F file=@b, or as a JSON "
+            "list of base64 texts."
+        )
+    return json_of(body, f"a JSON list of {noun}s")

@@ -80,7 +80,7 @@ def joined(old: Samples, more: Samples, spec: InputSpec) -> Samples:
     if arrays and np.shape(old.inputs)[1:] == np.shape(more.inputs)[1:]:
         inputs = np.concatenate([np.asarray(old.inputs), np.asarray(more.inputs)])
     else:
-        inputs = [kind_of(spec).as_sent(item, spec) for item in (*old.inputs, *more.inputs)]
+        inputs = [kind_of(spec).samples.as_sent(item, spec) for item in (*old.inputs, *more.inputs)]
     groups = folds = None
     if old.groups is not None:
         groups = np.concatenate([old.groups, old.groups.max() + 1 + np.arange(added)])
@@ -105,6 +105,10 @@ def unfitted(inputs: Inputs, training: Samples | None, spec: InputSpec) -> Array
     kind = kind_of(spec)
     known = {np.asarray(x).tobytes() for x in training.inputs}
     if isinstance(training.inputs, np.ndarray):  # uploads come encoded
-        known |= {x for item in training.inputs if isinstance(x := kind.as_sent(item, spec), bytes)}
-    stored = (kind.compact(x) if isinstance(x, bytes) else x for x in inputs)
+        known |= {
+            x
+            for item in training.inputs
+            if isinstance(x := kind.samples.as_sent(item, spec), bytes)
+        }
+    stored = (kind.samples.compact(x) if isinstance(x, bytes) else x for x in inputs)
     return np.flatnonzero([np.asarray(x).tobytes() not in known for x in stored])

@@ -42,7 +42,7 @@ from covey_export.onnx.graphs import (
     metadata_of,
     opset_of,
 )
-from covey_tasks import Classes, Labels, Task, task_of
+from covey_tasks import Classes, SeveralLabels, Task, task_of
 
 _TORCH_FILE = (b"PK\x03\x04", b"\x80")  # a zip archive, or the older bare pickle
 _STATE_DICT_SIZE = (224, 224)
@@ -80,7 +80,7 @@ def add_models(
                     pool = _destination(editor)
                     asked = replace(request, task=held.kind) if held else request
                     data, contract = _member(path, name, model, asked, pool, added.warnings)
-                    kind = Labels if asked.task == Labels.kind else Classes
+                    kind = SeveralLabels if asked.task == SeveralLabels.kind else Classes
                     spec, task = contract.intake.spec, kind(tuple(contract.classes), request.target)
                     alone = ". It runs one input at a time, as it is dynamically quantised"
                     how = f"{contract.intake}; {contract.outlet}{alone * depends_on_batch(model)}"
@@ -187,7 +187,7 @@ def _destination(editor: PoolEditor | None) -> Destination:
     if editor is None:
         return Destination()
     task, samples = task_of(editor.manifest.task), editor.samples
-    if not isinstance(task, Classes | Labels):
+    if not isinstance(task, Classes | SeveralLabels):
         raise BadInput(f"The pool's task is {task.kind}, and only classifiers can be added.")
     spec = editor.manifest.members[0].input
     return Destination(spec, task.names, task.target, samples.inputs if samples else None)

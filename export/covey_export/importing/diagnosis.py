@@ -16,7 +16,7 @@ from covey_core.pool.scoring import batch_for
 from covey_core.runner import CPU, ONE_AT_A_TIME, onnxruntime  # type: ignore[attr-defined]
 from covey_export.importing.feeds import METADATA_KEY, PRESETS, Feed, Wrapping
 from covey_tasks import task_of
-from covey_tasks.remedies import Refed
+from covey_tasks.remedies import OtherPreprocessing
 
 IMPORTED = "covey pool add"
 _MOST_PICTURES = 200
@@ -30,11 +30,15 @@ def diagnose(pool: Pool, members: Sequence[Member]) -> list[str]:
     return [
         f"{member.name} {words}"
         for member in members
-        if (words := task.diagnose(scored, pool.members.index(member), _refed(pool, member, rows)))
+        if (
+            words := task.reports.diagnose(
+                scored, pool.members.index(member), _refed(pool, member, rows)
+            )
+        )
     ]
 
 
-def _refed(pool: Pool, member: Member, rows: Array) -> Iterator[Refed]:
+def _refed(pool: Pool, member: Member, rows: Array) -> Iterator[OtherPreprocessing]:
     if not member.origin.startswith(IMPORTED):
         return
     path = pool.model_path(member)
@@ -55,7 +59,7 @@ def _refed(pool: Pool, member: Member, rows: Array) -> Iterator[Refed]:
         options[f"--channel-order {other}"] = swapped
     pictures = take(pool.samples().inputs, rows)
     for option, feed in options.items():
-        yield Refed(option, rows, _outputs(path, wrapping, feed, spec, pictures))
+        yield OtherPreprocessing(option, rows, _outputs(path, wrapping, feed, spec, pictures))
 
 
 def _gist(feed: Feed) -> tuple[object, ...]:

@@ -23,7 +23,7 @@ from covey_export.importing.rows import RowImporter
 from covey_export.importing.several import LabelOutlet
 from covey_export.importing.sounds import SoundImporter, declares_sound
 from covey_export.onnx.graphs import session_of
-from covey_tasks import Labels
+from covey_tasks import SeveralLabels
 
 IMPORTERS: dict[str, Importer] = {
     "picture": PictureImporter(),
@@ -45,7 +45,7 @@ def examine(
 ) -> tuple[Intake, Outlet]:
     """`classes`, the number expected, picks among several outputs."""
     intakes = list(importer.intakes(path, model, request, pool))
-    several = request.task == Labels.kind
+    several = request.task == SeveralLabels.kind
     wanted = Wanted(classes, request.output_name, request.output, importer.lone_logit, several)
     session, batch, failures = session_of(model), batch_of(model), []
     for intake in intakes:

@@ -20,7 +20,8 @@ from covey_server.api.gateway import (
     served_of,
 )
 from covey_tasks import Task
-from covey_tasks.voting import Answer, Options
+from covey_tasks.answers import Answer
+from covey_tasks.voting import Options
 
 MODEL, VERSION = DEFAULT_MODEL, "1"
 _JSON_LENGTH = "inference-header-content-length"
@@ -108,7 +109,9 @@ async def model_metadata(request: Request) -> Response:
             "name": request.path_params["model"],
             "versions": [VERSION],
             "platform": "ensemble",
-            "inputs": [{"name": ranking.kind.tensor_name, "datatype": "BYTES", "shape": [-1]}],
+            "inputs": [
+                {"name": ranking.kind.requests.tensor_name, "datatype": "BYTES", "shape": [-1]}
+            ],
             "outputs": [_output(ranking.task, -1)],
         }
     )
@@ -160,9 +163,9 @@ async def infer(request: Request) -> Response:
 
 def _output(task: Task, count: int) -> dict[str, Any]:
     return {
-        "name": task.tensor[0],
-        "datatype": task.tensor[1],
-        "shape": [count, *task.tensor_shape],
+        "name": task.answers.tensor_name,
+        "datatype": task.answers.tensor_type,
+        "shape": [count, *task.answers.tensor_shape],
     }
 
 
@@ -186,7 +189,7 @@ def _response(
     output: dict[str, Any],
     binary: bool,
 ) -> Response:
-    rows = list(map(task.as_tensor, answers))
+    rows = list(map(task.answers.as_tensor, answers))
     if len({len(row) for row in rows}) > 1:
         raise Unavailable("The pool's classes changed during the request. Retry.")
     output["shape"][1] = len(rows[0])

@@ -1,15 +1,13 @@
 """`/v1/predict`, `/v1/predict/batch` and `/v1/ensemble`."""
 
 import asyncio
-import re
 from collections.abc import Callable
 from typing import Any
 
 from fastapi import APIRouter, Request, Response
 
-from covey_core.errors import BadInput, CoveyError, TooLarge, Unsupported
+from covey_core.errors import BadInput, CoveyError, TooLarge
 from covey_core.inputs.base import InputKind, Item
-from covey_core.inputs.json_body import json_of
 from covey_server.api import schemas
 from covey_server.api.forms import INLINE_BYTES, files_among, files_of, is_form, parts_of
 from covey_server.api.gateway import (
@@ -28,7 +26,6 @@ _JSON = {
     "type": ["object", "string"],
     "description": "A row's values by column name; or a file as base64 text or a data: URL.",
 }
-_LIST = re.compile(rb"(?:\xef\xbb\xbf)?\s{0,64}\[")
 
 
 def _documented(file: dict[str, Any], **content: dict[str, Any]) -> dict[str, Any]:
@@ -65,12 +62,12 @@ async def predict(request: Request) -> Response:
     if is_form(content_type):
         data = await _only_file(data, content_type, service.kind)
     if len(data) <= INLINE_BYTES:
-        item = service.kind.from_bytes(data)
+        item = service.kind.requests.from_bytes(data)
     else:
-        item = await asyncio.to_thread(service.kind.from_bytes, data)
+        item = await asyncio.to_thread(service.kind.requests.from_bytes, data)
     answer = await service.predict(item, options)
-    if options.summary and service.kind.timed and isinstance(item, bytes):  # no browser draws it
-        answer = answer | {"thumbnail": await asyncio.to_thread(service.kind.thumbnail, item, 192)}
+    if options.summary and (png := await asyncio.to_thread(service.kind.display.preview, item)):
+        answer = {**answer, "thumbnail": png}
     return json_response(answer)
 
 
@@ -85,24 +82,16 @@ async def predict(request: Request) -> Response:
 async def predict_batch(request: Request) -> Response:
     """Several files of a form, or a JSON list. Results are in order; each fails alone."""
     served, options = served_of(request), schemas.options_of(request.scope["query_string"])
-    kind, body = served.service.kind, _require_body(request)
-    content_type, most = (
-        request.headers.get("content-type", ""),
-        coordinator_of(request).settings.limits.batch_items,
-    )
+    reader, body = served.service.kind.requests, _require_body(request)
+    content_type = request.headers.get("content-type", "")
+    most = coordinator_of(request).settings.limits.batch_items
     read: Callable[[Any], Item]
     if is_form(content_type):
-        values, read = [p.data for p in await files_of(body, content_type, most)], kind.from_bytes
-    elif kind.fields(served.deployment.ranking.pool.input) or _LIST.match(body):
-        values, read = (
-            await asyncio.to_thread(json_of, body, f"a JSON list of {kind.noun}s"),
-            kind.from_json,
-        )
+        values: object = [part.data for part in await files_of(body, content_type, most)]
+        read = reader.from_bytes
     else:
-        raise Unsupported(
-            f"Send the {kind.noun}s as a multipart form, curl -F file=@a -F file=@b, or as a JSON "
-            "list of base64 texts."
-        )
+        values = await asyncio.to_thread(reader.from_list, body)
+        read = reader.from_json
     if not isinstance(values, list) or not values:
         raise BadInput("A batch must be a form of files or a JSON list, and not empty.")
     results = await served.service.predict_many(values, read, options)
@@ -129,7 +118,9 @@ async def _only_file(body: bytes, content_type: str, kind: InputKind[Any]) -> by
     except TooLarge as error:
         raise several from error
     if len(parts) > 1:
-        known = await asyncio.to_thread(lambda: [p for p in parts if kind.recognises(p.data)])
+        known = await asyncio.to_thread(
+            lambda: [p for p in parts if kind.requests.recognises(p.data)]
+        )
         parts = files_among(known or parts)
     if len(parts) != 1:
         raise several

@@ -2,7 +2,7 @@
 
 from functools import lru_cache, reduce
 from operator import or_
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, get_args, get_origin
 from urllib.parse import parse_qsl
 
 from pydantic import (
@@ -14,11 +14,13 @@ from pydantic import (
     ValidationError,
     create_model,
 )
+from typing_extensions import NotRequired, get_type_hints
 
 from covey_core.errors import BadInput
 from covey_server.deployments.policies import Expected
 from covey_server.storage.records import Change
 from covey_tasks import TASK_KINDS, Task
+from covey_tasks.answers import Missing
 from covey_tasks.voting import Options
 
 
@@ -62,12 +64,6 @@ def options_of(query: bytes) -> Options:
     return Options(timeout=timeout, **given.model_dump(exclude={"timeout_ms"}))
 
 
-class Missing(BaseModel):
-    member: str
-    device: str | None
-    reason: str
-
-
 class _Voted(BaseModel):
     generation: int
     voters: list[str]
@@ -82,12 +78,16 @@ class _Voted(BaseModel):
 
 
 def _answer_model(task: type[Task]) -> type[BaseModel]:
-    fields: dict[str, Any] = {
-        name: (field.type | None, Field(None, description=field.description))
-        if field.optional
-        else (field.type, Field(description=field.description))
-        for name, field in task.answer_fields.items()
-    }
+    fields: dict[str, Any] = {}
+    for name, hint in get_type_hints(task.answer_type, include_extras=True).items():
+        origin: object = get_origin(hint)
+        if origin is NotRequired:
+            fields[name] = get_args(hint)[0] | None, None
+        elif origin is Annotated:
+            plain, description = get_args(hint)
+            fields[name] = plain, Field(description=description)
+        else:
+            fields[name] = hint, ...
     return create_model(task.answer_name, __base__=_Voted, **fields)
 
 

@@ -70,8 +70,10 @@ def read_request(
     request = _parse(body[:length])
     tensor, tail = request.inputs[0], memoryview(body)[length:]
     kind = kind_of(spec)
-    if tensor.name != kind.tensor_name:
-        raise BadInput(f"The input is named {kind.tensor_name!r}, not {tensor.name[:40]!r}.")
+    if tensor.name != kind.requests.tensor_name:
+        raise BadInput(
+            f"The input is named {kind.requests.tensor_name!r}, not {tensor.name[:40]!r}."
+        )
     if tensor.shape[0] > most:
         raise too_many_items(most)
     if 0 in tensor.shape:
@@ -82,8 +84,8 @@ def read_request(
     if len(tail) != (size or 0):
         raise BadInput(f"{len(tail)} bytes follow the JSON, but binary_data_size is {size}.")
     if tensor.datatype != "BYTES":
-        return request, kind.from_array(_numbers(tensor, tail), spec)
-    read = kind.from_bytes if tensor.data is None else kind.from_text
+        return request, kind.requests.from_array(_numbers(tensor, tail), spec)
+    read = kind.requests.from_bytes if tensor.data is None else kind.requests.from_text
     return request, list(map(read, _strings(tensor, tail)))
 
 

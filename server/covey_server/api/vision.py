@@ -22,7 +22,7 @@ from covey_server.api.gateway import (
     served_of,
 )
 from covey_server.api.vision_pools import DETECTION, LIST, detectors, pool_for
-from covey_tasks.voting import Answer
+from covey_tasks.answers import Box
 
 router = APIRouter(tags=["vision"])
 
@@ -83,7 +83,9 @@ async def detection(request: Request) -> Response:
     wanted = [least for least in (given, options.min_confidence) if least is not None]
     options = replace(options, min_confidence=max(wanted, default=_USUAL_CONFIDENCE))
     answer = await served.service.predict(fields["image"], options)
-    found = _predictions(answer)[: _FRIGATES_ROOM if given is None else None]
+    finder = served.deployment.ranking.task.finder
+    assert finder
+    found = _predictions(finder.objects(answer))[: _FRIGATES_ROOM if given is None else None]
     spent = round(1000 * (time.monotonic() - started))
     counts = {"count": len(found), "inferenceMs": spent, "processMs": spent}
     return json_response({"success": True, "predictions": found, **counts})
@@ -133,11 +135,11 @@ def _confidence(text: bytes) -> float | None:
     return value
 
 
-def _predictions(answer: Answer) -> list[dict[str, Any]]:
+def _predictions(boxes: list[Box]) -> list[dict[str, Any]]:
     return [
         {"label": box["label"], "confidence": box["confidence"]}
         | dict(zip(("x_min", "y_min", "x_max", "y_max"), map(round, box["box"]), strict=True))
-        for box in answer["boxes"]
+        for box in boxes
     ]
 
 

@@ -11,7 +11,7 @@ def detectors(active: Active) -> dict[str, Served]:
     return {
         name: served
         for name, served in active.served.items()
-        if "boxes" in served.deployment.ranking.task.answer_fields
+        if served.deployment.ranking.task.finder
     }
 
 

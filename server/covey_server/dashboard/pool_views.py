@@ -8,7 +8,7 @@ from covey_core.inputs.kinds import kind_of
 from covey_core.pool import Pool
 from covey_server.deployments.ranking import Ranking
 from covey_tasks import task_of
-from covey_tasks.base import Choice
+from covey_tasks.choosing import Choice
 
 _LARGEST_K = 30
 _SAMPLES = 10
@@ -23,14 +23,18 @@ def curves_key(ranking: Ranking) -> str:
 def curves(ranking: Ranking) -> dict[str, list[float | None]]:
     """For each method, the task's measure of its choice of 1, 2, … members."""
     pool, task, found = ranking.pool, ranking.task, {}
-    for method in task.methods if pool.is_scored else ():
-        selection = task.select(pool.selection, Choice(method, "auto", ranking.policy.seed))
+    for method in task.selector.methods if pool.is_scored else ():
+        selection = task.selector.select(
+            pool.selection, Choice(method, "auto", ranking.policy.seed)
+        )
         sizes = range(1, _largest_k(ranking) + 1)
         # Pareto pruning's choices are not prefixes of one order, and only its front is known.
         front = {len(point.members): point.members for point in selection.front}
         chosen = front or {k: selection.order[:k] for k in sizes}
         found[method] = [
-            task.quality(pool.selection.of(chosen[k]))[task.measure.field] if k in chosen else None
+            task.selector.quality(pool.selection.of(chosen[k]))[task.selector.measure.field]
+            if k in chosen
+            else None
             for k in sizes
         ]
     return found
@@ -46,16 +50,16 @@ def samples(pool: Pool) -> list[dict[str, Any]]:
     stored, task, kind = pool.samples(), task_of(pool.task), kind_of(pool.input)
     rows = np.random.default_rng(0).permutation(len(stored.labels))
     rows = rows[np.argsort(~stored.calibration[rows], kind="stable")]
-    truths = {row: task.label_text(stored.labels[row]) for row in rows.tolist()}
+    truths = {row: task.data.label_text(stored.labels[row]) for row in rows.tolist()}
     seen: dict[str, int] = {}
     turns = {}
     for row, truth in truths.items():
         turns[row] = seen[truth] = seen.get(truth, 0) + 1
     found: list[dict[str, Any]] = []
     for row in sorted(turns, key=turns.__getitem__)[:_SAMPLES]:
-        sent = kind.as_sent(stored.inputs[row], pool.input)
+        sent = kind.samples.as_sent(stored.inputs[row], pool.input)
         if isinstance(sent, bytes):
-            thumbnail = kind.thumbnail(sent, _THUMBNAIL_SIDE)
+            thumbnail = kind.display.thumbnail(sent, _THUMBNAIL_SIDE)
             found.append({"truth": truths[row], "file": sent, "thumbnail": thumbnail})
         else:
             found.append({"truth": truths[row], "fields": sent})

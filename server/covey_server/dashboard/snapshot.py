@@ -38,15 +38,15 @@ def take(coordinator: Coordinator, served: Served, admin: bool) -> dict[str, Any
             "version": ranking.pool.version,
             "members": len(ranking.order),
             "scored": ranking.pool.is_scored,
-            "measure": ranking.task.measure,
+            "measure": ranking.task.selector.measure,
             "input": {
                 "noun": ranking.kind.noun,
-                "accept": ranking.kind.accept,
+                "accept": ranking.kind.display.accept,
                 "timed": ranking.kind.timed,
-                "fields": ranking.kind.fields(ranking.pool.input),
+                "fields": ranking.kind.display.fields(ranking.pool.input),
             },
             "teachable": ranking.task.teacher() is not None,
-            "methods": ranking.task.methods,
+            "methods": ranking.task.selector.methods,
             "curves": curves_key(ranking),
         },
         "max_body_bytes": coordinator.settings.limits.body_bytes,
@@ -108,7 +108,7 @@ def _retraining(served: Served) -> dict[str, Any] | None:
 
 def _refusal(generation: Generation) -> str | None:
     """Why every plain request fails, if the pool is too small for the coverage that it promises."""
-    pool, coverage = generation.ranking.pool, generation.task.usual_coverage
+    pool, coverage = generation.ranking.pool, generation.task.voting.usual_coverage
     try:
         if coverage:
             count = len(pool.calibration.labels) if pool.is_scored else 0

@@ -10,7 +10,7 @@ from covey_selector.search.choice import Selection, Size
 from covey_server.devices.shipments import Shipment
 from covey_server.storage.records import Policy
 from covey_tasks import task_of
-from covey_tasks.base import Choice
+from covey_tasks.choosing import Choice
 
 
 class Ranking:
@@ -25,14 +25,17 @@ class Ranking:
         self.members = {member.sha256: member for member in pool.members}
         self.index = {member.sha256: i for i, member in enumerate(pool.members)}
         self.costs = {member.sha256: member.cost_ms for member in pool.members}
-        self.task.check_choice(len(pool.members), Choice(policy.method, policy.k))
+        self.task.selector.check_choice(len(pool.members), Choice(policy.method, policy.k))
         self.shipments = {m.sha256: Shipment(pool, m, self.task, owner) for m in pool.members}
         selection = self._select(range(len(pool.members)), policy.k)
         self.k, self._alone = selection.k, selection.alone
         self.standbys = 0 if selection.alone else policy.standbys
         if pool.is_scored:
             # Read now, so that healing never depends on a file.
-            _ = pool.calibration, [self.task.reader(pool, i) for i in range(len(pool.members))]
+            _ = (
+                pool.calibration,
+                [self.task.voting.reader(pool, i) for i in range(len(pool.members))],
+            )
         self.order = tuple(pool.members[i].sha256 for i in selection.order)
         self.front = [
             {"k": len(p.members), "members": [pool.names[i] for i in p.members], "loss": p.loss}
@@ -40,7 +43,7 @@ class Ranking:
         ]
         self.rank = lru_cache(maxsize=64)(self._rank)
         stopping = ("early", "cascade") if pool.is_scored else ("early",)
-        self.modes = ("all", *(stopping if self.task.stopping else ()))
+        self.modes = ("all", *(stopping if self.task.voting.stopping else ()))
 
     def _select(self, among: Sequence[int], k: Size) -> Selection:
         """Members that have seen no labelled data yet vote in the order they were added."""
@@ -50,7 +53,7 @@ class Ranking:
                 policy.method, tuple(range(len(among))), len(among) if k == "auto" else k
             )
         choice = Choice(policy.method, k, policy.seed, policy.tolerance)
-        return self.task.select(self.pool.selection.of(among), choice)
+        return self.task.selector.select(self.pool.selection.of(among), choice)
 
     def _rank(self, candidates: frozenset[str]) -> tuple[str, ...]:
         """The method's order over these members alone, from stored scores."""
@@ -71,12 +74,12 @@ class Ranking:
             return {**summary, "warnings": [warning]}
         scored, measure = (
             self.pool.fair_selection([self.index[m] for m in members]),
-            self.task.measure,
+            self.task.selector.measure,
         )
-        summary |= self.task.quality(scored)
+        summary |= self.task.selector.quality(scored)
         summary["quality"] = measure.phrase(summary[measure.field])
         names = [self.members[member].name for member in members]
-        warnings = [*self.task.warnings(scored, names), *filter(None, [self._alone])]
+        warnings = [*self.task.selector.warnings(scored, names), *filter(None, [self._alone])]
         return {**summary, "warnings": warnings}
 
 

@@ -24,7 +24,7 @@ from covey_server.deployments.policies import Policies
 from covey_server.deployments.ranking import Ranking
 from covey_server.settings import Limits
 from covey_server.storage.records import Change
-from covey_tasks.base import Choice
+from covey_tasks.choosing import Choice
 
 log = logging.getLogger("covey.policy")
 
@@ -72,7 +72,7 @@ class Rescoring:
     def start(self, uploads: Sequence[Upload], change: Change) -> dict[str, Any]:
         ranking = self._deployment.ranking
         pool, policy, noun = ranking.pool, ranking.policy, ranking.kind.noun
-        if ranking.kind.fields(pool.input):
+        if ranking.kind.display.fields(pool.input):
             raise BadInput(
                 f"This pool takes {noun}s, not files. Use `covey pool score`, then reselect."
             )
@@ -81,9 +81,11 @@ class Rescoring:
             raise BadInput(
                 f"The upload has no {noun}s. Send each in a field named after its class."
             )
-        labels = ranking.task.read_labels(_FieldNames([label for label, _, _ in uploads]))
+        labels = ranking.task.data.read_labels(_FieldNames([label for label, _, _ in uploads]))
         k = policy.k if change.k is None else change.k
-        ranking.task.check_choice(len(pool.members), Choice(change.method or policy.method, k))
+        ranking.task.selector.check_choice(
+            len(pool.members), Choice(change.method or policy.method, k)
+        )
         if self._task and not self._task.done():
             raise Conflict("An earlier upload is still being scored. Wait for it to end.", "busy")
         total = len(uploads) * len(pool.members)
@@ -191,7 +193,7 @@ class Rescoring:
 def _absent(ranking: Ranking, new: Samples) -> list[str]:
     """The classes that an upload lacks, if they matter. Alone, it would make those unfamiliar."""
     teacher = ranking.task.teacher()
-    if not (teacher and teacher.choices):
+    if not (teacher and ranking.task.vocabulary()):
         return []
     stored = ranking.pool.both_splits().labels
     lacking = stored[~np.isin(stored, new.labels)]
@@ -205,6 +207,6 @@ def _unseen(pool: Pool, stored: Samples, new: Samples) -> Samples:
     pairs = zip(stored.inputs, stored.labels, strict=True)
     seen = {(item, label.tobytes()) for item, label in pairs if isinstance(item, bytes)}
     labels = new.labels.astype(stored.labels.dtype)
-    items = [kind.compact(item) for item in new.inputs]
+    items = [kind.samples.compact(item) for item in new.inputs]
     rows = [i for i, item in enumerate(items) if (item, labels[i].tobytes()) not in seen]
     return Samples([items[i] for i in rows], labels[rows], new.calibration[rows], kind=new.kind)

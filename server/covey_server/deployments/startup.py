@@ -9,14 +9,14 @@ from covey_tasks import task_of
 
 
 def first_policy(pool: Pool, number: int = 1) -> Policy:
-    usual = task_of(pool.task).usual_choice(pool)
+    usual = task_of(pool.task).selector.usual_choice(pool)
     return Policy(number, pool.version, pool.version, usual.method, usual.k)
 
 
 def fitted_to(flags: Change, pool: Pool) -> Change:
     """The flags of `covey serve`, as far as they suit a further pool."""
     k = min(flags.k, len(pool.members)) if isinstance(flags.k, int) else flags.k
-    method = flags.method if flags.method in task_of(pool.task).methods else None
+    method = flags.method if flags.method in task_of(pool.task).selector.methods else None
     return replace(flags, k=k, method=method)
 
 
@@ -26,7 +26,7 @@ def moved_to(policy: Policy, old: Pool | None, new: Pool) -> Policy:
     A method and k that were only the old pool's suggestion give way to the new one's.
     """
     usual = first_policy(new, policy.id)
-    methods = task_of(new.task).methods
+    methods = task_of(new.task).selector.methods
     if policy.method not in methods or (old and kinds_of(old) != kinds_of(new)):
         return usual
     policy = replace(policy, pool=new.version, source=new.version)

@@ -25,7 +25,7 @@ class Shipment:
                 f"{protocol.LARGEST_MESSAGE // 4:,}. Remove it from the pool."
             )
         self.probe, self.expected = pool.probe(member)
-        self._trial = kind_of(member.input).trial(member.input)
+        self._trial = kind_of(member.input).packer.trial(member.input)
         # Weights are held twice while they load. An agent that is short of memory measures it.
         self.memory = 2 * member.whole_size + 150 * self.probe[0].nbytes + (8 << 20)
         self.protocol = 2 if member.backbone or member.extras or member.one_at_a_time else 1

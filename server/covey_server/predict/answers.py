@@ -1,9 +1,12 @@
 """From a finished ballot to the answer that the caller gets."""
 
+from typing import Any
+
 from covey_core.errors import Unavailable
 from covey_server import metrics
 from covey_server.predict.ballot import Ballot
-from covey_tasks.voting import Answer, Options
+from covey_tasks.answers import Answer
+from covey_tasks.voting import Options
 
 
 async def answer_of(ballot: Ballot, options: Options) -> Answer:
@@ -11,7 +14,7 @@ async def answer_of(ballot: Ballot, options: Options) -> Answer:
     task, names, slots = generation.task, generation.record.names, tuple(sorted(ballot.votes))
     votes, calibration = [ballot.votes[slot] for slot in slots], generation.calibration
     if ballot.missing:
-        promised = options.coverage or task.usual_coverage
+        promised = options.coverage or task.voting.usual_coverage
         if promised and not all(device.aside for device, _, _ in ballot.faults):
             raise Unavailable(
                 "A member gave invalid output on this very input, so coverage cannot be "
@@ -20,29 +23,34 @@ async def answer_of(ballot: Ballot, options: Options) -> Answer:
             )
         if len(slots) + len(ballot.missing) == len(names):
             calibration = await generation.calibration_for(slots)
-    answer = task.combine(votes, calibration, options)
+    answer: Answer = task.voting.combine(votes, calibration, options)
     if ballot.spans:
         answer["windows"] = [
             {"start": round(span.start, 3), "end": round(span.end, 3)}
-            | task.combine([window[slot] for slot in slots], calibration, options)
+            | task.voting.combine([window[slot] for slot in slots], calibration, options)
             for span, window in zip(ballot.spans, ballot.windows(), strict=True)
         ]
-    missing = [ballot.missing[slot] for slot in sorted(ballot.missing)] + generation.vacancies
+    missing: list[Any] = [ballot.missing[slot] for slot in sorted(ballot.missing)]
+    missing += generation.vacancies
     answer["generation"] = generation.record.number
     answer["voters"] = [names[slot] for slot in slots]
     answer["missing"] = missing
     answer["degraded"] = bool(missing)
-    agreed = task.agrees(votes, answer)
+    agreed = task.voting.agrees(votes, answer)
     if options.explain:
         answer["votes"] = [
-            {"member": names[slot], "device": ballot.asked[slot][-1].name, **task.explain(vote)}
+            {
+                "member": names[slot],
+                "device": ballot.asked[slot][-1].name,
+                **task.voting.explain(vote),
+            }
             for slot, vote in zip(slots, votes, strict=True)
         ]
     if options.summary:
         for part in (answer, *answer.get("windows", ())):
-            part["summary"] = task.summarise(part)
+            part["summary"] = task.answers.summarise(part)
         for vote, agrees in zip(answer.get("votes", ()), agreed, strict=False):
-            vote.update(summary=task.summarise(vote), agrees=agrees)
+            vote.update(summary=task.answers.summarise(vote), agrees=agrees)
     for slot, agrees in zip(slots, agreed, strict=True):
         generation.seats[slot].votes[agrees] += 1
     metrics.MEMBER_RUNS.observe(sum(map(bool, ballot.asked.values())))

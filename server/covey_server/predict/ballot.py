@@ -2,13 +2,13 @@
 
 import asyncio
 from collections.abc import Collection, Sequence
-from typing import Any
 
 from covey_core.arrays import Outputs
 from covey_core.inputs.base import Packed, Prepared
 from covey_server.deployments.generation import Cascade, Generation
 from covey_server.devices.device import Device
 from covey_server.devices.jobs import Fault, Job
+from covey_tasks.answers import Missing
 from covey_tasks.voting import Vote
 
 _LATE = "no reply by the deadline"
@@ -20,7 +20,7 @@ class Ballot:
     def __init__(self, generation: Generation, prepared: Sequence[Prepared | Packed]) -> None:
         self.generation = generation
         self.votes: dict[int, Vote] = {}
-        self.missing: dict[int, dict[str, Any]] = {}
+        self.missing: dict[int, Missing] = {}
         self.asked: dict[int, list[Device]] = {}  # each slot's devices, in the order tried
         self.faults: list[tuple[Device, str, Fault]] = []  # that the input may have caused
         self.timed_out = False
@@ -28,7 +28,7 @@ class Ballot:
         self.spans = prepared[0].spans if prepared else ()
         self._prepared = prepared
         self._payloads = [each.payload for each in prepared]
-        self._packed = bool(prepared) and isinstance(prepared[0], Packed)
+        self.packed = bool(prepared) and isinstance(prepared[0], Packed)
         self._jobs: dict[int, Job] = {}
         self._loop = asyncio.get_running_loop()
         self._done: asyncio.Future[None] = self._loop.create_future()
@@ -89,12 +89,12 @@ class Ballot:
         if found := seat.soonest(tried):
             device, batcher = found
             tried.append(device)
-            if self._packed and not device.takes_files(seat.form.sha256):
+            if self.packed and not device.takes_files(seat.form.sha256):
                 self.unread = True
                 self._loop.call_soon(self._finish)
                 return
             payload = self._payloads[self.generation.spec_of[slot]]
-            self._jobs[slot] = job = Job(self, slot, seat.form, payload, self._packed)
+            self._jobs[slot] = job = Job(self, slot, seat.form, payload, self.packed)
             batcher.submit(job)
         elif reason:
             self._miss(slot, tried[-1], reason)
@@ -105,7 +105,11 @@ class Ballot:
 
     def _miss(self, slot: int, device: Device | None, reason: str) -> None:
         name = self.generation.record.names[slot]
-        self.missing[slot] = {"member": name, "device": device and device.name, "reason": reason}
+        self.missing[slot] = {
+            "member": name,
+            "device": device.name if device else None,
+            "reason": reason,
+        }
 
     def _half_time(self, left: float) -> None:
         self._timer = self._loop.call_later(left, self._expire)
@@ -133,7 +137,7 @@ class EarlyBallot(Ballot):
         self._ask_the_rest()
         outstanding, votes = len(self._jobs), list(self.votes.values())
         enough = len(votes) > outstanding and len(votes) >= self.generation.quorum
-        stopping = self.generation.task.stopping
+        stopping = self.generation.task.voting.stopping
         if not outstanding or (enough and stopping and stopping.is_decided(votes, outstanding)):
             self._finish()
 
@@ -156,7 +160,7 @@ class CascadeBallot(Ballot):
         self._order, self._thresholds = cascades[generation.turn]
 
     def _advance(self) -> None:
-        stage, stopping = len(self.asked), self.generation.task.stopping
+        stage, stopping = len(self.asked), self.generation.task.voting.stopping
         assert stopping is not None
         if self.missing or stage == len(self._order):
             super()._advance()

@@ -4,26 +4,46 @@ import asyncio
 import math
 import time
 from collections.abc import Callable, Sequence
-from typing import Any, cast
+from dataclasses import dataclass
+from typing import Any
 
 from covey_core.errors import BadInput, CoveyError, TimedOut, TooLarge, Unavailable
 from covey_core.inputs.base import InputKind, Item, Packed, Prepared
+from covey_core.inputs.specs import InputSpec
 from covey_server import metrics
 from covey_server.deployments.deployment import Deployment
 from covey_server.deployments.generation import Generation
 from covey_server.devices.jobs import Fault
 from covey_server.predict import admission
 from covey_server.predict.answers import answer_of
-from covey_server.predict.ballot import Ballot, CascadeBallot, EarlyBallot
+from covey_server.predict.ballot import Ballot
 from covey_server.predict.decoding import Decoder
+from covey_server.predict.modes import ballot_for, mode_for
 from covey_server.predict.tally import Tally
-from covey_server.predict.windows import WindowedBallot
-from covey_tasks.voting import Answer, Options
+from covey_tasks.answers import Answer
+from covey_tasks.voting import Options
 
 _WINDOW = 64  # the most items of one batch request that are queued at once
 _MOST_NUMBERS = 6_000_000  # in one batch's answers; each takes about 60 bytes meanwhile
 _FAULTY_TRIES = 3
 _LONGEST_TURN_SECONDS = 600.0
+
+
+@dataclass(slots=True)
+class _Request:
+    """One item on its way to an answer. Times are monotonic."""
+
+    item: Item
+    options: Options
+    patient: bool
+    seconds: float  # that it is allowed
+    arrived: float
+    deadline: float
+    specs: Sequence[InputSpec] = ()  # that it is prepared for
+    prepared: Sequence[Prepared | Packed] = ()
+    may_pack: bool = True
+    ballot: Ballot | None = None  # the last one
+    faulty_tries: int = 0
 
 
 class Service:
@@ -46,63 +66,90 @@ class Service:
 
     async def predict(self, item: Item, options: Options, patient: bool = False) -> Answer:
         """A `patient` item waits for room, and its deadline starts only then."""
-        deployment, mode = self._deployment, self._mode(options)
-        seconds = options.timeout or self._serving.timeout
-        deadline = (arrived := time.monotonic()) + seconds
-        specs: Sequence[Any] = ()
-        ballot: Ballot | None = None
-        faulty_tries, may_pack = 0, True
+        seconds, now = options.timeout or self._serving.timeout, time.monotonic()
+        request = _Request(item, options, patient, seconds, now, now + seconds)
+        while True:
+            mode = mode_for(options, self._deployment.serving, self._serving.mode)
+            generation = await self._prepare(request)
+            if generation and len(generation.seats) >= generation.quorum:
+                ballot = await self._vote(request, generation, mode)
+                if ballot is None:
+                    continue
+                if len(ballot.votes) >= generation.quorum:
+                    return await self._answer(request, ballot)
+                request.faulty_tries += bool(ballot.faults)
+            await self._wait_for_healing(request, generation)
+
+    async def _prepare(self, request: _Request) -> Generation | None:
+        """Make what the serving generation takes. Another may take over while that is done."""
+        deployment, limits = self._deployment, self._decoder.limits
         while True:
             generation = deployment.generation
-            needed = generation.specs if generation else (deployment.ranking.pool.input,)
-            if needed is not specs and needed != specs:
-                specs = needed
-                packed = None
-                if may_pack and generation and generation.takes_files():
-                    packed = self.kind.pack(item, specs, self._decoder.limits.pixels)
-                prepared = packed or await self._decoder.prepare(
-                    self.kind, item, specs, None if patient else deadline, self._threads
-                )
-                continue  # the generation may have changed meanwhile
-            if generation and len(generation.seats) >= generation.quorum:
-                candidate = await self._ballot(generation, prepared, mode)
-                if generation is not deployment.generation:
-                    continue
-                seen = admission.pressing(generation)
-                if seen and not ballot and not self._has_room(generation, seen, options, patient):
-                    if not patient or time.monotonic() > arrived + _LONGEST_TURN_SECONDS:
-                        raise admission.overloaded()
-                    await asyncio.sleep(0.05)
-                    continue
-                if ballot is None and patient:
-                    deadline = time.monotonic() + seconds
-                ballot, left = candidate, max(0.0, deadline - time.monotonic())
-                late = admission.hopeless(seen, generation.quorum, left) if seen else []
-                # A deadline that the caller did not set allows for what is excused.
-                if seen and options.timeout is None:
-                    left += max((o.excused for s, o in seen.items() if s not in late), default=0)
-                await ballot.collect(left, late)
-                if ballot.unread:  # decoding it here gives the tensors, or the right error
-                    specs, may_pack = (), False
-                    continue
-                self._blame(ballot)
-                if len(ballot.votes) >= generation.quorum:
-                    answer = await answer_of(ballot, options)
-                    self.tally.note_answer(answer)
-                    if packed:
-                        metrics.PACKED.inc()
-                    if self.on_answer and options.keep:
-                        self.on_answer(item, ballot, answer)
-                    return answer
-                faulty_tries += bool(ballot.faults)
-            # Too few could answer. If the fleet heals in time, ask the next generation.
-            left = deadline - time.monotonic()
-            if ballot and (ballot.timed_out or faulty_tries >= _FAULTY_TRIES):
-                raise _no_quorum(ballot, seconds)
-            if left <= 0 or not deployment.may_answer_soon():
-                raise deployment.not_ready()
-            if generation is deployment.generation:
-                await deployment.registry.changed(min(left, 0.2))
+            specs = generation.specs if generation else (deployment.ranking.pool.input,)
+            if specs is request.specs or specs == request.specs:
+                return generation
+            request.specs = specs
+            packed = None
+            if request.may_pack and generation and generation.takes_files():
+                packed = self.kind.packer.pack(request.item, specs, limits.pixels)
+            deadline = None if request.patient else request.deadline
+            request.prepared = packed or await self._decoder.prepare(
+                self.kind, request.item, specs, deadline, self._threads
+            )
+
+    async def _vote(self, request: _Request, generation: Generation, mode: str) -> Ballot | None:
+        """The finished ballot, or None if the request must start again."""
+        ballot = await ballot_for(generation, request.prepared, mode)
+        if generation is not self._deployment.generation:
+            return None
+        outlooks = admission.pressing(generation)
+        if request.ballot is None and not await self._take_turn(request, generation, outlooks):
+            return None
+        request.ballot = ballot
+        left = max(0.0, request.deadline - time.monotonic())
+        late = admission.hopeless(outlooks, generation.quorum, left) if outlooks else []
+        if outlooks and request.options.timeout is None:
+            # A deadline that the caller did not set allows for what is excused.
+            left += max((o.excused for slot, o in outlooks.items() if slot not in late), default=0)
+        await ballot.collect(left, late)
+        if ballot.unread:  # decoding it here gives the tensors, or the right error
+            request.specs, request.may_pack = (), False
+            return None
+        self._blame(ballot)
+        return ballot
+
+    async def _take_turn(
+        self, request: _Request, generation: Generation, outlooks: dict[int, admission.Outlook]
+    ) -> bool:
+        """Whether the devices have room now. Only a patient request may wait for it."""
+        if outlooks and not self._has_room(generation, outlooks, request.options, request.patient):
+            if not request.patient or time.monotonic() > request.arrived + _LONGEST_TURN_SECONDS:
+                raise admission.overloaded()
+            await asyncio.sleep(0.05)
+            return False
+        if request.patient:
+            request.deadline = time.monotonic() + request.seconds
+        return True
+
+    async def _answer(self, request: _Request, ballot: Ballot) -> Answer:
+        answer = await answer_of(ballot, request.options)
+        self.tally.note_answer(answer)
+        if ballot.packed:
+            metrics.PACKED.inc()
+        if self.on_answer and request.options.keep:
+            self.on_answer(request.item, ballot, answer)
+        return answer
+
+    async def _wait_for_healing(self, request: _Request, generation: Generation | None) -> None:
+        """Too few could answer. If the fleet heals in time, the next generation is asked."""
+        deployment, ballot = self._deployment, request.ballot
+        if ballot and (ballot.timed_out or request.faulty_tries >= _FAULTY_TRIES):
+            raise _no_quorum(ballot, request.seconds)
+        left = request.deadline - time.monotonic()
+        if left <= 0 or not deployment.may_answer_soon():
+            raise deployment.not_ready()
+        if generation is deployment.generation:
+            await deployment.registry.changed(min(left, 0.2))
 
     async def predict_many(
         self, values: Sequence[Any], read: Callable[[Any], Item], options: Options
@@ -111,8 +158,8 @@ class Service:
         deployment, limits = self._deployment, self._decoder.limits
         if len(values) > limits.batch_items:
             raise too_many_items(limits.batch_items)
-        self._mode(options)
         ranking = deployment.serving
+        mode_for(options, ranking, self._serving.mode)
         numbers = math.prod(ranking.task.shape) * (1 + ranking.k * options.explain)
         if len(values) > (fitting := max(1, _MOST_NUMBERS // numbers)):
             raise too_many_items(fitting, " with answers as large as these")
@@ -160,15 +207,6 @@ class Service:
         seconds = max(options.timeout or 0.0, self._serving.timeout)
         return admission.has_room(seen, len(seen) if patient else generation.quorum, seconds)
 
-    async def _ballot(
-        self, generation: Generation, prepared: Sequence[Prepared | Packed], mode: str
-    ) -> Ballot:
-        if len(prepared[0].spans) > 1:
-            return WindowedBallot(generation, cast(Sequence[Prepared], prepared))
-        if mode == "cascade":
-            return CascadeBallot(generation, prepared, await generation.cascades())
-        return (EarlyBallot if mode == "early" else Ballot)(generation, prepared)
-
     def _slowest(self) -> float:
         generation = self._deployment.generation
         seen = admission.outlooks(generation) if generation else {}
@@ -182,26 +220,6 @@ class Service:
         )
         worth = int(replicas * self._serving.timeout / 10 / max(self._slowest(), 1e-6))
         return min(_WINDOW, max(replicas + 1, worth))
-
-    def _mode(self, options: Options) -> str:
-        ranking, mode = self._deployment.serving, options.mode
-        coverage = options.coverage or ranking.task.usual_coverage
-        if mode is None:
-            usable = coverage is None and self._serving.mode in ranking.modes
-            return self._serving.mode if usable else "all"
-        if mode not in ranking.modes:
-            raise BadInput(
-                f"This pool answers in mode {' or '.join(ranking.modes)}, not {mode}: the others "
-                "need one class an input, and cascade needs a scored pool.",
-                "unknown_mode",
-            )
-        if coverage is not None and mode != "all":
-            raise BadInput(
-                f"Coverage cannot be promised in mode {mode}, where the input decides who votes. "
-                "Use mode=all.",
-                "coverage_unavailable",
-            )
-        return mode
 
     def _blame(self, ballot: Ballot) -> None:
         """An odd input can break any member, so a probe decides. Only NaN that keeps coming, where

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from covey_server.metrics import SECONDS
-from covey_tasks.voting import Answer
+from covey_tasks.answers import Answer
 
 _MOST_LABELS = 200
 _PERIOD_SECONDS = 60
@@ -16,8 +16,8 @@ OTHERS = "(others)"
 
 
 @dataclass
-class Gist:
-    """Of some answers. `confidence` is a sum, over the `confident` ones that had one."""
+class Counts:
+    """Counts of some answers. `confidence` is a sum, over the `confident` ones that had one."""
 
     start: float = 0.0
     answers: int = 0
@@ -26,7 +26,7 @@ class Gist:
     confidence: float = 0.0
     labels: Counter[str] = field(default_factory=Counter)
 
-    def add(self, other: "Gist") -> None:
+    def add(self, other: "Counts") -> None:
         self.answers += other.answers
         self.unfamiliar += other.unfamiliar
         self.confident += other.confident
@@ -40,8 +40,8 @@ class Tally:
         self.statuses: Counter[int] = Counter()
         self.times = [0] * (len(SECONDS) + 1)
         self.seconds = 0.0
-        self._earlier = Gist()
-        self._periods = deque([Gist()], maxlen=_PERIODS)
+        self._earlier = Counts()
+        self._periods = deque([Counts()], maxlen=_PERIODS)
         self._labels: set[str] = set()
 
     def note_request(self, status: int, seconds: float) -> None:
@@ -52,23 +52,23 @@ class Tally:
 
     def note_answer(self, answer: Answer) -> None:
         """By the fields that it has, whatever the task."""
-        gist, now = self._periods[-1], time.time()
-        if not gist.start <= now < gist.start + _PERIOD_SECONDS:
-            self._earlier.add(gist)
-            self._periods.append(gist := Gist(now - now % _PERIOD_SECONDS))
-        gist.answers += 1
+        counts, now = self._periods[-1], time.time()
+        if not counts.start <= now < counts.start + _PERIOD_SECONDS:
+            self._earlier.add(counts)
+            self._periods.append(counts := Counts(now - now % _PERIOD_SECONDS))
+        counts.answers += 1
         self.degraded += answer["degraded"]
-        gist.unfamiliar += answer.get("unfamiliar") is True
+        counts.unfamiliar += answer.get("unfamiliar") is True
         if (confidence := answer.get("confidence")) is not None:
-            gist.confident += 1
-            gist.confidence += confidence
+            counts.confident += 1
+            counts.confidence += confidence
         if (label := answer.get("label")) is not None:
             if len(self._labels) < _MOST_LABELS:
                 self._labels.add(label)
-            gist.labels[label if label in self._labels else OTHERS] += 1
+            counts.labels[label if label in self._labels else OTHERS] += 1
 
-    def total(self) -> Gist:
-        total = Gist()
+    def total(self) -> Counts:
+        total = Counts()
         total.add(self._earlier)
         total.add(self._periods[-1])
         return total
@@ -77,12 +77,12 @@ class Tally:
         """Each minute that had answers, for up to a day's worth of them; oldest first."""
         return [
             {
-                "time": gist.start,
-                "answers": gist.answers,
-                "unfamiliar": gist.unfamiliar / gist.answers,
-                "confidence": gist.confidence / gist.confident if gist.confident else None,
-                "labels": dict(gist.labels.most_common(12)),
+                "time": counts.start,
+                "answers": counts.answers,
+                "unfamiliar": counts.unfamiliar / counts.answers,
+                "confidence": counts.confidence / counts.confident if counts.confident else None,
+                "labels": dict(counts.labels.most_common(12)),
             }
-            for gist in self._periods
-            if gist.answers
+            for counts in self._periods
+            if counts.answers
         ]

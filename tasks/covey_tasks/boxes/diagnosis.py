@@ -6,7 +6,7 @@ import numpy as np
 
 from covey_core.arrays import Array
 from covey_selector.boxes.precision import CLASS, CROWD, SCORE, overlaps
-from covey_tasks.boxes.shown import USUAL_CONFIDENCE
+from covey_tasks.boxes.answers import USUAL_CONFIDENCE
 from covey_tasks.boxes.stored import Stored
 from covey_tasks.remedies import better_order
 

@@ -5,11 +5,11 @@ from collections.abc import Iterable, Iterator, Sequence
 import numpy as np
 
 from covey_core.arrays import Array
-from covey_tasks.remedies import FAR_BETTER, Refed, Remedy, better_order, far_better
+from covey_tasks.remedies import FAR_BETTER, OtherPreprocessing, Remedy, better_order, far_better
 
 
 def diagnose(
-    answers: Array, labels: Array, classes: Sequence[str], options: Iterable[Refed]
+    answers: Array, labels: Array, classes: Sequence[str], options: Iterable[OtherPreprocessing]
 ) -> str | None:
     """Only the best remedy is named: a mis-fed member can also look shuffled, and the reverse."""
     right = answers == labels
@@ -22,7 +22,9 @@ def diagnose(
     return f"scores {right.mean():.0%}, but {accuracy:.0%} {how}"
 
 
-def _better_feeds(options: Iterable[Refed], labels: Array, right: Array) -> Iterator[Remedy]:
+def _better_feeds(
+    options: Iterable[OtherPreprocessing], labels: Array, right: Array
+) -> Iterator[Remedy]:
     """An option that is not ahead stops early."""
     for option, rows, blocks in options:
         found: list[bool] = []

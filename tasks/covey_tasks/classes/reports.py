@@ -1,22 +1,25 @@
 """What the commands say of a pool of classifiers, and of a choice among them."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict
 from typing import Any
 
 import numpy as np
 
+from covey_core.arrays import Array
 from covey_core.names import printable
 from covey_core.pool import Scored
 from covey_core.text import percent, some, table
 from covey_selector.classes.costs import CHEAPEST, WITHIN, cheapest_of, cost_front
-from covey_selector.classes.duplicates import duplicate_warnings
 from covey_selector.classes.gain import Gain, cross_validated_gain
 from covey_selector.classes.selection import DEFAULT_TOLERANCE
 from covey_selector.classes.voting import accuracy_curve, member_accuracy, vote_labels
 from covey_selector.search.choice import Selection
-from covey_tasks.base import Choice
+from covey_tasks.choosing import Choice
+from covey_tasks.classes import diagnosis
+from covey_tasks.remedies import OtherPreprocessing
+from covey_tasks.reporting import PoolReports
 from covey_tasks.shown import Report
 
 _FEW_SAMPLES = 200
@@ -28,75 +31,105 @@ _AUTO = {
 }
 
 
-def describe(classes: Sequence[str]) -> Report:
-    return Report({"classes": list(classes)}, [f"{len(classes)} classes: {some(classes)}"])
+class ClassReports(PoolReports):
+    def describe_members(self, scored: Scored) -> list[dict[str, float]]:
+        return [{"accuracy": a} for a in member_accuracy(scored.outputs, scored.labels).tolist()]
 
-
-def recalls(scored: Scored, classes: Sequence[str], warnings: Sequence[str]) -> Report:
-    """How much of each class the vote of all members finds."""
-    found = scored.labels[vote_labels(scored.outputs) == scored.labels]
-    counts, hits = (np.bincount(x, minlength=len(classes)).tolist() for x in (scored.labels, found))
-    per_class: list[dict[str, Any]] = [
-        {"class": name, "samples": count, "recall": hit / count if count else None}
-        for name, count, hit in zip(classes, counts, hits, strict=True)
-    ]
-    rows, heading = [r for r in per_class if r["samples"]], "Recall of the vote of all members"
-    if len(rows) > _MOST_CLASS_ROWS:
-        rows = sorted(rows, key=lambda row: row["recall"])[:_MOST_CLASS_ROWS]
-        heading += f" (the lowest {_MOST_CLASS_ROWS}; --json has all)"
-    cells = [(printable(row["class"]), row["samples"], percent(row["recall"])) for row in rows]
-    lines = ["", f"{heading}:", table(["class", "samples", "recall"], cells)]
-    return Report({"per_class": per_class}, lines, [*_too_small(per_class), *warnings])
-
-
-def account(
-    select: Callable[[Scored, Choice], Selection],
-    scored: Scored,
-    names: Sequence[str],
-    choice: Choice,
-    chosen: Selection,
-) -> Report:
-    data = scored.outputs, scored.labels
-    curve, alone = accuracy_curve(*data, chosen.members), member_accuracy(*data)
-    rows = [
-        (step, names[i], percent(alone[i]), percent(curve[step - 1]))
-        for step, i in enumerate(chosen.members, 1)
-    ]
-    lines = [table(["step", "member", "alone", "vote"], rows)]
-    value: dict[str, Any] = {"accuracy": curve, "gain": None}
-    if choice.k == "auto":
-        usual = (DEFAULT_TOLERANCE, "the smallest", "the best accuracy along the order")
-        default, which, of = _AUTO.get(choice.method, usual)
-        value["tolerance"] = within = default if choice.tolerance is None else choice.tolerance
-        lines.append(f"This is {which} ensemble within {within:g} of {of}.")
-
-    best = int(alone.argmax())
-    value["best_single"] = {"member": names[best], "accuracy": float(alone[best])}
-    costs = scored.costs_ms or [1.0] * len(names)
-    spent = sum(costs[i] for i in chosen.members)
-    value["cost"] = {"times_best_single": spent / costs[best], "ms": scored.costs_ms and spent}
-    if choice.k == 1 or len(names) == 1:
-        lines.append("One member alone is no ensemble, so there is no gain to estimate.")
-    elif len(scored.labels) < 2:
-        lines.append("One sample is too few to tell whether an ensemble helps.")
-    else:
-        gain = cross_validated_gain(
-            *data, lambda p, y: select(Scored(p, y, costs_ms=costs), choice).members, choice.seed
+    def describe_scores(self, scored: Scored, members: Sequence[str]) -> Report:
+        """How much of each class the vote of all members finds."""
+        classes = self.names
+        found = scored.labels[vote_labels(scored.outputs) == scored.labels]
+        counts, hits = (
+            np.bincount(x, minlength=len(classes)).tolist() for x in (scored.labels, found)
         )
+        per_class: list[dict[str, Any]] = [
+            {"class": name, "samples": count, "recall": hit / count if count else None}
+            for name, count, hit in zip(classes, counts, hits, strict=True)
+        ]
+        rows, heading = [r for r in per_class if r["samples"]], "Recall of the vote of all members"
+        if len(rows) > _MOST_CLASS_ROWS:
+            rows = sorted(rows, key=lambda row: row["recall"])[:_MOST_CLASS_ROWS]
+            heading += f" (the lowest {_MOST_CLASS_ROWS}; --json has all)"
+        cells = [(printable(row["class"]), row["samples"], percent(row["recall"])) for row in rows]
+        lines = ["", f"{heading}:", table(["class", "samples", "recall"], cells)]
+        warnings = [*_too_small(per_class), *self.selector.warnings(scored, members)]
+        return Report({"per_class": per_class}, lines, warnings)
+
+    def diagnose(
+        self, scored: Scored, member: int, options: Iterable[OtherPreprocessing]
+    ) -> str | None:
+        said = scored.outputs[member].argmax(axis=1)
+        return diagnosis.diagnose(said, scored.labels, self.names, options)
+
+    def account(
+        self, scored: Scored, members: Sequence[str], choice: Choice, chosen: Selection
+    ) -> Report:
+        parts = [
+            _steps(scored, members, choice, chosen),
+            self._gain(scored, members, choice, chosen),
+        ]
+        if scored.costs_ms:
+            parts.append(_against_cost(scored, members))
+        value = {key: each for part in parts for key, each in part.value.items()}
+        lines = [line for part in parts for line in part.lines]
+        return Report(value, lines, self.selector.warnings(scored, members))
+
+    def _gain(
+        self, scored: Scored, members: Sequence[str], choice: Choice, chosen: Selection
+    ) -> Report:
+        """What the ensemble gains over the best single member, and at what cost."""
+        alone = member_accuracy(scored.outputs, scored.labels)
+        best = int(alone.argmax())
+        costs = scored.costs_ms or [1.0] * len(members)
+        spent = sum(costs[member] for member in chosen.members)
+        value: dict[str, Any] = {
+            "gain": None,
+            "best_single": {"member": members[best], "accuracy": float(alone[best])},
+            "cost": {"times_best_single": spent / costs[best], "ms": scored.costs_ms and spent},
+        }
+        no_gain = "One member alone is no ensemble, so there is no gain to estimate."
+        if choice.k == 1 or len(members) == 1:
+            return Report(value, [no_gain])
+        if len(scored.labels) < 2:
+            return Report(value, ["One sample is too few to tell whether an ensemble helps."])
+
+        def choose(outputs: Array, labels: Array) -> list[int]:
+            return self.selector.select(Scored(outputs, labels, costs_ms=costs), choice).members
+
+        gain = cross_validated_gain(scored.outputs, scored.labels, choose, choice.seed)
         value["gain"] = {"value": gain.value, **asdict(gain), "verdict": gain.verdict}
+        verdict = _verdict(gain, members[best], len(scored.labels))
+        if chosen.k == 1:
+            enough = f"One model is enough: {members[chosen.order[0]]}."
+            return Report(value, [verdict if gain.verdict == "too_few_samples" else enough])
         basis = f"{spent:.3g} ms a sample on one core" if scored.costs_ms else None
-        lines += [
+        lines = [
             "",
             f"Cross-validated, the ensemble scores {gain.ensemble:.2%} and the best single member "
             f"{gain.single:.2%}.",
             f"Gain: {100 * gain.value:+.2f} points (95% interval {100 * gain.low:+.2f} to "
             f"{100 * gain.high:+.2f}), for {spent / costs[best]:.1f}× the compute "
             f"({basis or 'if all members cost alike'}).",
-            _verdict(gain, names[best], len(scored.labels)),
+            verdict,
         ]
-    front = _against_cost(scored, names) if scored.costs_ms else Report({})
-    warnings = duplicate_warnings(scored.outputs, names)
-    return Report(value | front.value, [*lines, *front.lines], warnings)
+        return Report(value, lines)
+
+
+def _steps(scored: Scored, members: Sequence[str], choice: Choice, chosen: Selection) -> Report:
+    curve = accuracy_curve(scored.outputs, scored.labels, chosen.members)
+    alone = member_accuracy(scored.outputs, scored.labels)
+    rows = [
+        (step, members[member], percent(alone[member]), percent(curve[step - 1]))
+        for step, member in enumerate(chosen.members, 1)
+    ]
+    lines = [table(["step", "member", "alone", "vote"], rows)]
+    value: dict[str, Any] = {"accuracy": curve}
+    if choice.k == "auto":
+        usual = (DEFAULT_TOLERANCE, "the smallest", "the best accuracy along the order")
+        default, which, of = _AUTO.get(choice.method, usual)
+        value["tolerance"] = within = default if choice.tolerance is None else choice.tolerance
+        lines.append(f"This is {which} ensemble within {within:g} of {of}.")
+    return Report(value, lines)
 
 
 def _against_cost(scored: Scored, names: Sequence[str]) -> Report:

@@ -4,7 +4,7 @@ import heapq
 import unicodedata
 from collections.abc import Collection, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -15,7 +15,6 @@ from covey_core.pool import Pool
 from covey_core.text import some
 from covey_selector.classes.voting import vote_labels
 from covey_tasks.classes.familiarity import remembered
-from covey_tasks.voting import Answer
 
 if TYPE_CHECKING:
     from covey_tasks.classes.task import Classes
@@ -66,7 +65,7 @@ class ClassTeacher:
         labels = np.array([index.get(text, -1) for text in texts], np.int64)
         return labels, labels >= 0
 
-    def is_right(self, answer: Answer, text: str) -> bool:
+    def is_right(self, answer: Any, text: str) -> bool:
         return bool(answer.get("label") == text)
 
     def merits(
@@ -77,7 +76,7 @@ class ClassTeacher:
             [loose(a) == loose(b) for a, b in zip(said, texts, strict=True)], float
         ), said
 
-    def priority(self, answer: Answer) -> float:
+    def priority(self, answer: Any) -> float:
         first, second = heapq.nlargest(2, [*answer["probabilities"], 0.0])
         doubts = min(answer["disagreement"], 1) + bool(answer["unfamiliar"])
         return float(1 - (first - second) + 0.25 * doubts)

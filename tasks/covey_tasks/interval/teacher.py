@@ -1,7 +1,7 @@
 """Labelling an interval's answers with the true number."""
 
 from collections.abc import Collection, Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -12,7 +12,6 @@ from covey_core.inputs.row.encoding import LARGEST, number_name
 from covey_core.pool import Pool
 from covey_selector import conformal
 from covey_selector.intervals import median_vote
-from covey_tasks.voting import Answer
 
 if TYPE_CHECKING:
     from covey_tasks.interval.task import Interval
@@ -45,7 +44,7 @@ class IntervalTeacher:
         numbers = np.array([numerals.parse(text, ".") for text in texts], np.float64)
         return numbers, np.isfinite(numbers)
 
-    def is_right(self, answer: Answer, text: str) -> bool:
+    def is_right(self, answer: Any, text: str) -> bool:
         return "lower" in answer and bool(answer["lower"] <= float(text) <= answer["upper"])
 
     def merits(
@@ -62,7 +61,7 @@ class IntervalTeacher:
         score = upper - lower + 2 / (1 - self._task.coverage) * outside
         return -score, [f"{low:.4g} to {high:.4g}" for low, high in zip(lower, upper, strict=True)]
 
-    def priority(self, answer: Answer) -> float:
+    def priority(self, answer: Any) -> float:
         width = (answer["upper"] - answer["lower"]) / self._task.scale
         return float(1.5 * width / (width + 2))
 

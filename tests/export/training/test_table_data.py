@@ -88,10 +88,10 @@ def test_too_few_rows_to_calibrate_are_refused():
 
 def test_new_samples_are_matched_to_a_pool_by_names(tmp_path):
     data = load_table(write(tmp_path, x=range(60), town="ab", y=["cat", "dog"]), "y")
-    found = kind_of(data.spec).read_labelled(
+    found = kind_of(data.spec).data.read_labelled(
         write(tmp_path, Y=["DOG"], Town="b", X=[4]), data.spec, "y"
     )
-    samples = Samples.split(found.inputs, data.task.read_labels(found.labels))
+    samples = Samples.split(found.inputs, data.task.data.read_labels(found.labels))
     assert (samples.inputs == [4, 1]).all()
     assert (samples.labels == 1).all()
     assert samples.calibration.sum() == 20

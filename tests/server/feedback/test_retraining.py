@@ -7,6 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+from tests.fleet import DEMO, Fleet
+from tests.traffic import held_out
 
 from covey_core.inputs.specs import Column, TableSpec
 from covey_core.pool import Pool
@@ -17,7 +19,6 @@ from covey_server.deployments.ranking import Ranking
 from covey_server.deployments.startup import first_policy
 from covey_server.feedback.comparison import compare
 from covey_tasks import Interval
-from tests.fleet import DEMO, Fleet
 from tests.parts import bounds_model
 from tests.server.feedback.using import (
     KNOWN,
@@ -30,7 +31,6 @@ from tests.server.feedback.using import (
     retrain,
     send,
 )
-from tests.traffic import held_out
 
 
 def test_a_new_class_is_learnt_under_traffic_and_rolled_back(fleet, heads):

@@ -5,6 +5,8 @@ from pathlib import Path
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from tests.fleet import DEMO, Fleet
+from tests.traffic import held_out
 
 from covey.history_export import _folder_for
 from covey_core.inputs.picture.decoding import to_png
@@ -13,7 +15,6 @@ from covey_server.feedback import review
 from covey_server.feedback.input_files import InputFiles
 from covey_server.feedback.kept import Filter, Kept, Queue
 from covey_server.storage.database import Database
-from tests.fleet import DEMO, Fleet
 from tests.server.feedback.using import (
     KNOWN,
     call,
@@ -26,7 +27,6 @@ from tests.server.feedback.using import (
     refused,
     send,
 )
-from tests.traffic import held_out
 
 
 def test_close_votes_come_first_and_near_duplicates_are_folded(fleet):

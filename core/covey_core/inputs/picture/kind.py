@@ -15,8 +15,20 @@ from covey_core.datasets.csv_file import is_table
 from covey_core.datasets.labelled import Inputs, Labelled, Skipped
 from covey_core.datasets.pictures import PICTURES, load_dataset, load_unlabelled
 from covey_core.errors import BadInput, CoveyError, TooLarge, Unsupported
-from covey_core.inputs.base import InputKind, Item, Opened, Packed, Prepared, Trial
-from covey_core.inputs.json_body import DATA_URL, JSON_START, from_base64, json_of
+from covey_core.inputs.base import (
+    DataReader,
+    Display,
+    InputKind,
+    Item,
+    Opened,
+    Packed,
+    Packer,
+    Prepared,
+    RequestReader,
+    SampleCodec,
+    Trial,
+)
+from covey_core.inputs.json_body import DATA_URL, JSON_START, from_base64, json_of, list_of_files
 from covey_core.inputs.picture import decoding, packing
 from covey_core.inputs.picture.fitting import fit, preprocess, side_needed
 from covey_core.inputs.picture.plain_jpeg import plain_jpeg
@@ -28,34 +40,7 @@ _JSON_KEYS = ("image", "picture", "file", "data", "b64", "base64", "image_base64
 _AS_JSON = 'a picture as base64 text or a data: URL, such as {"image": "/9j/4AAQ…"}'
 
 
-class Pictures(InputKind[PictureSpec]):
-    tag = noun = "picture"
-    tensor_name = "image"
-    dtype = "uint8"
-    accept = "image/*,.heic,.heif,.avif"
-    medium = PICTURES
-
-    def open(self, item: Item, specs: Sequence[PictureSpec], max_pixels: int) -> Opened:
-        side = side_needed(specs)
-        if isinstance(item, bytes) and (small := _small_jpeg(item, max_pixels)):
-            return Opened(lambda: [fit(small, spec) for spec in specs])
-        if isinstance(item, bytes):
-            image = decoding.open_picture(item, max_pixels)
-        elif not isinstance(item, np.ndarray):
-            raise _not_rows()
-        elif item.shape[0] * item.shape[1] > max_pixels:
-            raise TooLarge(f"The picture has over {max_pixels:,} pixels.", "too_many_pixels")
-        elif not item.size:
-            raise BadInput("The picture is empty: it has no pixels.", "empty_body")
-        else:
-            return Opened(
-                lambda: _fitted(decoding.from_pixels(item), specs, side), 3 * item.size, False
-            )
-        if image.width * image.height <= _QUICK_PIXELS and image.format in _QUICK_FORMATS:
-            return Opened(lambda: _fitted(image, specs, side))
-        memory = decoding.memory_needed(image, side)
-        return Opened(lambda: _fitted(image, specs, side), memory, False)
-
+class PicturePacker(Packer[PictureSpec]):
     def recipes(self, specs: Sequence[PictureSpec]) -> list[bytes]:
         return packing.recipes(specs)
 
@@ -67,17 +52,9 @@ class Pictures(InputKind[PictureSpec]):
     def trial(self, spec: PictureSpec) -> Trial | None:
         return packing.trial(spec)
 
-    def batch(self, inputs: Inputs, spec: PictureSpec) -> Array:
-        batch = np.empty((len(inputs), *spec.shape), np.uint8)
-        for row, picture in zip(batch, inputs, strict=True):
-            row[:] = preprocess(picture, spec)
-        return batch
 
-    def blank(self, count: int, spec: PictureSpec) -> Array:
-        return np.random.default_rng(0).integers(0, 256, (count, *spec.shape), dtype=np.uint8)
-
-    def compact(self, data: bytes) -> bytes:
-        return decoding.compact(data)
+class PictureRequests(RequestReader[PictureSpec]):
+    tensor_name = "image"
 
     def recognises(self, data: bytes) -> bool:
         try:
@@ -109,7 +86,7 @@ class Pictures(InputKind[PictureSpec]):
     def from_text(self, text: bytes) -> Item:
         if text[:8].lower().startswith((b"http://", b"https://")):
             raise BadInput("covey fetches no URL. Send the picture itself, as base64 text.")
-        return from_base64(text, self.noun)
+        return from_base64(text, "picture")
 
     def from_array(self, values: Array, spec: PictureSpec) -> list[Item]:
         if values.dtype != np.uint8 or values.shape[3:] not in ((1,), (3,)):
@@ -119,8 +96,21 @@ class Pictures(InputKind[PictureSpec]):
             )
         return list(values)
 
+    def from_list(self, body: bytes) -> object:
+        return list_of_files(body, "picture")
+
+
+class PictureCodec(SampleCodec[PictureSpec]):
+    def compact(self, data: bytes) -> bytes:
+        return decoding.compact(data)
+
     def as_sent(self, sample: bytes | Array, spec: PictureSpec) -> bytes:
         return sample if isinstance(sample, bytes) else decoding.to_png(sample)
+
+
+class PictureDisplay(Display[PictureSpec]):
+    accept = "image/*,.heic,.heif,.avif"
+    draws = True
 
     def media_type(self, sent: bytes) -> str:
         form = str(decoding.open_picture(sent).format).lower()
@@ -132,9 +122,9 @@ class Pictures(InputKind[PictureSpec]):
         image.save(buffer, "PNG")
         return buffer.getvalue()
 
-    def describe(self, spec: PictureSpec) -> str:
-        colour = "grey" if spec.channels == 1 else "RGB"
-        return f"{spec.height}×{spec.width} {colour}, {spec.resize}"
+
+class PictureData(DataReader[PictureSpec]):
+    medium = PICTURES
 
     def read_labelled(
         self, path: Path, spec: PictureSpec, target: str | None, choosing: bool = False
@@ -147,6 +137,50 @@ class Pictures(InputKind[PictureSpec]):
 
     def read_unlabelled(self, path: Path, spec: PictureSpec) -> tuple[Inputs, Sequence[Skipped]]:
         return load_unlabelled(path)
+
+
+class Pictures(InputKind[PictureSpec]):
+    tag = noun = "picture"
+    dtype = "uint8"
+    packer = PicturePacker()
+    requests = PictureRequests()
+    samples = PictureCodec()
+    display = PictureDisplay()
+    data = PictureData()
+
+    def open(self, item: Item, specs: Sequence[PictureSpec], max_pixels: int) -> Opened:
+        side = side_needed(specs)
+        if isinstance(item, bytes) and (small := _small_jpeg(item, max_pixels)):
+            return Opened(lambda: [fit(small, spec) for spec in specs])
+        if isinstance(item, bytes):
+            image = decoding.open_picture(item, max_pixels)
+        elif not isinstance(item, np.ndarray):
+            raise _not_rows()
+        elif item.shape[0] * item.shape[1] > max_pixels:
+            raise TooLarge(f"The picture has over {max_pixels:,} pixels.", "too_many_pixels")
+        elif not item.size:
+            raise BadInput("The picture is empty: it has no pixels.", "empty_body")
+        else:
+            return Opened(
+                lambda: _fitted(decoding.from_pixels(item), specs, side), 3 * item.size, False
+            )
+        if image.width * image.height <= _QUICK_PIXELS and image.format in _QUICK_FORMATS:
+            return Opened(lambda: _fitted(image, specs, side))
+        memory = decoding.memory_needed(image, side)
+        return Opened(lambda: _fitted(image, specs, side), memory, False)
+
+    def batch(self, inputs: Inputs, spec: PictureSpec) -> Array:
+        batch = np.empty((len(inputs), *spec.shape), np.uint8)
+        for row, picture in zip(batch, inputs, strict=True):
+            row[:] = preprocess(picture, spec)
+        return batch
+
+    def blank(self, count: int, spec: PictureSpec) -> Array:
+        return np.random.default_rng(0).integers(0, 256, (count, *spec.shape), dtype=np.uint8)
+
+    def describe(self, spec: PictureSpec) -> str:
+        colour = "grey" if spec.channels == 1 else "RGB"
+        return f"{spec.height}×{spec.width} {colour}, {spec.resize}"
 
 
 def _small_jpeg(data: bytes, max_pixels: int) -> Image.Image | None:

@@ -10,7 +10,16 @@ from covey_core.arrays import Array
 from covey_core.datasets.csv_file import TargetColumn, is_table, read_table
 from covey_core.datasets.labelled import Inputs, Labelled, Skipped
 from covey_core.errors import BadInput, TooLarge
-from covey_core.inputs.base import InputKind, Item, Opened, Prepared
+from covey_core.inputs.base import (
+    DataReader,
+    Display,
+    InputKind,
+    Item,
+    Opened,
+    Prepared,
+    RequestReader,
+    SampleCodec,
+)
 from covey_core.inputs.json_body import JSON_START, json_of
 from covey_core.inputs.row.encoding import encode_row
 from covey_core.inputs.specs import Column, TableSpec
@@ -18,23 +27,8 @@ from covey_core.inputs.specs import Column, TableSpec
 _MOST_BYTES = 4 << 20
 
 
-class Rows(InputKind[TableSpec]):
-    tag = "table"
-    noun = tensor_name = "row"
-    dtype = "float32"
-    usual_method = "pareto"
-    usual_k = "auto"
-
-    def open(self, item: Item, specs: Sequence[TableSpec], max_pixels: int) -> Opened:
-        if not isinstance(item, Mapping):
-            raise BadInput("This pool takes rows: JSON objects keyed by column name.")
-        return Opened(lambda: [Prepared(encode_row(item, spec)) for spec in specs])
-
-    def batch(self, inputs: Inputs, spec: TableSpec) -> Array:
-        return np.asarray(inputs, dtype=np.float32)
-
-    def blank(self, count: int, spec: TableSpec) -> Array:
-        return np.zeros((count, *spec.shape), np.float32)
+class RowRequests(RequestReader[TableSpec]):
+    tensor_name = "row"
 
     def from_bytes(self, data: bytes) -> Item:
         if len(data) > _MOST_BYTES:
@@ -59,6 +53,11 @@ class Rows(InputKind[TableSpec]):
             )
         return [dict(zip(names, row, strict=True)) for row in values.tolist()]
 
+    def from_list(self, body: bytes) -> object:
+        return json_of(body, "a JSON list of rows")
+
+
+class RowCodec(SampleCodec[TableSpec]):
     def as_sent(self, sample: bytes | Array, spec: TableSpec) -> dict[str, object]:
         # By way of text, so that a float32 keeps its short spelling.
         return {
@@ -67,17 +66,18 @@ class Rows(InputKind[TableSpec]):
         }
 
     def as_stored(self, sent: bytes, spec: TableSpec) -> Array:
-        return self.open(self.from_bytes(sent), [spec], 0).prepare()[0].tensor
+        return encode_row(_fields(RowRequests().from_bytes(sent)), spec)
 
+
+class RowDisplay(Display[TableSpec]):
     def media_type(self, sent: bytes) -> str:
         return "application/json"
 
     def fields(self, spec: TableSpec) -> tuple[Column, ...]:
         return spec.columns
 
-    def describe(self, spec: TableSpec) -> str:
-        return f"{len(spec.columns)} columns"
 
+class RowData(DataReader[TableSpec]):
     def read_labelled(
         self, path: Path, spec: TableSpec, target: str | None, choosing: bool = False
     ) -> Labelled:
@@ -91,3 +91,34 @@ class Rows(InputKind[TableSpec]):
     def read_unlabelled(self, path: Path, spec: TableSpec) -> tuple[Inputs, Sequence[Skipped]]:
         table = read_table(path, [column.name for column in spec.columns])
         return table.encode(spec.columns).astype(np.float32), ()
+
+
+class Rows(InputKind[TableSpec]):
+    tag = "table"
+    noun = "row"
+    dtype = "float32"
+    usual_method = "pareto"
+    usual_k = "auto"
+    requests = RowRequests()
+    samples = RowCodec()
+    display = RowDisplay()
+    data = RowData()
+
+    def open(self, item: Item, specs: Sequence[TableSpec], max_pixels: int) -> Opened:
+        fields = _fields(item)
+        return Opened(lambda: [Prepared(encode_row(fields, spec)) for spec in specs])
+
+    def batch(self, inputs: Inputs, spec: TableSpec) -> Array:
+        return np.asarray(inputs, dtype=np.float32)
+
+    def blank(self, count: int, spec: TableSpec) -> Array:
+        return np.zeros((count, *spec.shape), np.float32)
+
+    def describe(self, spec: TableSpec) -> str:
+        return f"{len(spec.columns)} columns"
+
+
+def _fields(item: Item) -> Mapping[str, object]:
+    if not isinstance(item, Mapping):
+        raise BadInput("This pool takes rows: JSON objects keyed by column name.")
+    return item

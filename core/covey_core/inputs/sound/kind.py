@@ -12,8 +12,17 @@ from covey_core.arrays import Array
 from covey_core.datasets.labelled import Inputs, Labelled, Skipped
 from covey_core.datasets.sounds import SOUNDS, load_sounds, unlabelled_sounds
 from covey_core.errors import BadInput, CoveyError, TooLarge
-from covey_core.inputs.base import InputKind, Item, Opened, Prepared
-from covey_core.inputs.json_body import DATA_URL, JSON_START, from_base64, json_of
+from covey_core.inputs.base import (
+    DataReader,
+    Display,
+    InputKind,
+    Item,
+    Opened,
+    Prepared,
+    RequestReader,
+    SampleCodec,
+)
+from covey_core.inputs.json_body import DATA_URL, JSON_START, from_base64, json_of, list_of_files
 from covey_core.inputs.sound import decoding
 from covey_core.inputs.sound.windows import cut, spans_of
 from covey_core.inputs.specs import SoundSpec
@@ -21,35 +30,13 @@ from covey_core.inputs.specs import SoundSpec
 _AS_JSON = 'a sound as base64 text or a data: URL, such as {"sound": "UklGR…"}'
 _COPIES = 6  # of the samples: in parts, joined, and twice over in windows and in their stack
 _SHOWN_RATE = 16_000
+_PREVIEW_SIDE = 192
 _PLAYED_RATE = 22_050
 _SUBTYPES = {"mp3": "mpeg", "mov": "mp4", "matroska": "webm"}  # where FFmpeg's name is another
 
 
-class Sounds(InputKind[SoundSpec]):
-    tag = noun = tensor_name = "sound"
-    dtype = "float32"
-    accept = "audio/*,.wav,.flac,.ogg,.opus,.mp3,.m4a"
-    medium = SOUNDS
-    timed = True
-
-    def open(self, item: Item, specs: Sequence[SoundSpec], max_pixels: int) -> Opened:
-        if not isinstance(item, bytes):
-            raise BadInput(f"This pool takes sounds. Send a file, or in JSON {_AS_JSON}.")
-        # A header may understate the length, so the worst case is what counts against the budget.
-        decoding.open_sound(item).close()
-        memory = sum(4 * _COPIES * decoding.LONGEST_SECONDS * spec.rate for spec in specs)
-        return Opened(lambda: prepare(item, specs), min(memory, 2000 * len(item)), False)
-
-    def batch(self, inputs: Inputs, spec: SoundSpec) -> Array:
-        return np.stack([prepare(data, [spec])[0].tensor[0] for data in inputs])
-
-    def blank(self, count: int, spec: SoundSpec) -> Array:
-        """Noise under a tone that throbs."""
-        generator, times = np.random.default_rng(0), np.arange(spec.samples) / spec.rate
-        notes, beats = generator.uniform((200, 1), (3000, 8), (count, 2)).T[:, :, None]
-        tones = 0.3 * np.sin(2 * np.pi * notes * times) * np.sin(np.pi * beats * times)
-        sounds: Array = (tones + generator.normal(0, 0.03, tones.shape)).astype(np.float32)
-        return sounds
+class SoundRequests(RequestReader[SoundSpec]):
+    tensor_name = "sound"
 
     def recognises(self, data: bytes) -> bool:
         try:
@@ -72,7 +59,7 @@ class Sounds(InputKind[SoundSpec]):
         return self.from_text(value.encode())
 
     def from_text(self, text: bytes) -> Item:
-        return from_base64(text, self.noun)
+        return from_base64(text, "sound")
 
     def from_array(self, values: Array, spec: SoundSpec) -> list[Item]:
         if values.dtype.kind != "f" or values.ndim != 2:
@@ -84,8 +71,18 @@ class Sounds(InputKind[SoundSpec]):
             raise TooLarge(f"A sound may last {decoding.LONGEST_SECONDS} s.", "too_long")
         return [decoding.to_wav(decoding.checked(row, spec.rate), spec.rate) for row in values]
 
+    def from_list(self, body: bytes) -> object:
+        return list_of_files(body, "sound")
+
+
+class SoundCodec(SampleCodec[SoundSpec]):
     def as_sent(self, sample: bytes | Array, spec: SoundSpec) -> bytes:
         return sample if isinstance(sample, bytes) else decoding.to_wav(sample, spec.rate)
+
+
+class SoundDisplay(Display[SoundSpec]):
+    accept = "audio/*,.wav,.flac,.ogg,.opus,.mp3,.m4a"
+    draws = True
 
     def media_type(self, sent: bytes) -> str:
         with decoding.open_sound(sent) as container:
@@ -106,12 +103,16 @@ class Sounds(InputKind[SoundSpec]):
         ImageOps.colorize(grey, "#0b0724", "#fcf3b0", "#b5367a").save(buffer, "PNG")
         return buffer.getvalue()
 
+    def preview(self, item: Item) -> bytes | None:
+        return self.thumbnail(item, _PREVIEW_SIDE) if isinstance(item, bytes) else None
+
     def playable(self, data: bytes) -> tuple[str, bytes]:
         """WAV is the one format that every browser plays."""
         return "audio/wav", decoding.to_wav(decoding.decode(data, _PLAYED_RATE), _PLAYED_RATE)
 
-    def describe(self, spec: SoundSpec) -> str:
-        return f"{spec.seconds:.3g} s at {spec.rate / 1000:g} kHz"
+
+class SoundData(DataReader[SoundSpec]):
+    medium = SOUNDS
 
     def read_labelled(
         self, path: Path, spec: SoundSpec, target: str | None, choosing: bool = False
@@ -120,6 +121,38 @@ class Sounds(InputKind[SoundSpec]):
 
     def read_unlabelled(self, path: Path, spec: SoundSpec) -> tuple[Inputs, Sequence[Skipped]]:
         return unlabelled_sounds(path)
+
+
+class Sounds(InputKind[SoundSpec]):
+    tag = noun = "sound"
+    dtype = "float32"
+    timed = True
+    requests = SoundRequests()
+    samples = SoundCodec()
+    display = SoundDisplay()
+    data = SoundData()
+
+    def open(self, item: Item, specs: Sequence[SoundSpec], max_pixels: int) -> Opened:
+        if not isinstance(item, bytes):
+            raise BadInput(f"This pool takes sounds. Send a file, or in JSON {_AS_JSON}.")
+        # A header may understate the length, so the worst case is what counts against the budget.
+        decoding.open_sound(item).close()
+        memory = sum(4 * _COPIES * decoding.LONGEST_SECONDS * spec.rate for spec in specs)
+        return Opened(lambda: prepare(item, specs), min(memory, 2000 * len(item)), False)
+
+    def batch(self, inputs: Inputs, spec: SoundSpec) -> Array:
+        return np.stack([prepare(data, [spec])[0].tensor[0] for data in inputs])
+
+    def blank(self, count: int, spec: SoundSpec) -> Array:
+        """Noise under a tone that throbs."""
+        generator, times = np.random.default_rng(0), np.arange(spec.samples) / spec.rate
+        notes, beats = generator.uniform((200, 1), (3000, 8), (count, 2)).T[:, :, None]
+        tones = 0.3 * np.sin(2 * np.pi * notes * times) * np.sin(np.pi * beats * times)
+        sounds: Array = (tones + generator.normal(0, 0.03, tones.shape)).astype(np.float32)
+        return sounds
+
+    def describe(self, spec: SoundSpec) -> str:
+        return f"{spec.seconds:.3g} s at {spec.rate / 1000:g} kHz"
 
 
 def prepare(data: bytes, specs: Sequence[SoundSpec]) -> list[Prepared]:

@@ -20,7 +20,7 @@ from covey_export.training.splits import split_by_group
 from covey_selector.heads.groups import near_duplicates
 from covey_selector.heads.several import fit_label_head, rarest_label
 from covey_selector.novelty import unit
-from covey_tasks import Labels
+from covey_tasks import SeveralLabels
 
 
 def require_examples(marks: Array) -> None:
@@ -44,7 +44,7 @@ def train_label_heads(
     features = features_of(backbones, inputs)
     groups = near_duplicates(np.hstack(list(map(unit, features.values()))), rarest_label(marks))
     samples = split_by_group(inputs, marks, groups, seed)
-    with new_pool(out, Labels(tuple(names))) as editor:
+    with new_pool(out, SeveralLabels(tuple(names))) as editor:
         editor.set_samples(replace(samples, folds=groups, kind=kind_of(backbones[0].spec).tag))
         assert editor.samples is not None
         editor.set_training(editor.samples)

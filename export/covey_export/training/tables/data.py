@@ -70,7 +70,7 @@ def load_table(
         )
     try:
         rows = table.encode(columns).astype(np.float32)
-        labels = task.read_labels(TargetColumn(table, target))
+        labels = task.data.read_labels(TargetColumn(table, target))
     except BadInput as error:
         advice = "Correct or remove such rows, or leave a column out with --ignore."
         raise BadInput(f"{error} {advice}", error.code) from error
@@ -83,7 +83,7 @@ def split_rows(labels: Array, task: Task, seed: int) -> Split:
     Calibration rows are a plain random sample, as the guarantee needs. They number 19, 39, 59, …:
     at those sizes the conformal rank for 0.95 needs no rounding up, so no width is wasted.
     """
-    count, fewest = len(labels), max(FEWEST_ROWS, task.fewest_samples)
+    count, fewest = len(labels), max(FEWEST_ROWS, task.data.fewest_samples)
     if count < fewest:
         raise BadInput(
             f"The table has {count} rows; training, selection and calibration need {fewest}."

@@ -43,6 +43,6 @@ def train_table_pool(
     with new_pool(out, task) as editor:
         editor.set_samples(samples)
         for index, member in enumerate(trained):
-            model = export(member, rows[:64], task.tensor[0])
+            model = export(member, rows[:64], task.answers.tensor_name)
             editor.add_member(f"m{index:02}", model, data.spec, origin=origin)
     return Pool.open(out)

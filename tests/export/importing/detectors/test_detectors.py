@@ -30,7 +30,9 @@ def answer(folder, picture):
         (fed,) = kind_of(member.input).open(picture, [member.input], 10**8).prepare()
         outputs = pool.runner(member, 1).outputs(fed.tensor[None])
         votes.append(Vote(index, {name: rows[0] for name, rows in outputs.items()}, fed.geometry))
-    found = task.combine(votes, task.calibrate(pool, range(len(votes)), 0), Options())["boxes"]
+    found = task.voting.combine(
+        votes, task.voting.calibrate(pool, range(len(votes)), 0), Options()
+    )["boxes"]
     assert len({box["label"] for box in found}) == len(found)
     return {box["label"]: box for box in found}
 

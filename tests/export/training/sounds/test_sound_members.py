@@ -105,7 +105,7 @@ def test_the_multitask_member_learns_both_tasks_and_ignores_format_and_gain(tmp_
     assert found["output"][:4].argmax(axis=1).tolist() == [0, 0, 0, 1]
     np.testing.assert_allclose(found["output"][1], found["output"][0], atol=0.01)
     assert found["rebuild_error"][4] > 2 * found["rebuild_error"][:4].max()
-    read = task_of(pool.task).reader(pool, 0)(found)["distance"]
+    read = task_of(pool.task).voting.reader(pool, 0)(found)["distance"]
     assert read[4] > 5 + read[[0, 1, 3]].max() and read[0] == pytest.approx(read[1], abs=0.5)
     assert np.corrcoef(read, found["own_distance"][:, 0])[0, 1] == pytest.approx(1)
     metadata = onnx.load(pool.model_path(pool.members[0])).metadata_props

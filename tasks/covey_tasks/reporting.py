@@ -1,0 +1,53 @@
+"""The part of a task that describes a pool and a choice of its members, for the commands."""
+
+from collections.abc import Iterable, Sequence
+
+from covey_core.pool import Scored
+from covey_core.text import table
+from covey_selector.search.choice import Selection
+from covey_tasks.choosing import Choice, Selector
+from covey_tasks.remedies import OtherPreprocessing
+from covey_tasks.shown import Report
+
+
+class PoolReports:
+    """These defaults work from the selector's own measure."""
+
+    def __init__(self, selector: Selector, heading: str, names: tuple[str, ...] = ()) -> None:
+        self.selector = selector
+        self.heading = heading
+        self.names = names
+
+    def describe(self) -> Report:
+        return Report({"classes": list(self.names)} if self.names else {}, [self.heading])
+
+    def describe_members(self, scored: Scored) -> list[dict[str, float]]:
+        """Each member's figures. The first one is shown, as `member_figure` writes it."""
+        title = self.selector.measure.title.lower()
+        return [{title: self._figure(scored, [member])} for member in range(len(scored.outputs))]
+
+    def member_figure(self, name: str, value: float) -> str:
+        return self.selector.measure.text(value)
+
+    def describe_scores(self, scored: Scored, members: Sequence[str]) -> Report:
+        return Report({}, warnings=self.selector.warnings(scored, members))
+
+    def diagnose(
+        self, scored: Scored, member: int, options: Iterable[OtherPreprocessing]
+    ) -> str | None:
+        """If the member seems to have been added wrongly: the words that follow its name."""
+        return None
+
+    def account(
+        self, scored: Scored, members: Sequence[str], choice: Choice, chosen: Selection
+    ) -> Report:
+        """Why these members were chosen, for `covey select`."""
+        measure = self.selector.measure
+        curve = [self._figure(scored, chosen.order[: n + 1]) for n in range(chosen.k)]
+        rows = [(n + 1, members[m], measure.text(curve[n])) for n, m in enumerate(chosen.members)]
+        title = measure.title.lower()
+        lines = [table(["step", "member", title], rows), *filter(None, [chosen.alone])]
+        return Report({title: curve}, lines, self.selector.warnings(scored, members))
+
+    def _figure(self, scored: Scored, members: Sequence[int]) -> float:
+        return self.selector.quality(scored.of(members))[self.selector.measure.field]
