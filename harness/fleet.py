@@ -87,7 +87,8 @@ class Fleet:
     def start(self, *options):
         """Start the coordinator; after the first time, on the same ports."""
         ports = ["--port", self.ports[0], "--grpc-port", self.ports[1]]
-        arguments = ["serve", self.pool, "--state", self.state, *ports, *self.options, *options]
+        pools = [self.pool] if self.pool else []
+        arguments = ["serve", *pools, "--state", self.state, *ports, *self.options, *options]
         written = self._note_written()
         process = self.spawn("coordinator", arguments, self.prefix, COVEY_ADMIN_TOKEN=ADMIN_TOKEN)
 

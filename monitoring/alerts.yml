@@ -18,7 +18,7 @@ groups:
           summary: "Every coordinator is standing by."
 
       - alert: CoveyNoVoters
-        expr: covey_voters == 0 and covey_active == 1
+        expr: covey_voters == 0 and covey_active == 1 unless covey_wanted_voters == 0
         for: 1m
         labels: {severity: critical}
         annotations:

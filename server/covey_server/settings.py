@@ -30,7 +30,7 @@ class Limits:
 
 
 @dataclass(frozen=True)
-class Serving:
+class ServingOptions:
     """What a request gets unless it asks otherwise. Times are in seconds."""
 
     mode: str = "all"
@@ -54,23 +54,22 @@ class Network:
 
 @dataclass(frozen=True)
 class Settings:
-    pool: Path
+    pools: tuple[Path, ...]
     state: Path
     launch: Change = field(default_factory=Change)
     network: Network = Network()
     limits: Limits = Limits()
-    serving: Serving = Serving()
+    serving: ServingOptions = ServingOptions()
     database: str | None = field(default=None, repr=False)
     admin_token: str | None = field(default=None, repr=False)
     api_keys: tuple[str, ...] = field(default=(), repr=False)
     access_log: bool = False
-    further_pools: tuple[Path, ...] = ()
     history_bytes: int = 0  # for each deployment; 0 keeps no history
 
     def folders(self) -> dict[str, Path]:
         """By the name of their deployments, the default one first."""
         folders: dict[str, Path] = {}
-        for folder in (self.pool, *self.further_pools):
+        for folder in self.pools:
             name = name_from(Path(os.path.abspath(folder)).name)  # noqa: PTH100 (a link keeps its name)
             if name in folders:
                 raise BadInput(

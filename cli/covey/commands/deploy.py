@@ -37,7 +37,8 @@ def deploy(remote: Remote, folder: Path, dry_run: bool, force: bool, as_json: bo
     """Send a pool to the coordinator, which compares it with the one that it would replace.
 
     With --pool NAME it replaces that one, or is added under that name. Without, it replaces the
-    one named like its folder, or else the default one. `covey rollback` undoes a replacement.
+    one named like its folder, or else the default one, if there is one.
+    `covey rollback` undoes a replacement.
     """
     from covey_core.pool import Pool
     from covey_core.pool_routes import check_pool_name, name_from
@@ -45,7 +46,7 @@ def deploy(remote: Remote, folder: Path, dry_run: bool, force: bool, as_json: bo
     pool, client = Pool.open(folder), remote.client(admin=True, timeout=LONGEST_SECONDS)
     served = {each.name: each for each in client.pools()}
     own = name_from(Path(os.path.abspath(folder)).name)  # noqa: PTH100 (a link keeps its name)
-    name = check_pool_name(remote.pool or (own if own in served else next(iter(served))))
+    name = check_pool_name(remote.pool or (own if own in served else next(iter(served), own)))
     unlike = _unlikeness(pool, served[name]) if name in served else None
     if unlike and name not in (remote.pool, own) and not (force or dry_run):
         raise click.ClickException(

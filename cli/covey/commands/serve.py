@@ -21,7 +21,7 @@ _COUNT = click.IntRange(1)
 
 
 @click.command()
-@click.argument("pools", metavar="POOL...", type=PATH, nargs=-1, required=True)
+@click.argument("pools", metavar="[POOL]...", type=PATH, nargs=-1)
 @option("--state", type=PATH, default=STATE, help="Holds the database, CA and admin token.")
 @policy_options
 @option("--host", default="127.0.0.1", help="0.0.0.0 lets other machines connect.")
@@ -63,12 +63,12 @@ _COUNT = click.IntRange(1)
 def serve(pools: tuple[Path, ...], state: Path, **given: Any) -> None:
     """Run the coordinator: place members on devices, and vote on their replies.
 
-    The first POOL is the default one. The policy is stored. On a later start, only flags that
-    have changed override it.
+    The first POOL is the default one. Pools that `covey deploy` sent are served too, so none need
+    be named. The policy is stored. On a later start, only flags that have changed override it.
     """
     from covey_core import logs
     from covey_server.app import run
-    from covey_server.settings import Limits, Network, Serving, Settings
+    from covey_server.settings import Limits, Network, ServingOptions, Settings
     from covey_server.storage.records import Change
 
     if given["tls_key"] and not given["tls_cert"]:
@@ -77,8 +77,7 @@ def serve(pools: tuple[Path, ...], state: Path, **given: Any) -> None:
     body_bytes = int(given["max_body_mb"] * 2**20)
     keys = secret(given["api_key"], given["api_key_file"]) or ""
     settings = Settings(
-        pool=pools[0],
-        further_pools=pools[1:],
+        pools=pools,
         history_bytes=int(given["history_mb"] * 2**20) if given["history"] else 0,
         state=state,
         launch=Change(**{name: given[name] for name in Change.__struct_fields__}),
@@ -92,7 +91,7 @@ def serve(pools: tuple[Path, ...], state: Path, **given: Any) -> None:
             queued_bytes=int(given["max_queued_mb"] * 2**20),
             parallel_downloads=given["max_downloads"],
         ),
-        serving=Serving(
+        serving=ServingOptions(
             mode=given["mode"],
             timeout=given["timeout_ms"] / 1000,
             quorum=given["quorum"],

@@ -66,7 +66,7 @@ def _ensemble(caller: "Client", path: str) -> tuple[dict[str, Any] | None, str]:
     try:
         ensemble = caller.request("GET", path)
     except Unavailable as error:
-        if error.code not in ("no_devices", "no_quorum"):
+        if error.code not in ("no_pool", "no_devices", "no_quorum"):
             raise
         return None, str(error)
     return ensemble, ensemble_text(ensemble)

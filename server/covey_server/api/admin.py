@@ -100,7 +100,8 @@ async def devices(request: Request) -> Response:
 )
 async def drain(request: Request, device: str) -> Response:
     """Move a device's work to others. `device` is its id or its name."""
-    served_of(request).policies.require(await _expected(request))
+    if (expected := await _expected(request)) != Expected():
+        served_of(request).policies.require(expected)
     return json_response(await coordinator_of(request).enrolment.drain(device, True))
 
 

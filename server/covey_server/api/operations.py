@@ -27,11 +27,15 @@ async def alive() -> Response:
 async def ready(request: Request) -> Response:
     """Enough members can answer. With `?active`, only that this is the active coordinator."""
     coordinator = coordinator_of(request)
-    deployment = served_of(request).deployment
+    active = coordinator.active
     if coordinator.stopping:
         raise Unavailable("The coordinator is stopping.", "stopping")
-    if "active" not in request.query_params and not deployment.is_ready():
-        raise deployment.not_ready()
+    if "active" not in request.query_params:
+        deployment = served_of(request).deployment
+        if not deployment.is_ready():
+            raise deployment.not_ready()
+    elif active.served:
+        served_of(request)  # a pool that is named must be there
     return json_response({"status": "ready"})
 
 
@@ -40,11 +44,13 @@ async def prometheus(request: Request) -> Response:
     """Prometheus metrics."""
     states: Counter[str] = Counter()
     served: list[Served] = []
-    metrics.VOTERS.set(0)
-    with suppress(Unavailable):
-        deployment = served_of(request).deployment
-        served += coordinator_of(request).active.served.values()
-        states.update(device.state for device in deployment.registry.devices.values())
+    for gauge in (metrics.VOTERS, metrics.WANTED_VOTERS, metrics.GENERATION):
+        gauge.set(0)
+    with suppress(Unavailable):  # it stands by, or has no pool
+        active = coordinator_of(request).active
+        served += active.served.values()
+        states.update(device.state for device in active.registry.devices.values())
+        deployment = active.default.deployment
         metrics.WANTED_VOTERS.set(deployment.ranking.k)
         if deployment.generation:
             metrics.GENERATION.set(deployment.generation.record.number)

@@ -16,7 +16,6 @@ from covey_core.pool_routes import check_pool_name
 from covey_server.api import schemas
 from covey_server.api.gateway import FILES_PATH, coordinator_of, json_response
 from covey_server.coordinator.assembly import Active, Served
-from covey_server.deployments.keys import key_for
 from covey_server.deployments.ranking import Ranking
 from covey_server.deployments.startup import first_policy
 from covey_server.feedback.rollout import Terms, arrival
@@ -68,7 +67,7 @@ async def deploy(request: Request, name: str, body: Sent) -> Response:
     if name not in active.served:
         check_pool_name(name)
     manifest = body.manifest.encode(errors="replace")
-    pool, missing = await asyncio.to_thread(active.default.policies.copies.lacking, manifest)
+    pool, missing = await asyncio.to_thread(active.copies.lacking, manifest)
     if missing:
         return json_response({"state": "incomplete", "missing": missing})
     terms = Terms(body.dry_run, body.force)
@@ -81,9 +80,7 @@ async def _deploy(active: Active, name: str, pool: Pool, terms: Terms) -> dict[s
         if served is None:
             ranking = await asyncio.to_thread(Ranking, first_policy(pool), pool, name)
             if not terms.dry_run:
-                copies = active.default.policies.copies.with_source(None)
-                key = await active.database.run(lambda store: key_for(store, name))
-                added = await active.deploy(key, name, copies, sent=pool)
+                added = await active.add(name, pool)
                 ranking = added.deployment.ranking
     if served:
         return await served.rollout.replace(pool, terms, "deployed", lambda **_: None)
@@ -118,7 +115,8 @@ async def receive_file(
     request: Request, folder: Annotated[str, Path(max_length=20)], file: str
 ) -> Response:
     """One of the files that deploying a pool named as missing."""
-    copies, name = coordinator_of(request).active.default.policies.copies, f"{folder}/{file}"
+    copies = coordinator_of(request).active.copies
+    name = f"{folder}/{file}"
     if not copies.is_expected(name):
         raise NotFound("No pool that is being deployed has this file. Send its manifest first.")
     target, digest, size = copies.folder / name, hashlib.sha256(), 0

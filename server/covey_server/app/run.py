@@ -132,7 +132,7 @@ async def _serve(settings: Settings, database: Database) -> None:
             for served in coordinator.active.served.values():
                 if served.history:
                     await served.history.flush()
-                await served.writer.save()
+                await served.policies.writer.save()
         leading.cancel()
         await asyncio.wait([leading])
         await rpc.stop(0.5)

@@ -4,20 +4,16 @@ import asyncio
 import logging
 import time
 from contextlib import suppress
-from dataclasses import dataclass
+from pathlib import Path
 
-from covey_core.errors import BadInput, BrokenPool, Conflict, CoveyError, NotFound, Unavailable
+from covey_core.errors import BadInput, Conflict, CoveyError, NotFound, Unavailable
 from covey_core.pool import Pool
 from covey_core.text import some
-from covey_server.deployments.deployment import Deployment, Past
-from covey_server.deployments.generation import Generation
-from covey_server.deployments.keys import keys_at_start
+from covey_server.deployments.keys import key_for, keys_at_start
+from covey_server.deployments.opening import Opener
 from covey_server.deployments.policies import Policies
-from covey_server.deployments.ranking import Ranking, kinds_of
 from covey_server.deployments.rescoring import Rescoring
 from covey_server.deployments.scheduler import Scheduler
-from covey_server.deployments.startup import fitted_to, policy_at_start, rolled_back_notice
-from covey_server.deployments.writer import Writer
 from covey_server.devices.enrolment import Enrolment
 from covey_server.devices.registry import Registry
 from covey_server.devices.watchdog import Watchdog
@@ -29,28 +25,37 @@ from covey_server.predict.service import Service
 from covey_server.settings import Settings
 from covey_server.storage.database import Database
 from covey_server.storage.pool_copies import PoolCopies
-from covey_server.storage.records import DeviceRecord, GenerationRecord, Launch
-from covey_server.storage.schema import DEPLOYMENTS, DEVICES
+from covey_server.storage.records import DeviceRecord
+from covey_server.storage.schema import DEVICES
 
 log = logging.getLogger("covey.coordinator")
 
 MOST_DEPLOYMENTS = 64
+NO_POOL = (
+    "No pool is served yet. Make one with `covey train DATA --out POOL`, and send it with "
+    "`covey deploy POOL`."
+)
 _DRAIN_SECONDS = 15.0
 
 
-@dataclass(frozen=True)
 class Served:
     """A deployment, and the parts that work for it alone."""
 
-    deployment: Deployment
-    service: Service
-    policies: Policies
-    rescoring: Rescoring
-    writer: Writer
-    rollout: Rollout
-    history: History | None
-    retraining: Retraining | None
-    tasks: list["asyncio.Task[None]"]
+    def __init__(
+        self, policies: Policies, settings: Settings, database: Database, decoder: Decoder
+    ) -> None:
+        self.policies = policies
+        self.deployment = policies.deployment
+        self.service = Service(self.deployment, decoder)
+        self.rescoring = Rescoring(self.deployment, policies, settings.limits)
+        self.tasks = [asyncio.create_task(policies.writer.run())]
+        self.history: History | None = None
+        if limit := settings.history_bytes:
+            self.history = History(self.deployment.name, database, settings.state, limit)
+            self.service.on_answer = self.history.offer
+            self.tasks.append(asyncio.create_task(self.history.run()))
+        self.rollout = Rollout(self.deployment, policies, self.history)
+        self.retraining = Retraining(self.rollout, self.history) if self.history else None
 
     def stop(self) -> None:
         self.rescoring.stop()
@@ -62,17 +67,24 @@ class Served:
 
 class Active:
     def __init__(
-        self, settings: Settings, database: Database, registry: Registry, decoder: Decoder
+        self,
+        settings: Settings,
+        database: Database,
+        registry: Registry,
+        decoder: Decoder,
+        copies: PoolCopies,
     ) -> None:
-        self.settings, self.database = settings, database
-        self.registry, self.decoder = registry, decoder
+        self.settings = settings
+        self.database = database
+        self.registry = registry
+        self.decoder = decoder
+        self.copies = copies
         self.enrolment = Enrolment(registry, database)
         self.served: dict[str, Served] = {}  # by title, the default one first
         self.changing = asyncio.Lock()  # held while one is added or removed
         self._scheduler = Scheduler(registry)
-        self._parts = list(
-            map(asyncio.create_task, (Watchdog(registry).run(), self._scheduler.run()))
-        )
+        parts = Watchdog(registry), self._scheduler
+        self._parts = [asyncio.create_task(part.run()) for part in parts]
 
     @classmethod
     async def start(
@@ -86,25 +98,28 @@ class Active:
         """The pools named on the command line, then those that `covey deploy` added."""
         await database.upgrade()
         folders = settings.folders()
-        devices, (given, uploaded) = await database.run(
-            lambda store: (store.all(DEVICES, DeviceRecord), keys_at_start(store, list(folders)))
-        )
-        active = cls(settings, database, Registry(settings.serving, devices), decoder)
+        devices = await database.run(lambda store: store.all(DEVICES, DeviceRecord))
+        given, sent = await database.run(lambda store: keys_at_start(store, list(folders)))
+        active = cls(settings, database, Registry(settings.serving, devices), decoder, copies)
         try:
             for title, key in given.items():
-                await active.deploy(key, title, copies.with_source(folders[title]), takeover)
-            for title, key in uploaded.items():
+                active._serve(await active._opener(folders[title], takeover).open(key, title))
+            for title, key in sent.items():
                 try:
-                    await active.deploy(key, title, copies.with_source(None), takeover)
+                    active._serve(await active._opener(None, takeover).open(key, title))
                 except BadInput as error:
                     log.error("The pool %s is not served: %s Deploy it again.", title, error)
         except BaseException:
             active.stop()
             raise
+        if not active.served:
+            log.info("%s Devices can join meanwhile: see `covey token`.", NO_POOL)
         return active
 
     @property
     def default(self) -> Served:
+        if not self.served:
+            raise Unavailable(NO_POOL, "no_pool")
         return next(iter(self.served.values()))
 
     @property
@@ -115,19 +130,17 @@ class Active:
         if title is None:
             return self.default
         if title not in self.served:
-            raise NotFound(
-                f"There is no pool {title[:80]!r}. These are served: {some(list(self.served))}.",
-                "unknown_pool",
-            )
+            others = f"These are served: {some(list(self.served))}." if self.served else NO_POOL
+            raise NotFound(f"There is no pool {title[:80]!r}. {others}", "unknown_pool")
         return self.served[title]
 
     async def undeploy(self, title: str) -> Served:
         """Call this while holding `changing`. Requests in hand are answered first."""
         served = self.find(title)
-        if served.deployment.is_default:
+        if served is self.default and served.policies.copies.source:
             raise Conflict(
-                f"{title} is the default pool, which the plain routes mean. Replace it with "
-                "`covey deploy`, or start `covey serve` on another."
+                f"{title} is the default pool, and `covey serve` was given its folder. Replace it "
+                "with `covey deploy`, or start `covey serve` without it."
             )
         async with served.policies.changing:
             await self.database.run(lambda store: store.drop_deployment(served.deployment.name))
@@ -141,89 +154,15 @@ class Active:
         self.registry.record(f"The pool {title} was removed", bad=False)
         with suppress(CoveyError):
             serving = [each.deployment.serving.pool.version for each in self.served.values()]
-            await served.policies.copies.tidy(self.database, serving)
+            await self.copies.tidy(self.database, serving)
         return served
 
-    async def deploy(
-        self,
-        name: str,
-        title: str,
-        copies: PoolCopies,
-        takeover: bool = True,
-        sent: Pool | None = None,
-    ) -> Served:
-        """From its folder, or what is stored, or a pool that was `sent`.
-
-        Only a start may change the policy; a takeover carries on with it.
-        """
+    async def add(self, title: str, pool: Pool) -> Served:
+        """Call this while holding `changing`."""
         if len(self.served) >= MOST_DEPLOYMENTS:
             raise Conflict(f"A coordinator serves {MOST_DEPLOYMENTS} pools at most. Undeploy one.")
-        flags = self.settings.launch
-        database = self.database
-        stack, last, history, targets = await database.run(
-            lambda store: (
-                store.policies(name),
-                store.get(DEPLOYMENTS, name, Launch),
-                store.generations(name),
-                store.placements(name),
-            )
-        )
-        stored, folder, notice = stack[-1] if stack else None, None, None
-        try:
-            folder = sent or await asyncio.to_thread(copies.take_up)
-        except CoveyError as error:
-            trouble = error
-        copy = await self._copy(copies, stored.pool) if stored else None
-        if folder is None:
-            if copy is None:
-                raise trouble
-            if copies.source:
-                notice = copies.absence() or f"{trouble} Meanwhile the coordinator's copy serves."
-                log.warning("%s", notice)
-        if self.served and (known := folder or copy):
-            flags = fitted_to(flags, known)
-        seen = folder.version if folder else last.source if last else ""
-        if takeover and last and not sent:
-            seen = last.source if copy else seen
-            last = Launch(flags, folder.version if folder else seen)
-        policy, pool = policy_at_start(stored, last, flags, folder, copy)
-        ranking, launch = (
-            await asyncio.to_thread(Ranking, policy, pool, name),
-            Launch(flags, seen, copies.source is None),
-        )
-        if sent:
-            await copies.share(database, pool, "")
-        stack = await database.run(lambda store: store.push_policy(name, policy, launch))
-        copies.release(folder or pool)
-        generation = await self._restore(history[-1], ranking, copies) if history else None
-        past = Past(history, generation, targets)
-        deployment = Deployment(name, title, self.registry, ranking, past, copies.mend)
-        deployment.notice = notice or rolled_back_notice(policy, launch)
-        writer, limits = Writer(deployment, database, targets), self.settings.limits
-        policies = Policies(deployment, database, writer, copies, launch, stack)
-        service, rescoring = (
-            Service(deployment, self.decoder),
-            Rescoring(deployment, policies, limits),
-        )
-        tasks, kept = [asyncio.create_task(writer.run())], None
-        if self.settings.history_bytes:
-            kept = History(name, database, self.settings.state, self.settings.history_bytes)
-            service.on_answer = kept.offer
-            tasks.append(asyncio.create_task(kept.run()))
-        rollout = Rollout(deployment, policies, kept)
-        learning = (rollout, kept, Retraining(rollout, kept) if kept else None)
-        served = self.served[title] = Served(
-            deployment, service, policies, rescoring, writer, *learning, tasks
-        )
-        self._scheduler.deployments[name] = deployment
-        log.info(
-            "Active: %s, by %s, k = %d of %d members.",
-            title,
-            policy.method,
-            ranking.k,
-            len(ranking.order),
-        )
-        return served
+        key = await self.database.run(lambda store: key_for(store, title))
+        return self._serve(await self._opener(None).open(key, title, pool))
 
     def stop(self) -> None:
         for task in self._parts:
@@ -236,23 +175,16 @@ class Active:
                 link.batcher.fail_all("the coordinator is stopping")
                 link.close(Unavailable("The coordinator is stopping or standing by."))
 
-    async def _copy(self, copies: PoolCopies, version: str) -> Pool | None:
-        try:
-            return await copies.fetch(self.database, version)
-        except BrokenPool as error:
-            log.warning("%s", error)
-            return None
+    def _opener(self, folder: Path | None, takeover: bool = False) -> Opener:
+        copies = self.copies.with_source(folder)
+        return Opener(self.database, self.registry, copies, self.settings.launch, takeover)
 
-    async def _restore(
-        self, record: GenerationRecord, ranking: Ranking, copies: PoolCopies
-    ) -> Generation | None:
-        """The last ensemble, which may be of an earlier policy if a change was under way."""
-        if record.policy != ranking.policy:
-            pool = await self._copy(copies, record.policy.pool)
-            if pool is None or kinds_of(pool) != kinds_of(ranking.pool):
-                return None
-            try:
-                ranking = await asyncio.to_thread(Ranking, record.policy, pool, ranking.owner)
-            except CoveyError:
-                return None
-        return await asyncio.to_thread(Generation, record, ranking, self.settings.serving)
+    def _serve(self, policies: Policies) -> Served:
+        deployment = policies.deployment
+        served = Served(policies, self.settings, self.database, self.decoder)
+        self.served[deployment.title] = served
+        self._scheduler.deployments[deployment.name] = deployment
+        ranking = deployment.ranking
+        size = f"k = {ranking.k} of {len(ranking.order)} members"
+        log.info("Active: %s, by %s, %s.", deployment.title, ranking.policy.method, size)
+        return served

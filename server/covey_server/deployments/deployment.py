@@ -8,7 +8,6 @@ import logging
 import time
 from collections import deque
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass, field
 from typing import Any
 
 from covey_core.errors import Unavailable
@@ -22,21 +21,13 @@ from covey_server.placement.planner import Plan, Serving
 from covey_server.placement.reconciler import Reconciler
 from covey_server.placement.sharing import Demand
 from covey_server.storage.records import GenerationRecord
+from covey_server.storage.store import StoredDeployment
 
 log = logging.getLogger("covey.fleet")
 
 GRACE_SECONDS = 10.0
 HISTORY = 200
 _WHOLE_FIRST_SECONDS = 5.0
-
-
-@dataclass(frozen=True)
-class Past:
-    """What was stored of a deployment. `targets` maps devices to members."""
-
-    history: Collection[GenerationRecord] = ()
-    generation: Generation | None = None
-    targets: Mapping[str, str] = field(default_factory=dict)
 
 
 class Deployment:
@@ -51,13 +42,15 @@ class Deployment:
         title: str,
         registry: Registry,
         ranking: Ranking,
-        past: Past,
+        stored: StoredDeployment,
+        generation: Generation | None,
         mend: Callable[[Collection[str]], object],
     ) -> None:
-        self.name, self.title, self.is_default = name, title, not registry.tenants
+        self.name = name
+        self.title = title
         self.registry = registry
-        self.history = deque(past.history, maxlen=HISTORY)
-        self.generation = past.generation
+        self.history = deque(stored.generations, maxlen=HISTORY)
+        self.generation = generation
         self.plan: Plan | None = None
         self.planned_for: Ranking | None = None
         self.catalogue: dict[str, Shipment] = {}
@@ -70,22 +63,23 @@ class Deployment:
         self._retired: list[Generation] = []
         self._reasons: dict[str, None] = {}
         self._started = time.monotonic()
-        if past.generation:
-            self.catalogue |= past.generation.ranking.shipments
+        if generation:
+            self.catalogue |= generation.ranking.shipments
         registry.tenants[name] = self
         self.adopt(ranking, "start")
         self._count_votes()
         asyncio.get_running_loop().call_later(GRACE_SECONDS + 0.05, self.replan)
-        self._awaited = past.targets.keys() & registry.devices.keys()
+        self._awaited = stored.targets.keys() & registry.devices.keys()
         for device in self._awaited:
-            registry.devices[device].posts[name].target = past.targets[device]
-        if past.history and not past.generation:
+            registry.devices[device].posts[name].target = stored.targets[device]
+        if stored.generations and not generation:
             self._awaited = set()  # they hold members that can no longer serve
 
     def adopt(self, ranking: Ranking, reason: str) -> None:
         """Work towards another policy. The ensemble changes once its members are ready."""
         self.trouble = None
-        self.ranking, devices = ranking, self.registry.devices.values()
+        self.ranking = ranking
+        devices = self.registry.devices.values()
         in_use = {m for d in devices if d.link for m in d.link.assigned}
         in_use |= set(self.generation.record.members) if self.generation else set()
         kept = {member: s for member, s in self.catalogue.items() if member in in_use}
@@ -95,6 +89,10 @@ class Deployment:
             device.load_retry.until = 0.0
         self.registry.forgive(ranking.shipments)
         self.replan(reason)
+
+    @property
+    def is_default(self) -> bool:
+        return next(iter(self.registry.tenants), None) == self.name
 
     @property
     def serving(self) -> Ranking:
@@ -211,7 +209,8 @@ class Deployment:
         """What to plan for; nothing while the stored placement stands."""
         if self._wait_for_stored_devices():
             return None
-        old, needs = self.generation, self.needs(self.ranking)
+        old = self.generation
+        needs = self.needs(self.ranking)
         self._asked = self.ranking, needs, list(self._reasons)
         offered = candidates(self.registry.devices.values(), needs, time.monotonic())
         serving = Serving(old.record.members, old.record.k) if old else None
@@ -234,7 +233,8 @@ class Deployment:
 
     async def apply(self, decided: Plan) -> None:
         """The plan for the last `demand`."""
-        (ranking, needs, reasons), old = self._asked, self.generation
+        ranking, needs, reasons = self._asked
+        old = self.generation
         source = old.ranking if old and decided.carried else ranking
         members = tuple(decided.routes)
         if members and (old is None or (members, source) != (old.record.members, old.ranking)):

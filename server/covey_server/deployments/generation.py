@@ -12,7 +12,7 @@ from covey_server.deployments.ranking import Ranking
 from covey_server.devices.batcher import Batcher
 from covey_server.devices.device import Device
 from covey_server.devices.jobs import Form
-from covey_server.settings import Serving
+from covey_server.settings import ServingOptions
 from covey_server.storage.records import GenerationRecord
 
 _MOST_CALIBRATIONS = 256
@@ -50,7 +50,7 @@ def _load(batcher: Batcher, member: str) -> float:
 class Generation:
     """Making one reads stored scores, so do that on a thread. Slots number its seats."""
 
-    def __init__(self, record: GenerationRecord, ranking: Ranking, serving: Serving) -> None:
+    def __init__(self, record: GenerationRecord, ranking: Ranking, serving: ServingOptions) -> None:
         self.record = record
         self.ranking = ranking
         self.task = task = ranking.task

@@ -1,7 +1,7 @@
 """Under which key each deployment's policies, generations and history are stored.
 
 A key follows its pool's name, so the order of the folders may change between starts. Only a first
-folder of a new name takes over another's: that of the last default, if that is no longer given.
+folder of a new name takes over another's: that of the last first folder, if it is not given.
 """
 
 from collections.abc import Sequence
@@ -15,24 +15,43 @@ _FIRST = ""  # the key of the first deployment that a database had
 
 
 def keys_at_start(store: Store, titles: Sequence[str]) -> tuple[dict[str, str], dict[str, str]]:
-    """Keys by title: of the folders, the default one first, and of what `covey deploy` added."""
+    """Keys by title: of the folders, and then of the pools that are served without one."""
     stored = store.deployments()
     known = store.get(SETTINGS, _RECORD, Keys) or Keys("", {k: k for k in (_FIRST, *stored)})
     keys = dict(known.by_title)
-    if keys.get(titles[0]) not in stored and known.default not in titles:
-        keys[titles[0]] = keys.pop(known.default)
+    default = titles[0] if titles else known.default
+    renamed = known.default not in titles and keys.get(default) not in stored
+    if titles and renamed and not _was_sent(store, keys[known.default]):
+        keys[default] = keys.pop(known.default)
     given = {title: _claim(keys, title) for title in titles}
-    store.put(SETTINGS, _RECORD, Keys(titles[0], keys))
-    launches = {t: store.get(DEPLOYMENTS, keys[t], Launch) for t in sorted(keys.keys() - given)}
-    return given, {title: keys[title] for title, last in launches.items() if last and last.uploaded}
+    store.put(SETTINGS, _RECORD, Keys(default, given | keys))
+    return given, {
+        title: key
+        for title, key in keys.items()
+        if title and title not in given
+        if _was_sent(store, key) or (not titles and _left_its_folder(store, key))
+    }
 
 
 def key_for(store: Store, title: str) -> str:
+    """The key of a pool that has just arrived. It goes last in the order of the next start."""
     known = store.get(SETTINGS, _RECORD, Keys)
     assert known is not None
     key = _claim(known.by_title, title)
+    known.by_title[title] = known.by_title.pop(title)
     store.put(SETTINGS, _RECORD, known)
     return key
+
+
+def _was_sent(store: Store, key: str) -> bool:
+    launch = store.get(DEPLOYMENTS, key, Launch)
+    return launch is not None and launch.uploaded
+
+
+def _left_its_folder(store: Store, key: str) -> bool:
+    """Whether a deploy or a retraining has put another version in the place of the folder's."""
+    policies = store.policies(key)
+    return bool(policies) and policies[-1].pool != policies[-1].source
 
 
 def _claim(keys: dict[str, str], title: str) -> str:

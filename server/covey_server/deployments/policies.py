@@ -39,22 +39,21 @@ class Policies:
         self,
         deployment: Deployment,
         database: Database,
-        writer: Writer,
         copies: PoolCopies,
         launch: Launch,
         stack: list[Policy],
     ) -> None:
+        self.deployment = deployment
+        self.writer = Writer(deployment, database)
         self.copies = copies
         self.changing = asyncio.Lock()
         self.stack = stack
-        self._deployment = deployment
         self._database = database
-        self._writer = writer
         self._launch = launch
         self._rolled_back_from: int | None = None
 
     def require(self, expected: Expected) -> None:
-        deployment = self._deployment
+        deployment = self.deployment
         number = deployment.generation.record.number if deployment.generation else 0
         if expected.generation not in (None, number) or expected.policy not in (
             None,
@@ -66,7 +65,7 @@ class Policies:
         """What a reselection would choose, with nothing changed."""
         async with self.changing:
             ranking, _ = await asyncio.to_thread(self._propose, change, None, take_up)
-        wanted, devices = ranking.order[: ranking.k], self._deployment.registry.devices.values()
+        wanted, devices = ranking.order[: ranking.k], self.deployment.registry.devices.values()
         ready = {m for m in wanted if any(device.batcher_for(m) for device in devices)}
         return {
             "method": ranking.policy.method,
@@ -90,7 +89,7 @@ class Policies:
         self, change: Change, given: Pool | None = None, take_up: bool = False, reason: str = ""
     ) -> Ranking:
         """Call this while holding `changing`. A `given` pool takes the place of the one served."""
-        deployment = self._deployment
+        deployment = self.deployment
         ranking, seen = await asyncio.to_thread(self._propose, change, given, take_up)
         policy, launch = ranking.policy, replace(self._launch, source=seen)
         self._require_devices(ranking, change, given is not None)
@@ -108,14 +107,15 @@ class Policies:
 
     async def rollback(self, expected: Expected) -> dict[str, Any]:
         """Return to the policy before this one. Each further call goes one further back."""
-        deployment = self._deployment
+        deployment = self.deployment
         async with self.changing:
             self.require(expected)
             if expected.policy is None and expected.generation == (self._rolled_back_from or -1):
                 raise _stale()  # a repeat, while the first is still being shipped
             if len(self.stack) < 2:
                 raise Conflict("There is no earlier policy to roll back to.", "no_rollback")
-            earlier, last, pool = *self.stack[-2:], deployment.ranking.pool
+            earlier, last = self.stack[-2:]
+            pool = deployment.ranking.pool
             if pool.version != earlier.pool:
                 pool = await self.copies.fetch(self._database, earlier.pool)
             if kinds_of(pool) != kinds_of(deployment.ranking.pool):
@@ -133,7 +133,8 @@ class Policies:
         return await self.served(ranking)
 
     async def served(self, ranking: Ranking) -> dict[str, Any]:
-        deployment, deadline = self._deployment, time.monotonic() + _SETTLE_SECONDS
+        deployment = self.deployment
+        deadline = time.monotonic() + _SETTLE_SECONDS
         while time.monotonic() < deadline:
             await deployment.registry.changed(0.2)
             if deployment.registry.tenants.get(deployment.name) is not deployment:
@@ -143,7 +144,7 @@ class Policies:
             if deployment.plan and deployment.planned_for is ranking and deployment.plan.settled:
                 view = deployment.ensemble()
                 with suppress(CoveyError):  # the policy is stored, and the rest will follow
-                    await self._writer.save()
+                    await self.writer.save()
                 return view
             if failure := deployment.failure():
                 raise Conflict(f"{failure} {self._way_back()}", "shipping_failed")
@@ -152,25 +153,25 @@ class Policies:
         )
 
     def _way_back(self) -> str:
-        deployment, name = self._deployment, shlex.quote(self._deployment.title)
+        deployment, name = self.deployment, shlex.quote(self.deployment.title)
         now = "The old members go on serving" if deployment.can_answer() else "The change is stored"
         if len(self.stack) > 1:
             command = "rollback" if deployment.is_default else f"rollback --pool {name}"
-        elif deployment.is_default:
+        elif deployment.is_default and self.copies.source:
             return f"{now}, and covey will retry."
         else:
             command = f"undeploy {name}"
         return f"{now}, and covey will retry; `covey {command}` withdraws the change."
 
     def _adopt(self, ranking: Ranking, reason: str) -> None:
-        self._deployment.adopt(ranking, reason)
+        self.deployment.adopt(ranking, reason)
         notice = self.copies.absence() or rolled_back_notice(ranking.policy, self._launch)
-        self._deployment.notice = notice
+        self.deployment.notice = notice
 
     def _propose(self, change: Change, given: Pool | None, take_up: bool) -> tuple[Ranking, str]:
         """Also gives the folder's version. One that was seen before is taken up only if asked:
         it may have been rolled back."""
-        current, seen = self._deployment.ranking, self._launch.source
+        current, seen = self.deployment.ranking, self._launch.source
         pool, policy = given or current.pool, current.policy
         if given:
             policy = replace(moved_to(policy, current.pool, given), source=policy.source)
@@ -191,7 +192,7 @@ class Policies:
 
     async def _require_files(self, ranking: Ranking) -> None:
         """Mend the copies of voters that are yet to be shipped, or name one that is past that."""
-        links = [d.link for d in self._deployment.registry.devices.values() if d.link]
+        links = [d.link for d in self.deployment.registry.devices.values() if d.link]
         coming = set(ranking.order[: ranking.k]).difference(*(link.ready for link in links))
         files = {member_file(file) for member in coming for file in ranking.members[member].models}
         for name in await asyncio.to_thread(self.copies.mend, files):
@@ -200,7 +201,7 @@ class Policies:
     def _require_devices(
         self, ranking: Ranking, change: Change, idle_is_fine: bool = False
     ) -> None:
-        deployment = self._deployment
+        deployment = self.deployment
         devices, needs = deployment.registry.devices.values(), deployment.needs(ranking)
         able = [c for c in strict_candidates(devices, needs, time.monotonic()) if not c.draining]
         if not able and not (idle_is_fine and deployment.generation is None):

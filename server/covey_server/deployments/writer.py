@@ -1,7 +1,6 @@
 """Writing what a deployment decides by itself to the database, behind it and never in its way."""
 
 import logging
-from collections.abc import Mapping
 
 from covey_core.errors import CoveyError
 from covey_server.deployments.deployment import HISTORY, Deployment
@@ -12,13 +11,11 @@ log = logging.getLogger("covey.store")
 
 
 class Writer:
-    def __init__(
-        self, deployment: Deployment, database: Database, targets: Mapping[str, str]
-    ) -> None:
+    def __init__(self, deployment: Deployment, database: Database) -> None:
         self._deployment = deployment
         self._database = database
         self._saved = deployment.history[-1].number if deployment.history else 0
-        self._targets = dict(targets)
+        self._targets = self._current_targets()
 
     async def run(self) -> None:
         failing = False
@@ -33,12 +30,10 @@ class Writer:
                 failing = True
 
     async def save(self) -> None:
-        deployment, name = self._deployment, self._deployment.name
+        deployment = self._deployment
+        name = deployment.name
         generations = [record for record in deployment.history if record.number > self._saved]
-        devices = deployment.registry.devices.values()
-        targets = {
-            d.id: target for d in devices if (target := name in d.posts and d.posts[name].target)
-        }
+        targets = self._current_targets()
         if not generations and targets == self._targets:
             return
 
@@ -49,3 +44,8 @@ class Writer:
         await self._database.run(write)
         self._saved = max([self._saved, *(record.number for record in generations)])
         self._targets = targets
+
+    def _current_targets(self) -> dict[str, str]:
+        name = self._deployment.name
+        devices = self._deployment.registry.devices.values()
+        return {d.id: target for d in devices if (target := d.posts[name].target)}

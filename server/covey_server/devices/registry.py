@@ -19,7 +19,7 @@ from covey_core.pool.manifest import Member
 from covey_server.devices.batcher import Batcher
 from covey_server.devices.device import Device, Link
 from covey_server.devices.shipments import Shipment
-from covey_server.settings import Serving
+from covey_server.settings import ServingOptions
 from covey_server.storage.records import DeviceRecord
 
 log = logging.getLogger("covey.fleet")
@@ -53,7 +53,7 @@ class Tenant(Protocol):
 
 
 class Registry:
-    def __init__(self, serving: Serving, devices: Sequence[DeviceRecord]) -> None:
+    def __init__(self, serving: ServingOptions, devices: Sequence[DeviceRecord]) -> None:
         self.serving = serving
         self.devices = {record.id: Device(record) for record in devices}
         self.tenants: dict[str, Tenant] = {}
@@ -63,6 +63,7 @@ class Registry:
         self._measured: dict[str, int] = {}  # members' memory, as agents have found it
 
     def replan(self, reason: str | None = None) -> None:
+        self.stale.set()
         for tenant in self.tenants.values():
             tenant.replan(reason)
 
@@ -206,14 +207,16 @@ class Registry:
             if (link := device.link) is None:
                 continue
             link.batcher.shared = sum(bool(post.role) for post in device.posts.values()) > 1
-            if not link.due:
+            if link.leaving and not self.tenants:
+                self.release(device)
+            if self.tenants and not link.due:
                 continue
-            link.due, now = False, time.monotonic()
+            link.due = False
             whole: set[str] = set()
             for tenant in self.tenants.values():
                 hold = device.posts[tenant.name].hold
                 whole |= link.assigned.intersection(tenant.catalogue) if hold is None else hold
-            whole -= device.barred(now)
+            whole -= device.barred(time.monotonic())
             if link.ready - whole and link.batcher.holds_work_for(link.ready - whole):
                 asyncio.get_running_loop().call_later(0.05, self.replan)
             else:

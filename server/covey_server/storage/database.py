@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import TypeVar
 
-from sqlalchemy import text
+from sqlalchemy import Engine, text
 from sqlalchemy.exc import DBAPIError
 
 from covey_core.errors import Unavailable
@@ -27,10 +27,15 @@ class Database:
     """SQLite in the state folder; or with a URL, PostgreSQL, which coordinators may share."""
 
     def __init__(self, url: str | None, state: Path) -> None:
-        self._engine = engines.postgres(url) if url else engines.sqlite(state / "covey.db")
+        if url:
+            self._engine = self._history_engine = engines.postgres(url)
+        else:
+            self._engine = engines.sqlite(state / "covey.db")
+            self._history_engine = engines.sqlite(state / "covey.db", lock_at_first_write=True)
         self.lock = LeaderLock(self._engine) if url else None
         self._sever = engines.severing(self._engine) if url else lambda: None
         self._thread = ThreadPoolExecutor(1, "database")
+        self._history_thread = ThreadPoolExecutor(1, "history")
         self._lock_thread = ThreadPoolExecutor(1, "lock")
 
     async def run(self, work: Callable[[Store], Result], *, active: bool = True) -> Result:
@@ -38,12 +43,20 @@ class Database:
         loop = asyncio.get_running_loop()
         return await loop.run_in_executor(self._thread, self.transact, work, active)
 
-    def transact(self, work: Callable[[Store], Result], active: bool = False) -> Result:
+    async def run_on_history(self, work: Callable[[Store], Result]) -> Result:
+        """The same on a thread of its own, for the large tables, which `run` leaves alone."""
+        loop = asyncio.get_running_loop()
+        engine = self._history_engine
+        return await loop.run_in_executor(self._history_thread, self.transact, work, True, engine)
+
+    def transact(
+        self, work: Callable[[Store], Result], active: bool = False, engine: Engine | None = None
+    ) -> Result:
         """With `active`, only as the active coordinator."""
         if active and self.lock and not self.lock.term:
             raise engines.outage("this coordinator has lost its connection")
         try:
-            with self._engine.begin() as connection:
+            with (engine or self._engine).begin() as connection:
                 if self.lock:
                     connection.execute(END_IF_IDLE)
                     if active:
@@ -93,9 +106,10 @@ class Database:
     def close(self) -> None:
         alarm = threading.Timer(_SILENT_SECONDS, self._sever)
         alarm.start()
-        self._thread.shutdown()
-        self._lock_thread.shutdown()
+        for thread in (self._thread, self._history_thread, self._lock_thread):
+            thread.shutdown()
         alarm.cancel()
         if self.lock:
             self.lock.release()
+        self._history_engine.dispose()
         self._engine.dispose()

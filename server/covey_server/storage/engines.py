@@ -19,18 +19,28 @@ _POSTGRES = {
     "keepalives_interval": 1,
     "prepare_threshold": None,  # behind pgbouncer, the next transaction has another session
 }
+# The log stays near 1 MB, and a commit survives a power cut.
+_SQLITE = """
+    PRAGMA journal_mode = WAL;
+    PRAGMA wal_autocheckpoint = 250;
+    PRAGMA journal_size_limit = 1048576;
+    PRAGMA synchronous = FULL;
+"""
 # SQLSTATE: no connection, a shutdown, too many connections, an ended session, a read-only replica
 _OUTAGES = ("08", "57P", "53300", "25P03", "25006")
 
 
-def sqlite(path: Path) -> Engine:
+def sqlite(path: Path, lock_at_first_write: bool = False) -> Engine:
+    """With a write-ahead log, so that a connection that only reads holds up no other."""
     path.touch(mode=0o600)  # it holds the CA's key
+    isolation = "IMMEDIATE" if lock_at_first_write else None
     engine = create_engine(
         URL.create("sqlite", database=str(path)),
-        connect_args={"isolation_level": None, "check_same_thread": False, "timeout": 10},
+        connect_args={"isolation_level": isolation, "check_same_thread": False, "timeout": 10},
     )
-    # Python's driver would leave changes of schema outside the transaction.
-    event.listen(engine, "begin", lambda connection: connection.exec_driver_sql("BEGIN IMMEDIATE"))
+    event.listen(engine, "connect", lambda made, _: made.executescript(_SQLITE))
+    if not lock_at_first_write:  # the driver would leave reads and changes of schema outside
+        event.listen(engine, "begin", lambda begun: begun.exec_driver_sql("BEGIN IMMEDIATE"))
     return engine
 
 

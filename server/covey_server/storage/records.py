@@ -44,7 +44,7 @@ class Launch(Struct, frozen=True):
 
 
 class Keys(Struct, frozen=True):
-    """The default deployment's title at the last start, and the key of each title ever served."""
+    """The title of the last first folder, and the key of each title ever served, in order."""
 
     default: str
     by_title: dict[str, str]

@@ -1,6 +1,7 @@
 """Reading and writing records within one transaction."""
 
 from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
 from typing import TypeVar
 
 import msgspec
@@ -13,6 +14,16 @@ Record = TypeVar("Record")
 
 ROLLBACK_DEPTH = 20
 _PART_BYTES = 1 << 20
+
+
+@dataclass(frozen=True)
+class StoredDeployment:
+    """The lists are oldest first, and `targets` maps devices to their members."""
+
+    policies: list[Policy]
+    launch: Launch | None
+    generations: list[GenerationRecord]
+    targets: dict[str, str]
 
 
 class Store:
@@ -49,6 +60,16 @@ class Store:
     def deployments(self) -> list[str]:
         return list(self.connection.scalars(select(DEPLOYMENTS.c["key"])))
 
+    def deployment(self, key: str) -> StoredDeployment:
+        columns = select(PLACEMENTS.c.device, PLACEMENTS.c.member)
+        rows = self.connection.execute(columns.where(PLACEMENTS.c.deployment == key)).all()
+        return StoredDeployment(
+            self.policies(key),
+            self.get(DEPLOYMENTS, key, Launch),
+            self._numbered(GENERATIONS, key, GenerationRecord),
+            {row.device: row.member for row in rows},
+        )
+
     def drop_deployment(self, deployment: str) -> None:
         self.delete(DEPLOYMENTS, deployment)
         for table in (POLICIES, GENERATIONS, PLACEMENTS):
@@ -63,16 +84,8 @@ class Store:
         where = POLICIES.c.deployment == deployment, POLICIES.c.number == number
         self.connection.execute(delete(POLICIES).where(*where))
 
-    def generations(self, deployment: str) -> list[GenerationRecord]:
-        return self._numbered(GENERATIONS, deployment, GenerationRecord)
-
     def add_generations(self, deployment: str, new: Sequence[GenerationRecord], keep: int) -> None:
         self._add(GENERATIONS, deployment, {record.number: record for record in new}, keep)
-
-    def placements(self, deployment: str) -> dict[str, str]:
-        columns = select(PLACEMENTS.c.device, PLACEMENTS.c.member)
-        rows = self.connection.execute(columns.where(PLACEMENTS.c.deployment == deployment))
-        return {row.device: row.member for row in rows}
 
     def set_placements(self, deployment: str, targets: Mapping[str, str]) -> None:
         self.connection.execute(delete(PLACEMENTS).where(PLACEMENTS.c.deployment == deployment))

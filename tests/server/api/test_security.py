@@ -141,10 +141,11 @@ def test_secrets_are_in_no_log_and_stored_only_as_hashes(fleet):
         JoinToken.decode(fleet.token).secret,
         credential,
     ]
-    database = fleet.state / "covey.db"
-    text = fleet.log("coordinator") + fleet.log("d0") + database.read_text("latin-1")
+    files = [fleet.state / name for name in ("covey.db", "covey.db-wal")]
+    text = fleet.log("coordinator") + fleet.log("d0")
+    text += "".join(file.read_text("latin-1") for file in files)
     assert "/v1/predict" in text and not [secret for secret in secrets if secret in text]
-    assert stat.S_IMODE(database.stat().st_mode) == 0o600
+    assert {stat.S_IMODE(file.stat().st_mode) for file in files} == {0o600}
 
 
 def test_https_and_a_generated_admin_token(tmp_path):

@@ -9,10 +9,11 @@ import pytest
 
 from covey_core.errors import Unavailable
 from covey_core.link.join_token import JoinToken
+from covey_core.pool import Pool
 from covey_server.storage.database import Database
-from harness.fleet import ADMIN, DEMO, covey, until
+from harness.fleet import ADMIN, DEMO, Fleet, covey, until
 from harness.postgres import Postgres, coordinator, join, programs, take_over
-from harness.traffic import Traffic, held_out
+from harness.traffic import Traffic, demo_part, held_out
 
 pytestmark = pytest.mark.skipif(not programs(), reason="PostgreSQL or psycopg is not installed")
 
@@ -165,3 +166,13 @@ def test_a_wrong_database_is_named_without_its_password(postgres, tmp_path, url,
         "serve", DEMO / "pool", "--state", tmp_path, *ports, "--database", url, check=False
     )
     assert done.returncode == 1 and message in done.stderr and "hush" not in done.stderr
+
+
+def test_a_standby_with_no_pool_takes_over_what_was_deployed(postgres, tmp_path):
+    options = None, "--database", postgres.new_database()
+    with Fleet(tmp_path / "a", *options) as active, Fleet(tmp_path / "b", *options) as standby:
+        active.covey("deploy", demo_part(tmp_path / "door", [0]))
+        join(active, 1)
+        active.kill("coordinator")
+        take_over(standby, 1)
+        assert standby.members() == Pool.open(tmp_path / "door").names

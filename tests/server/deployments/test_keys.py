@@ -4,7 +4,7 @@ import pytest
 from sqlalchemy import create_engine
 
 from covey_server.deployments.keys import key_for, keys_at_start
-from covey_server.storage.records import Change, Launch
+from covey_server.storage.records import Change, Launch, Policy
 from covey_server.storage.schema import DEPLOYMENTS, metadata
 from covey_server.storage.store import Store
 
@@ -56,3 +56,17 @@ def test_state_from_before_keys_were_stored_is_the_first_folders(store):
     store.put(DEPLOYMENTS, "", Launch(Change(), ""))
     store.put(DEPLOYMENTS, "sent", Launch(Change(), "", uploaded=True))
     assert serve(store, "any", "other") == {"any": "", "other": "other", "sent": "sent"}
+
+
+def test_pools_that_were_sent_keep_their_order_and_no_folder_takes_their_state(store):
+    assert serve(store) == {}
+    keys = {title: deploy(store, title) for title in ("zebra", "ant")}
+    assert list(serve(store).items()) == list(keys.items())
+    assert serve(store, "door") == {"door": "", **keys}
+    assert list(serve(store)) == ["zebra", "ant"]
+
+
+def test_with_no_folder_named_a_pool_that_was_deployed_over_one_is_served(store):
+    keys = serve(store, "door", "feeder")
+    store.push_policy(keys["door"], Policy(1, "sent", "folder", "mdm", 1), Launch(Change(), ""))
+    assert serve(store) == {"door": keys["door"]}

@@ -10,7 +10,7 @@ from covey_server.devices.batcher import Batcher
 from covey_server.devices.device import Device, Link
 from covey_server.devices.pace import Pace
 from covey_server.devices.watchdog import SILENT, Watchdog
-from covey_server.settings import Serving
+from covey_server.settings import ServingOptions
 from covey_server.storage.records import DeviceRecord
 
 
@@ -45,7 +45,7 @@ def test_a_device_of_several_pools_is_measured_by_its_heaviest_member(device, se
     for member, pace in zip(costs, (0.0001, seconds), strict=True):
         device.posts[member].role = member
         device.link.batcher.paces[member] = Pace(pace)
-    registry = Mock(serving=Serving(), tenants={})
+    registry = Mock(serving=ServingOptions(), tenants={})
     registry.member = lambda member: SimpleNamespace(sha256=member, cost_ms=costs[member])
     Watchdog(registry)._follow_pace(device, device.link)
     assert device.slowness == pytest.approx(seconds / 0.2)

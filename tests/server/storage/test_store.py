@@ -1,17 +1,19 @@
 """Migrations and failed statements, on a real SQLite file."""
 
+import asyncio
 import shutil
+import threading
 from contextlib import closing
 
 import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
-from sqlalchemy import inspect, text
+from sqlalchemy import inspect, select, text
 
 from covey_core.errors import BadInput, StorageFailed
 from covey_server.storage.database import Database
 from covey_server.storage.records import Change, Launch, Policy
-from covey_server.storage.schema import MIGRATIONS, VERSION, metadata, migrate
+from covey_server.storage.schema import HISTORY, MIGRATIONS, VERSION, metadata, migrate
 
 POLICY, LAUNCH = Policy(1, "pool", "pool", "brier", "auto"), Launch(Change(), "pool")
 ADD_NOTES = """
@@ -84,3 +86,25 @@ def test_each_deployment_keeps_its_own_last_policies(database):
         return [policy.id for policy in stack], store.policies("")
 
     assert database.transact(push) == (list(range(10, 31)), [POLICY])
+
+
+def test_a_policy_is_written_while_a_query_of_the_history_runs(database):
+    reading, written = threading.Event(), threading.Event()
+
+    def wait_for_the_write():
+        reading.set()
+        return written.wait(30)
+
+    def query(store):
+        store.connection.connection.create_function("wait_for_the_write", 0, wait_for_the_write)
+        store.connection.execute(select(HISTORY)).all()
+        return store.connection.scalar(text("SELECT wait_for_the_write() FROM covey_versions"))
+
+    async def both():
+        queried = asyncio.ensure_future(database.run_on_history(query))
+        await asyncio.to_thread(reading.wait)
+        await database.run(lambda store: store.push_policy("other", POLICY, LAUNCH))
+        written.set()
+        return await queried
+
+    assert asyncio.run(both())
