@@ -47,8 +47,9 @@ from covey_server.deployments.ranking import Ranking
 from covey_server.deployments.startup import first_policy
 from covey_server.feedback import reranking, review
 from covey_server.feedback.comparison import compare
-from covey_server.feedback.entries import Entry, Scenes, row_of
-from covey_server.feedback.kept import Filter, Kept, Verdict
+from covey_server.feedback.duplicates import NearDuplicates
+from covey_server.feedback.entries import HistoryEntry, row_of
+from covey_server.feedback.table import Filter, HistoryTable, LabelState
 from covey_server.storage.database import Database
 from covey_server.storage.schema import HISTORY
 from covey_tasks.voting import Options, Vote
@@ -98,7 +99,7 @@ def entries(pool, labelled):
     for row, (photo, _) in enumerate(labelled):
         votes = [Vote(m, {key: values[row] for key, values in outputs[m].items()}) for m in voters]
         answer = task.combine(votes, calibration, Options())
-        yield Entry(row, photo, answer | {"voters": voters}, votes, ranking)
+        yield HistoryEntry(row, photo, answer | {"voters": voters}, votes, ranking)
 
 
 def right(pool, labelled):
@@ -111,8 +112,8 @@ class Reviewing:
 
     def __init__(self, pool, stream, seed, database):
         self.pool, self.stream, self.lessons = pool, stream, []
-        self._use = lambda work: database.set_up(lambda store: work(Kept(store, "")))
-        scenes, luck = Scenes(), random.Random(f"the random share of {seed}")
+        self._use = lambda work: database.set_up(lambda store: work(HistoryTable(store, "")))
+        scenes, luck = NearDuplicates(), random.Random(f"the random share of {seed}")
         rows = [row_of(entry, scenes, luck)[0] for entry in entries(pool, stream)]
         self._use(lambda kept: kept.add(rows))
 
@@ -121,11 +122,11 @@ class Reviewing:
         page = self._use(lambda kept: review.page(kept, Filter(), None, count))["items"]
         self.lessons += [(*self.stream[int(item["id"])], item["random"]) for item in page]
         given = update(HISTORY).where(HISTORY.c.id.in_([int(item["id"]) for item in page]))
-        self._use(lambda kept: kept.execute(given.values(verdict=int(Verdict.LABELLED))))
+        self._use(lambda kept: kept.execute(given.values(verdict=int(LabelState.LABELLED))))
 
     def retrain(self):
         pool = self.pool = retrained(self.pool, self.lessons)
-        ranking, rows = Ranking(first_policy(pool), pool, ""), self._use(reranking.foremost)
+        ranking, rows = Ranking(first_policy(pool), pool, ""), self._use(reranking.front_of_queue)
         found = reranking.priorities(ranking, rows, FALSE_ALARMS)
         self._use(lambda kept: reranking.reorder(kept, found))
         return pool

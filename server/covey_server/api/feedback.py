@@ -1,6 +1,7 @@
 """The admin's routes for the history, the review queue, labels and retraining."""
 
 import asyncio
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from typing import Annotated, Any
@@ -15,9 +16,9 @@ from covey_server.api.gateway import json_response, served_of
 from covey_server.api.pools import RolloutTerms
 from covey_server.feedback import labels, review
 from covey_server.feedback.history import History
-from covey_server.feedback.kept import Filter, Kept, number_of
 from covey_server.feedback.retraining import Retraining
 from covey_server.feedback.rollout import Terms
+from covey_server.feedback.table import REVIEWED, Filter, HistoryTable, parse_id
 from covey_tasks.shown import UNFAMILIAR
 
 router = APIRouter(tags=["history"], responses=schemas.errors(404, 409))
@@ -92,30 +93,29 @@ class Job(BaseModel):
 
 
 @router.get("/v1/admin/history", response_model=Page)
-async def history(request: Request, query: Annotated[Paging, Query()]) -> Response:
+async def list_history(request: Request, query: Annotated[Paging, Query()]) -> Response:
     """Kept answers, newest first."""
-    before = number_of(query.cursor) if query.cursor else None
+    before = parse_id(query.cursor) if query.cursor else None
 
-    def page(kept: Kept) -> dict[str, Any]:
-        rows = kept.page(_filter(request, kept, query), before, query.limit + 1)
-        items = list(map(kept.view, rows[: query.limit]))
+    def page(table: HistoryTable) -> dict[str, Any]:
+        rows = table.page(_filter(request, table, query), before, query.limit + 1)
+        items = list(map(table.view, rows[: query.limit]))
         return {"items": items, "next": items[-1]["id"] if rows[query.limit :] else None}
 
-    found = await _history(request).use(page)
-    return json_response({**found, "history": _history(request).status()}, headers=_PRIVATE)
+    return await _page(request, page)
 
 
 @router.delete("/v1/admin/history")
 async def delete_many(request: Request, query: Annotated[Filters, Query()]) -> dict[str, int]:
     """Delete the answers that fit. Labelled ones go only with `labelled=true`."""
-    only = await _history(request).use(lambda kept: _filter(request, kept, query))
+    only = await _history(request).use(lambda table: _filter(request, table, query))
     return {"deleted": await _history(request).delete(replace(only, labelled=bool(only.labelled)))}
 
 
 @router.delete("/v1/admin/history/{id}")
 async def delete_one(request: Request, id: str) -> dict[str, int]:
     """Delete one answer, with its input and label."""
-    return {"deleted": await _history(request).delete(number_of(id))}
+    return {"deleted": await _history(request).delete(parse_id(id))}
 
 
 @router.get("/v1/admin/history/{id}/input", response_class=Response, responses=_BYTES)
@@ -149,20 +149,16 @@ async def queue(request: Request, query: Annotated[Paging, Query()]) -> Response
     ranking = served_of(request).deployment.serving
     teacher = labels.teacher_of(ranking.task)
 
-    def page(kept: Kept) -> dict[str, Any]:
-        classes = (
-            list(dict.fromkeys([*teacher.choices, *labels.used(kept)])) if teacher.choices else []
-        )
+    def page(table: HistoryTable) -> dict[str, Any]:
         return {
-            **review.page(kept, _filter(request, kept, query), query.cursor, query.limit),
-            "classes": classes,
-            "waiting": review.waiting(kept),
-            "labelled": kept.count(*Filter(labelled=True).conditions()),
-            "accuracy": review.live_accuracy(kept, ranking.pool.version),
+            **review.page(table, _filter(request, table, query), query.cursor, query.limit),
+            "classes": labels.classes(table, teacher),
+            "waiting": review.waiting(table),
+            "labelled": table.count(REVIEWED),
+            "accuracy": review.live_accuracy(table, ranking.pool.version),
         }
 
-    found = await _history(request).use(page)
-    return json_response({**found, "history": _history(request).status()}, headers=_PRIVATE)
+    return await _page(request, page)
 
 
 @router.post("/v1/admin/labels", response_model=Page)
@@ -170,15 +166,18 @@ async def give_labels(
     request: Request, body: Annotated[list[Label], Body(min_length=1, max_length=_MOST_LABELS)]
 ) -> Response:
     """Label answers: all of these or, if one is wrong, none. They are stored before the reply."""
-    given, kept, task = [], _history(request), served_of(request).deployment.ranking.task
+    history, task = _history(request), served_of(request).deployment.ranking.task
+    changes = []
     for each in body:
         if "label" not in each.model_fields_set and not each.other:
             raise BadInput(f"{str(each.id)[:40]} has no `label`. To take one back, give null.")
         text = None if each.label is None else str(each.label)
-        given.append(labels.Given(number_of(each.id), text, each.new, each.other))
-    items = await asyncio.shield(kept.use(lambda rows: labels.give(rows, kept, task, given)))
-    if any(each.label is None and not each.other for each in given):
-        kept.may_have_room()
+        changes.append(labels.LabelChange(parse_id(each.id), text, each.new, each.other))
+    items = await asyncio.shield(
+        history.use(lambda table: labels.give(table, history, task, changes))
+    )
+    if any(each.label is None and not each.other for each in changes):
+        history.may_have_room()
     return json_response({"items": items, "next": None})
 
 
@@ -195,31 +194,36 @@ async def retraining(request: Request) -> Response:
     return json_response(_retraining(request).status())
 
 
-def _filter(request: Request, kept: Kept, query: Filters) -> Filter:
+async def _page(request: Request, read: Callable[[HistoryTable], dict[str, Any]]) -> Response:
+    found = await _history(request).use(read)
+    return json_response({**found, "history": _history(request).status()}, headers=_PRIVATE)
+
+
+def _filter(request: Request, table: HistoryTable, query: Filters) -> Filter:
     """A class is found however its case is typed."""
     label, task = query.label, served_of(request).deployment.ranking.task
-    like = number_of(query.like) if query.like else None
+    like = parse_id(query.like) if query.like else None
     only = Filter(query.since, query.until, None, query.unfamiliar, query.labelled, like)
     if label is None:
         return only
     if teacher := task.teacher():
         with suppress(CoveyError):
-            earlier = labels.used(kept) if teacher.choices else []
-            return replace(only, label=teacher.parse(label, earlier, False))
+            return replace(only, label=teacher.parse(label, labels.classes(table, teacher), False))
         typed = Filter(label=label)
     else:
         names = [*task.vocabulary(), UNFAMILIAR]
         with suppress(CoveyError):
             return replace(only, finding=names[match_classes([label], names)[0]])
         typed = Filter(finding=label.strip())
-    if not kept.count(*typed.conditions()):  # nor one that was rolled back
+    if not table.count(*typed.conditions()):  # nor one that was rolled back
         raise BadInput(f"No class, and no kept answer, is {label!r}.", "unknown_class")
     return replace(only, label=typed.label, finding=typed.finding)
 
 
 async def _input(request: Request, number: str) -> bytes:
-    kept, wanted = _history(request), number_of(number)
-    return await asyncio.to_thread(kept.input_of, await kept.use(lambda rows: rows.one(wanted)))
+    history = _history(request)
+    row = await history.use(lambda table: table.one(parse_id(number)))
+    return await asyncio.to_thread(history.input_of, row)
 
 
 def _history(request: Request) -> History:

@@ -48,7 +48,10 @@ class _Outcome(NamedTuple):
     says: str
 
 
-class _Side:
+class _Ensemble:
+    """One pool's voters. `rows` finds its stored scores, and `excluded` holds the inputs that it
+    was fitted on or that were picked for being hard; both go by the inputs' hashes."""
+
     def __init__(self, ranking: Ranking, teacher: Teacher) -> None:
         self.ranking, self.teacher, pool = ranking, teacher, ranking.pool
         self.voters = set(ranking.order[: ranking.k])
@@ -58,25 +61,24 @@ class _Side:
         self.rows: dict[bytes, int] = {}
         training = pool.training()
         self.knows_its_training = training is not None
-        self.unfit = {key for key, _ in self._keyed(training)} if training else set()
+        self.excluded = {key for key, _ in self._keyed(training)} if training else set()
         if pool.is_scored:
             samples = pool.samples()
             for row, (key, item) in enumerate(self._keyed(samples)):
                 if pool.fair[row]:
                     self.cases[key], self.rows[key] = (item, teacher.text(samples.labels[row])), row
                 else:
-                    self.unfit.add(key)
-        self.unfit -= self.rows.keys()
+                    self.excluded.add(key)
+        self.excluded -= self.rows.keys()
 
     def _keyed(self, samples: Samples) -> list[tuple[bytes, Item]]:
         kind, spec = self.ranking.kind, self.ranking.pool.input
         return [(_key(sent), sent) for sent in (kind.as_sent(x, spec) for x in samples.inputs)]
 
     def can_take(self, item: Item) -> bool:
+        kind, spec = self.ranking.kind, self.ranking.pool.input
         with suppress(CoveyError):
-            return bool(
-                self.ranking.kind.open(item, [self.ranking.pool.input], _ANY_SIZE).prepare()
-            )
+            return bool(kind.open(item, [spec], _ANY_SIZE).prepare())
         return False
 
     def judge(self, cases: _Cases) -> tuple[Array, list[str]]:
@@ -102,15 +104,17 @@ class _Side:
 
 def compare(old: Ranking, new: Ranking, fair: Sequence[Lesson]) -> dict[str, Any]:
     """`verdict` is better, worse, same or cannot_tell, and `text` says it all in words."""
-    found, lost = _compare(old, new, fair), _only_in(old, new)
-    return {**found, "text": found["text"] + f" It can no longer answer {some(lost)}." * bool(lost)}
+    found = _compare(old, new, fair)
+    if lost := _only_in(old, new):
+        found["text"] += f" It can no longer answer {some(lost)}."
+    return found
 
 
 def _compare(old: Ranking, new: Ranking, fair: Sequence[Lesson]) -> dict[str, Any]:
     teachers = old.task.teacher(), new.task.teacher()
     if not (teachers[0] and teachers[1]):
         return _unknown(0, f"covey cannot compare pools of the task {new.task.kind}")
-    before, after = _Side(old, teachers[0]), _Side(new, teachers[1])
+    before, after = _Ensemble(old, teachers[0]), _Ensemble(new, teachers[1])
     cases = _cases(before, after, fair)
     if len(cases) < _FEWEST:
         return _unknown(len(cases), f"{len(cases)} labels are unseen by both")
@@ -118,15 +122,16 @@ def _compare(old: Ranking, new: Ranking, fair: Sequence[Lesson]) -> dict[str, An
     outcomes = list(map(_Outcome, labels, *before.judge(cases), *after.judge(cases)))
     found = _measure(before, after, outcomes)
     own = [outcome for key, outcome in zip(cases, outcomes, strict=True) if key in after.rows]
-    if after.knows_its_training or after.voters <= old.members.keys() or len(own) == len(cases):
-        return {**found, "text": _text(found, before, after)}
+    trusted = after.knows_its_training or after.voters <= old.members.keys()
+    doubtful = 0 if trusted else len(cases) - len(own)
     # The new pool may have been fitted on any label but its own samples. So a loss counts, and a
     # gain must show on those alone.
-    if found["verdict"] != "worse" and len(own) >= _FEWEST_OWN:
-        found = _measure(before, after, own)
-        return {**found, "text": _text(found, before, after)}
-    found["verdict"] = "worse" if found["verdict"] == "worse" else "cannot_tell"
-    return {**found, "text": _text(found, before, after, len(cases) - len(own))}
+    if doubtful and found["verdict"] != "worse":
+        if len(own) >= _FEWEST_OWN:
+            found, doubtful = _measure(before, after, own), 0
+        else:
+            found["verdict"] = "cannot_tell"
+    return {**found, "text": _text(found, before, after, doubtful)}
 
 
 def _only_in(one: Ranking, other: Ranking) -> list[str]:
@@ -134,10 +139,11 @@ def _only_in(one: Ranking, other: Ranking) -> list[str]:
     return [name for name in one.task.vocabulary() if loose(name) not in others]
 
 
-def _measure(before: _Side, after: _Side, outcomes: Sequence[_Outcome]) -> dict[str, Any]:
+def _measure(before: _Ensemble, after: _Ensemble, outcomes: Sequence[_Outcome]) -> dict[str, Any]:
     was, now = np.array([o.was for o in outcomes]), np.array([o.now for o in outcomes])
     # As in Agresti and Min's interval, half a win and half a loss keep it wide on few samples.
-    name, gains, count = after.teacher.merit_name, now - was, len(outcomes) + 2
+    count = len(outcomes) + 2
+    name, gains = after.teacher.merit_name, now - was
     unit = 1.0 if name is None else float(np.abs(was).mean())
     centre = float(gains.sum()) / count
     reach = _Z * math.sqrt((((gains**2).sum() + unit**2) / count - centre**2) / count)
@@ -169,7 +175,7 @@ def _measure(before: _Side, after: _Side, outcomes: Sequence[_Outcome]) -> dict[
     }
 
 
-def _cases(before: _Side, after: _Side, fair: Sequence[Lesson]) -> _Cases:
+def _cases(before: _Ensemble, after: _Ensemble, fair: Sequence[Lesson]) -> _Cases:
     """An old pool that hides what it was fitted on might be flattered by the new one's samples,
     so those count only if there is nothing else."""
     kind, spec = before.ranking.kind, before.ranking.pool.input
@@ -180,7 +186,7 @@ def _cases(before: _Side, after: _Side, fair: Sequence[Lesson]) -> _Cases:
         with suppress(CoveyError):
             sent = kind.as_sent(kind.as_stored(lesson.data, spec), spec)
             cases[_key(sent)] = (sent, lesson.label)
-    keys = sorted(cases.keys() - before.unfit - after.unfit)
+    keys = sorted(cases.keys() - before.excluded - after.excluded)
     random.Random(0).shuffle(keys)
     affordable = int(_RUN_SECONDS / max(before.cost, after.cost, 1e-6))
     runs, chosen = min(max(affordable, _LEAST_RUNS), _MOST_RUNS), {}
@@ -201,7 +207,7 @@ def _unknown(count: int, why: str) -> dict[str, Any]:
     return {"verdict": "cannot_tell", "count": count, "text": text}
 
 
-def _text(found: dict[str, Any], before: _Side, after: _Side, doubtful: int = 0) -> str:
+def _text(found: dict[str, Any], before: _Ensemble, after: _Ensemble, doubtful: int = 0) -> str:
     old, new, low, high = (found[key] for key in ("old", "new", "low", "high"))
     if after.teacher.merit_name is None:
         gain, low, high = (round(100 * x, 1) or 0.0 for x in (new - old, low, high))  # never -0.0

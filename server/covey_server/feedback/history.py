@@ -18,17 +18,19 @@ from sqlalchemy import Row
 
 from covey_core.errors import CoveyError, NotFound
 from covey_core.inputs.base import Item
-from covey_server.feedback.entries import Entry, Scenes, row_of
+from covey_server.deployments.ranking import Ranking
+from covey_server.feedback.duplicates import NearDuplicates
+from covey_server.feedback.entries import HistoryEntry, row_of
 from covey_server.feedback.input_files import InputFiles
-from covey_server.feedback.kept import Filter, Kept
+from covey_server.feedback.table import Filter, HistoryTable
 from covey_server.predict.ballot import Ballot
 from covey_server.storage.database import Database
-from covey_tasks.voting import Answer
+from covey_tasks.voting import Answer, Vote
 
 log = logging.getLogger("covey.history")
 
 Result = TypeVar("Result")
-_Made = tuple[dict[str, Any], bytes]
+_RowAndInput = tuple[dict[str, Any], bytes]
 
 _WRITE_EVERY = 0.5
 _RETRY_SECONDS = 3.0
@@ -47,28 +49,31 @@ class History:
         self._deployment = deployment
         self._database = database
         self.files = InputFiles(state, deployment)
-        self._queue: list[Entry] = []
+        self._queue: list[HistoryEntry] = []
         self._queued_bytes = self._stored = 0
         self._fresh: deque[tuple[int, int]] = deque()  # each write's first id, and its bytes
-        self._scenes, self._luck = Scenes(), random.Random()
+        self._duplicates = NearDuplicates()
+        self._rng = random.Random()
         self._writing = asyncio.Lock()
         self._counted = self._full = False
         self._paused_until = 0.0
 
     def offer(self, item: Item, ballot: Ballot, answer: Answer) -> None:
-        """On the path of every answer, to which it gives an id."""
+        votes = [ballot.votes[slot] for slot in sorted(ballot.votes)]
+        self.keep(item, ballot.generation.ranking, answer, votes)
+
+    def keep(self, item: Item, ranking: Ranking, answer: Answer, votes: list[Vote]) -> None:
+        """Queue an input, and give its answer an `id`. `votes` is empty if no member was asked."""
         global _last_number
         size = len(item) if isinstance(item, bytes) else getattr(item, "nbytes", 1000)
-        size += sum(v.nbytes for vote in ballot.votes.values() for v in vote.outputs.values())
+        size += sum(values.nbytes for vote in votes for values in vote.outputs.values())
         crowded = self._queued_bytes + size > _QUEUED_BYTES or len(self._queue) >= _QUEUED_ITEMS
         if crowded or self._full or time.monotonic() < self._paused_until:
-            answer["id"], self.missed = None, self.missed + 1
+            answer["id"] = None
+            self.missed += 1
             return
         _last_number = max(_last_number + 1, time.time_ns() // 1000)
-        votes = [ballot.votes[slot] for slot in sorted(ballot.votes)]
-        self._queue.append(
-            Entry(_last_number, item, dict(answer), votes, ballot.generation.ranking)
-        )
+        self._queue.append(HistoryEntry(_last_number, item, answer.copy(), votes, ranking))
         self._queued_bytes += size
         answer["id"] = str(_last_number)
 
@@ -97,24 +102,25 @@ class History:
                 await asyncio.to_thread(self.files.remove, lost)
                 cause = error.strerror if isinstance(error, OSError) else error
                 bug = not isinstance(error, CoveyError | OSError)
-                self._say(f"The history has stopped, and answers go on: {cause}", bug)
+                self._report(f"The history has stopped, and answers go on: {cause}", bug)
             finally:
                 self._queued_bytes -= queued
 
-    async def use(self, work: Callable[[Kept], Result]) -> Result:
-        """One transaction, after what has been answered so far is written."""
+    async def use(self, work: Callable[[HistoryTable], Result]) -> Result:
+        """Do `work` in one transaction, once all that has been answered so far is written."""
         await self.flush()
         return await self._transact(work)
 
     async def delete(self, only: Filter | int) -> int:
-        """One answer, or all that fit. Labelled ones go only if they are asked for."""
+        """Delete the answer with this id, or all that fit a filter."""
         await self.flush()
-        deleted = 0
         async with self._writing:
-            while count := await self._remove(partial(_matching, only=only)):
-                deleted += count
-                if isinstance(only, int):
-                    break
+            if isinstance(only, int):
+                deleted = await self._remove(lambda table: [table.one(only)])
+            else:
+                deleted = 0
+                while count := await self._remove(lambda table: table.page(only, None, 2000)):
+                    deleted += count
         self.may_have_room()
         return deleted
 
@@ -130,22 +136,22 @@ class History:
                 f"The input of {row.id} is not in this coordinator's state folder.", "input_missing"
             ) from error
 
-    async def _transact(self, work: Callable[[Kept], Result]) -> Result:
-        return await self._database.run(lambda store: work(Kept(store, self._deployment)))
+    async def _transact(self, work: Callable[[HistoryTable], Result]) -> Result:
+        return await self._database.run(lambda store: work(HistoryTable(store, self._deployment)))
 
     async def _recount(self) -> None:
         global _last_number
-        orphans = await self._transact(lambda kept: kept.absent(self.files.unsettled()))
+        orphans = await self._transact(lambda table: table.absent(self.files.unsettled()))
         await asyncio.to_thread(self.files.settle, orphans)
-        self.count, self.used, last = await self._transact(lambda kept: kept.totals())
+        self.count, self.used, last = await self._transact(HistoryTable.totals)
         self._counted, _last_number = True, max(_last_number, last)  # a Pi's clock may be behind
 
-    async def _write(self, entries: list[Entry]) -> None:
-        """In parts, so that in a flood the new answers compete for room with the old."""
+    async def _write(self, entries: list[HistoryEntry]) -> None:
+        """Entries go in parts, so that in a flood the new ones compete for room with the old."""
         made = await asyncio.to_thread(
-            lambda: [row_of(e, self._scenes, self._luck) for e in entries]
+            lambda: [row_of(e, self._duplicates, self._rng) for e in entries]
         )
-        part: list[_Made] = []
+        part: list[_RowAndInput] = []
         size = 0
         for row, data in made:
             if row["size"] > self.limit:
@@ -158,11 +164,12 @@ class History:
             size += row["size"]
         await self._write_part(part)
 
-    async def _write_part(self, made: list[_Made]) -> None:
+    async def _write_part(self, made: list[_RowAndInput]) -> None:
         wanted = sum(row["size"] for row, _ in made)
         for before in (self._first_fresh(), _last_number + 1):
             while (excess := self.used + wanted - self.limit) > 0:
-                if not await self._remove(partial(_least_useful, before=before, excess=excess)):
+                victims = partial(HistoryTable.least_useful, before=before, size=excess)
+                if not await self._remove(victims):
                     break
         fitting, room = [], self.limit - self.used
         for row, data in made:
@@ -175,7 +182,7 @@ class History:
             large = {row["id"]: data for row, data in fitting if row["input"] is None}
             if large:
                 await asyncio.to_thread(self.files.store, large)
-            await self._transact(lambda kept: kept.add([row for row, _ in fitting]))
+            await self._transact(lambda table: table.add([row for row, _ in fitting]))
             if large:
                 await asyncio.to_thread(self.files.settle)
             self._fresh.append((fitting[0][0]["id"], self.limit - room - self.used))
@@ -183,10 +190,10 @@ class History:
             self.count, self.used = self.count + len(fitting), self.limit - room
         if fitting or (not made and room >= 0):
             self._paused_until = 0.0
-            self._say(None)
+            self._report(None)
         elif self.used > self.limit / 2:
             self._full = True
-            self._say(
+            self._report(
                 "Labelled answers fill the history, so no more are kept. Export and delete some, "
                 "or raise --history-mb."
             )
@@ -200,37 +207,24 @@ class History:
 
     def _miss(self, numbers: Sequence[int]) -> None:
         self.missed += len(numbers)
-        self._scenes.forget(numbers)
+        self._duplicates.forget(numbers)
 
-    async def _remove(self, choose: Callable[[Kept], Sequence[Row[Any]]]) -> int:
-        def work(kept: Kept) -> dict[int, int]:
-            sizes = {row.id: row.size for row in choose(kept)}
+    async def _remove(self, choose: Callable[[HistoryTable], Sequence[Row[Any]]]) -> int:
+        def work(table: HistoryTable) -> dict[int, int]:
+            sizes = {row.id: row.size for row in choose(table)}
             self.files.unsettle(sizes)
-            kept.remove(list(sizes))
+            table.remove(list(sizes))
             return sizes
 
         sizes = await self._transact(work)
         self.count, self.used = self.count - len(sizes), self.used - sum(sizes.values())
-        self._scenes.forget(sizes)
+        self._duplicates.forget(sizes)
         await asyncio.to_thread(self.files.settle, sizes)
         return len(sizes)
 
-    def _say(self, problem: str | None, bug: bool = False) -> None:
+    def _report(self, problem: str | None, bug: bool = False) -> None:
         if problem and problem != self.problem:
             log.error("%s", problem, exc_info=bug)
         elif self.problem and not problem:
             log.info("The history is being kept again.")
         self.problem = problem
-
-
-def _least_useful(kept: Kept, before: int, excess: int) -> list[Row[Any]]:
-    rows = []
-    for row in kept.least_useful(before, min(2000, 2 + excess // 500)):
-        if excess > 0:
-            rows.append(row)
-            excess -= row.size
-    return rows
-
-
-def _matching(kept: Kept, only: Filter | int) -> Sequence[Row[Any]]:
-    return [kept.one(only)] if isinstance(only, int) else kept.page(only, None, 2000)

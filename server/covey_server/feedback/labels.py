@@ -10,18 +10,18 @@ from sqlalchemy import select, update
 
 from covey_core.errors import BadInput, Conflict, NotFound
 from covey_server.feedback.history import History
-from covey_server.feedback.kept import UNINDEXED_ID, Kept, Verdict
 from covey_server.feedback.review import FAIR
+from covey_server.feedback.table import UNINDEXED_ID, HistoryTable, LabelState
 from covey_server.storage.schema import HISTORY
 from covey_tasks import Task
 from covey_tasks.teaching import Teacher
 
-_LABELLED = HISTORY.c.verdict == int(Verdict.LABELLED)
+_LABELLED = HISTORY.c.verdict == int(LabelState.LABELLED)
 
 
 @dataclass(frozen=True)
-class Given:
-    """With neither a label nor `other`, it takes the label back."""
+class LabelChange:
+    """A change with neither a `label` nor `other` takes the label back."""
 
     number: int
     label: str | None = None
@@ -48,39 +48,43 @@ def teacher_of(task: Task) -> Teacher:
     )
 
 
-def used(kept: Kept) -> list[str]:
+def classes(table: HistoryTable, teacher: Teacher) -> list[str]:
+    """The pool's classes, then those that only labels name; none if a label is a number."""
+    if not teacher.choices:
+        return []
     # As an expression, or SQLite would read every row by the index on it.
-    query = select(HISTORY.c.shown + "").where(kept.own, _LABELLED).distinct()
-    return sorted(kept.execute(query).scalars())
+    query = select(HISTORY.c.shown + "").where(table.own, _LABELLED).distinct()
+    return list(dict.fromkeys([*teacher.choices, *sorted(table.execute(query).scalars())]))
 
 
-def give(kept: Kept, history: History, task: Task, labels: Sequence[Given]) -> list[dict[str, Any]]:
-    """All of them, or none."""
+def give(
+    table: HistoryTable, history: History, task: Task, changes: Sequence[LabelChange]
+) -> list[dict[str, Any]]:
+    """Store all of the changes or, if one is wrong, none."""
     teacher = teacher_of(task)
-    earlier, views = used(kept) if teacher.choices else [], []
-    for given in labels:
-        row, right = kept.one(given.number), None
-        verdict, shown = Verdict.NONE, row.said
-        if given.other and given.label is not None:
-            raise BadInput(f"Give {given.number} a label or say that it is none of them, not both.")
-        if given.other:
-            verdict, right = Verdict.OTHER, row.unfamiliar
-        elif given.label is not None:
-            verdict, shown = Verdict.LABELLED, teacher.parse(given.label, earlier, given.new)
+    earlier = classes(table, teacher)
+    for change in changes:
+        row = table.one(change.number)
+        state, shown, right = LabelState.NONE, row.said, None
+        if change.other and change.label is not None:
+            raise BadInput(f"Give {row.id} a label or say that it is none of them, not both.")
+        if change.other:
+            state, right = LabelState.OTHER, row.unfamiliar
+        elif change.label is not None:
+            state, shown = LabelState.LABELLED, teacher.parse(change.label, earlier, change.new)
             right = teacher.is_right(msgspec.json.decode(row.answer), shown)
-            earlier += [shown] if given.new else []
-        if row.input is None and verdict != Verdict.NONE:
+            earlier.append(shown)
+        if row.input is None and state != LabelState.NONE:
             history.files.make_durable(row.id)  # a label must not outlast its input in a power cut
-        values = {"verdict": int(verdict), "shown": shown, "was_right": right}
-        kept.execute(update(HISTORY).where(HISTORY.c.id == row.id).values(values))
-        views.append(kept.view(kept.one(row.id)))
-    return views
+        values = {"verdict": int(state), "shown": shown, "was_right": right if row.said else None}
+        table.execute(update(HISTORY).where(HISTORY.c.id == row.id).values(values))
+    return [table.view(table.one(change.number)) for change in changes]
 
 
-def labelled_rows(kept: Kept, only_fair: bool = False) -> Sequence[Any]:
+def labelled_rows(table: HistoryTable, only_fair: bool = False) -> Sequence[Any]:
     c = HISTORY.c
-    query = select(c.id, c.input, c.shown, FAIR.label("fair")).where(kept.own, _LABELLED)
-    return kept.execute((query.where(FAIR) if only_fair else query).order_by(UNINDEXED_ID)).all()
+    query = select(c.id, c.input, c.shown, FAIR.label("fair")).where(table.own, _LABELLED)
+    return table.execute((query.where(FAIR) if only_fair else query).order_by(UNINDEXED_ID)).all()
 
 
 def lessons(history: History, rows: Sequence[Any]) -> list[Lesson]:

@@ -14,24 +14,22 @@ from sqlalchemy import bindparam, select, update
 from covey_core.arrays import FEATURES
 from covey_core.runner import Runner
 from covey_server.deployments.ranking import Ranking
-from covey_server.feedback.entries import unpacked
-from covey_server.feedback.kept import Kept, Queue, Verdict
+from covey_server.feedback.entries import unpack_features
+from covey_server.feedback.table import UNLABELLED, HistoryTable, Queue
 from covey_server.storage.schema import HISTORY
 from covey_tasks.voting import Options, Vote
 
 _MOST = 5000
 
 
-def foremost(kept: Kept) -> Sequence[Any]:
+def front_of_queue(table: HistoryTable) -> Sequence[Any]:
     c = HISTORY.c
-    query = select(c.id, c.features).where(
-        kept.own, c.verdict == int(Verdict.NONE), c.queue == int(Queue.RANKED)
-    )
-    return kept.execute(query.order_by(c.priority.desc(), c.id.desc()).limit(_MOST)).all()
+    query = select(c.id, c.features).where(table.own, UNLABELLED, c.queue == int(Queue.RANKED))
+    return table.execute(query.order_by(c.priority.desc(), c.id.desc()).limit(_MOST)).all()
 
 
 def priorities(ranking: Ranking, rows: Sequence[Any], false_alarms: float) -> dict[int, float]:
-    """By the best head on each backbone that a row has features of. Call it on a thread."""
+    """Each row's new priority, by the best head on each of its backbones. Call it on a thread."""
     pool, task, teacher = ranking.pool, ranking.task, ranking.task.teacher()
     heads = {}
     for head in (ranking.members[member] for member in reversed(ranking.order)):
@@ -39,7 +37,7 @@ def priorities(ranking: Ranking, rows: Sequence[Any], false_alarms: float) -> di
             heads[head.backbone.sha256] = ranking.index[head.sha256]
     by_heads, found = defaultdict(list), {}
     for row in rows:
-        features = {heads[b]: x for b, x in unpacked(row.features).items() if b in heads}
+        features = {heads[b]: x for b, x in unpack_features(row.features).items() if b in heads}
         if features:
             by_heads[tuple(sorted(features))].append((row.id, features))
     for members, waiting in by_heads.items():
@@ -56,11 +54,11 @@ def priorities(ranking: Ranking, rows: Sequence[Any], false_alarms: float) -> di
     return found
 
 
-def reorder(kept: Kept, found: dict[int, float]) -> None:
+def reorder(table: HistoryTable, found: dict[int, float]) -> None:
     c, new = HISTORY.c, bindparam("new", type_=HISTORY.c.priority.type)
     change = update(HISTORY).where(c.id == bindparam("number"))
     if found:
-        kept.execute(
+        table.execute(
             change.values(priority=new, worth=c.worth - c.priority + new),
             [{"number": number, "new": priority} for number, priority in found.items()],
         )

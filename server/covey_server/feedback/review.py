@@ -12,7 +12,14 @@ from sqlalchemy import Row, func, select, tuple_, update
 
 from covey_core.errors import BadInput
 from covey_server.feedback.entries import RANDOM_SHARE
-from covey_server.feedback.kept import UNINDEXED_ID, Filter, Kept, Queue, Verdict
+from covey_server.feedback.table import (
+    REVIEWED,
+    UNINDEXED_ID,
+    UNLABELLED,
+    Filter,
+    HistoryTable,
+    Queue,
+)
 from covey_server.storage.schema import HISTORY
 
 _EVERY = round(1 / RANDOM_SHARE)
@@ -24,34 +31,36 @@ FAIR = (HISTORY.c.queue == int(Queue.RANDOM)) & HISTORY.c.offered
 _Place = tuple[float, int] | None
 
 
-def page(kept: Kept, only: Filter, cursor: str | None, limit: int) -> dict[str, Any]:
-    start, *places = _read(cursor) if cursor else (_labelled(kept), None, None)
+def page(table: HistoryTable, only: Filter, cursor: str | None, limit: int) -> dict[str, Any]:
+    # Counting from the labels given, one who always asks for the first few meets the random share.
+    reviewed = select(func.count()).where(table.own, REVIEWED)
+    start, *places = _read(cursor) if cursor else (table.execute(reviewed).scalar_one(), None, None)
     ranked, drawn = (
-        _after(kept, only, queue, place, limit + 1)
+        _after(table, only, queue, place, limit + 1)
         for queue, place in zip((Queue.RANKED, Queue.RANDOM), places, strict=True)
     )
     rows: list[Row[Any]] = []
     while (ranked or drawn) and len(rows) < limit:
-        lucky = bool(drawn) and (not ranked or (start + len(rows)) % _EVERY == _EVERY // 2)
-        rows.append((drawn if lucky else ranked).pop(0))
-        places[lucky] = (rows[-1].priority, rows[-1].id)
+        is_drawn = bool(drawn) and (not ranked or (start + len(rows)) % _EVERY == _EVERY // 2)
+        rows.append((drawn if is_drawn else ranked).pop(0))
+        places[is_drawn] = (rows[-1].priority, rows[-1].id)
     offered = [row.id for row in rows if row.queue == Queue.RANDOM and not row.offered]
     if offered and only.label is None and only.unfamiliar is None:
-        kept.execute(update(HISTORY).where(HISTORY.c.id.in_(offered)).values(offered=True))
+        table.execute(update(HISTORY).where(HISTORY.c.id.in_(offered)).values(offered=True))
     further = msgspec.json.encode([start + len(rows), *places]).hex()
-    return {"items": list(map(kept.view, rows)), "next": further if ranked or drawn else None}
+    return {"items": list(map(table.view, rows)), "next": further if ranked or drawn else None}
 
 
-def waiting(kept: Kept) -> int:
+def waiting(table: HistoryTable) -> int:
     queues = HISTORY.c.queue.in_([int(Queue.RANKED), int(Queue.RANDOM)])
-    return kept.count(HISTORY.c.verdict == int(Verdict.NONE), queues)
+    return table.count(UNLABELLED, queues)
 
 
-def live_accuracy(kept: Kept, pool: str) -> dict[str, Any]:
-    """Of this version of the pool, on the fair labels, with Wilson's 95% interval."""
+def live_accuracy(table: HistoryTable, pool: str) -> dict[str, Any]:
+    """The accuracy of this pool version on the fair labels, with Wilson's 95% interval."""
     c = HISTORY.c
-    query = select(c.was_right, func.count()).where(kept.own, *Filter(labelled=True).conditions())
-    rows = kept.execute(query.where(FAIR, c.pool == pool).group_by(c.was_right))
+    query = select(c.was_right, func.count()).where(table.own, REVIEWED)
+    rows = table.execute(query.where(FAIR, c.pool == pool).group_by(c.was_right))
     counts = {row[0]: row[1] for row in rows}
     count = sum(counts.values())
     if not count:
@@ -62,19 +71,15 @@ def live_accuracy(kept: Kept, pool: str) -> dict[str, Any]:
     return {"count": count, "value": share, "low": max(0.0, low), "high": min(1.0, high)}
 
 
-def _labelled(kept: Kept) -> int:
-    """So that one who always asks for the first few still meets the random share."""
-    query = select(func.count()).where(kept.own, *Filter(labelled=True).conditions())
-    return int(kept.execute(query).scalar_one())
-
-
-def _after(kept: Kept, only: Filter, queue: Queue, place: _Place, limit: int) -> list[Row[Any]]:
+def _after(
+    table: HistoryTable, only: Filter, queue: Queue, place: _Place, limit: int
+) -> list[Row[Any]]:
     if only.scene is not None:  # near duplicates wait in no queue
         return []
     c = HISTORY.c
-    found = [c.verdict == int(Verdict.NONE), c.queue == int(queue), *only.conditions(UNINDEXED_ID)]
+    found = [UNLABELLED, c.queue == int(queue), *only.conditions(UNINDEXED_ID)]
     found += [tuple_(c.priority, c.id) < place] if place else []
-    return kept.first(found, (c.priority, c.id), limit)
+    return table.first(found, (c.priority, c.id), limit)
 
 
 def _read(cursor: str) -> tuple[int, _Place, _Place]:

@@ -44,7 +44,7 @@ class Rollout:
             )
         old, new, fair = deployment.serving, await policies.ranking_on(pool), []
         if history:
-            rows = await history.use(lambda kept: labels.labelled_rows(kept, only_fair=True))
+            rows = await history.use(lambda table: labels.labelled_rows(table, only_fair=True))
             fair = await asyncio.to_thread(labels.lessons, history, rows)
         known, comparison = deployment.ranking, await asyncio.to_thread(compare, old, new, fair)
         tell(comparison=comparison)
@@ -68,9 +68,9 @@ class Rollout:
         if history:
             with suppress(CoveyError):  # it serves, so a database that is lost now is no failure
                 share = deployment.registry.serving.false_alarms
-                rows = await history.use(reranking.foremost)
+                rows = await history.use(reranking.front_of_queue)
                 found = await asyncio.to_thread(reranking.priorities, ranking, rows, share)
-                await history.use(lambda kept: reranking.reorder(kept, found))
+                await history.use(lambda table: reranking.reorder(table, found))
         return result
 
 

@@ -13,7 +13,7 @@ from covey_core.inputs.picture.decoding import to_png
 from covey_core.names import is_stray
 from covey_server.feedback import review
 from covey_server.feedback.input_files import InputFiles
-from covey_server.feedback.kept import Filter, Kept, Queue
+from covey_server.feedback.table import Filter, HistoryTable, Queue
 from covey_server.storage.database import Database
 from tests.server.feedback.using import (
     KNOWN,
@@ -126,12 +126,14 @@ def test_pages_of_any_size_give_each_waiting_answer_once_and_in_order(database, 
     same |= dict.fromkeys(("unfamiliar", "offered", "verdict", "worth", "size"), 0)
 
     def pages(store):
-        kept, found, cursor = Kept(store, "0"), [], None
-        kept.add([{**same, "id": i, "queue": q, "priority": p} for i, (q, p) in enumerate(answers)])
+        table, found, cursor = HistoryTable(store, "0"), [], None
+        table.add(
+            [{**same, "id": i, "queue": q, "priority": p} for i, (q, p) in enumerate(answers)]
+        )
         while not found or cursor:
-            found.append(page := review.page(kept, Filter(), cursor, limit))
+            found.append(page := review.page(table, Filter(), cursor, limit))
             cursor = page["next"]
-        kept.remove(range(len(answers)))
+        table.remove(range(len(answers)))
         return [int(item["id"]) for page in found for item in page["items"]]
 
     order = database.transact(pages)

@@ -1,7 +1,7 @@
 """One deployment's rows of the history: adding, finding and removing them.
 
-An id is the time of its answer in microseconds. `shown` is the label, or else what was `said`.
-Where a task takes no labels, both list what the answer found.
+An id is the time of its answer in microseconds. The column `said` holds the answer, and `shown`
+holds the label or else the answer. Where a task takes no labels, both list what the answer found.
 """
 
 from collections.abc import Iterable, Sequence
@@ -16,7 +16,7 @@ from covey_core.errors import BadInput, NotFound
 from covey_server.storage.schema import HISTORY
 from covey_server.storage.store import Store
 
-_SHOWN = [column for column in HISTORY.c if column.name not in ("input", "features")]
+_SMALL_COLUMNS = [column for column in HISTORY.c if column.name not in ("input", "features")]
 _MOST_COUNTED = 10_000
 
 UNINDEXED_ID = HISTORY.c.id + 0
@@ -29,10 +29,14 @@ class Queue(IntEnum):
     RANDOM = 2
 
 
-class Verdict(IntEnum):
+class LabelState(IntEnum):
     NONE = 0
     LABELLED = 1
     OTHER = 2  # none of the classes
+
+
+UNLABELLED = HISTORY.c.verdict == int(LabelState.NONE)
+REVIEWED = HISTORY.c.verdict.in_([int(LabelState.LABELLED), int(LabelState.OTHER)])
 
 
 @dataclass(frozen=True)
@@ -58,8 +62,7 @@ class Filter:
         if self.unfamiliar is not None:
             found.append(c.unfamiliar == self.unfamiliar)
         if self.labelled is not None:
-            verdicts = [Verdict.LABELLED, Verdict.OTHER] if self.labelled else [Verdict.NONE]
-            found.append(c.verdict.in_(list(map(int, verdicts))))
+            found.append(REVIEWED if self.labelled else UNLABELLED)
         if self.scene is not None:
             found.append(c.scene == self.scene)
         if self.finding is not None:
@@ -67,8 +70,8 @@ class Filter:
         return found
 
 
-class Kept:
-    """Within one transaction."""
+class HistoryTable:
+    """One deployment's rows, within one transaction."""
 
     def __init__(self, store: Store, deployment: str) -> None:
         self.execute = store.connection.execute
@@ -77,11 +80,12 @@ class Kept:
     def first(
         self, conditions: Sequence[ColumnElement[bool]], order: Sequence[Any], limit: int
     ) -> list[Row[Any]]:
-        """The highest in this order. Their ids are found first, which an index alone can do."""
+        """The rows that come highest in this order. An index alone finds their ids first."""
         query = select(HISTORY.c.id).where(self.own, *conditions).limit(limit)
         numbers = self.execute(query.order_by(*(by.desc() for by in order))).scalars().all()
         rows = {
-            row.id: row for row in self.execute(select(*_SHOWN).where(HISTORY.c.id.in_(numbers)))
+            row.id: row
+            for row in self.execute(select(*_SMALL_COLUMNS).where(HISTORY.c.id.in_(numbers)))
         }
         return [rows[number] for number in numbers]
 
@@ -96,14 +100,18 @@ class Kept:
         return count, size, last
 
     def count(self, *conditions: ColumnElement[bool]) -> int:
-        """Up to ten thousand, so that it stays quick."""
+        """The count stops at ten thousand, so that it stays quick."""
         some = select(HISTORY.c.id).where(self.own, *conditions).limit(_MOST_COUNTED).subquery()
         return int(self.execute(select(func.count()).select_from(some)).scalar_one())
 
     def one(self, number: int) -> Row[Any]:
         found = self.execute(select(HISTORY).where(self.own, HISTORY.c.id == number)).first()
         if found is None:
-            raise no_such(number)
+            raise NotFound(
+                f"This pool's history has no answer {number}. It may be another pool's, or have "
+                "been dropped for room.",
+                "unknown_id",
+            )
         return found
 
     def absent(self, numbers: Sequence[int]) -> set[int]:
@@ -115,13 +123,15 @@ class Kept:
         older = [] if before is None else [time < before]
         return self.first([*only.conditions(time), *older], [time], limit)
 
-    def least_useful(self, before: int, limit: int) -> Sequence[Any]:
-        """Never a labelled one."""
-        c = HISTORY.c
-        query = select(c.id, c.size).where(
-            self.own, c.verdict == int(Verdict.NONE), before > UNINDEXED_ID
-        )
-        return self.execute(query.order_by(c.worth, c.id).limit(limit)).all()
+    def least_useful(self, before: int, size: int) -> list[Row[Any]]:
+        """Unlabelled rows older than `before`, least useful first, until they free `size` bytes."""
+        c, rows = HISTORY.c, []
+        query = select(c.id, c.size).where(self.own, UNLABELLED, before > UNINDEXED_ID)
+        for row in self.execute(query.order_by(c.worth, c.id).limit(min(2000, 2 + size // 500))):
+            if size > 0:
+                rows.append(row)
+                size -= row.size
+        return rows
 
     def remove(self, numbers: Sequence[int]) -> None:
         for start in range(0, len(numbers), 500):
@@ -131,8 +141,8 @@ class Kept:
         return {
             "id": str(row.id),
             "time": row.id / 1e6,
-            "label": row.shown if row.verdict == Verdict.LABELLED else None,
-            "other": row.verdict == Verdict.OTHER,
+            "label": row.shown if row.verdict == LabelState.LABELLED else None,
+            "other": row.verdict == LabelState.OTHER,
             "right": row.was_right,
             "unfamiliar": row.unfamiliar,
             "random": row.queue == Queue.RANDOM,
@@ -147,16 +157,8 @@ def listed(names: Iterable[str]) -> str:
     return "".join(f"\n{name}\n" for name in names)
 
 
-def number_of(text: object) -> int:
+def parse_id(text: object) -> int:
     text = str(text).strip()
     if not (text.isascii() and text.isdecimal() and len(text) <= 18):
         raise BadInput(f"{text[:40]!r} is not the id of an answer, which is a number.", "bad_id")
     return int(text)
-
-
-def no_such(number: int) -> NotFound:
-    return NotFound(
-        f"This pool's history has no answer {number}. It may be another pool's, or have been "
-        "dropped for room.",
-        "unknown_id",
-    )
