@@ -123,7 +123,7 @@ class HistoryTable:
         older = [] if before is None else [time < before]
         return self.first([*only.conditions(time), *older], [time], limit)
 
-    def least_useful(self, before: int, size: int) -> list[Row[Any]]:
+    def least_useful(self, before: int, size: int) -> list[Any]:
         """Unlabelled rows older than `before`, least useful first, until they free `size` bytes."""
         c, rows = HISTORY.c, []
         query = select(c.id, c.size).where(self.own, UNLABELLED, before > UNINDEXED_ID)
