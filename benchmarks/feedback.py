@@ -29,8 +29,6 @@ from pathlib import Path
 
 import numpy as np
 from sqlalchemy import insert, select, update
-from tests.fleet import DEMO, Fleet
-from tests.traffic import held_out
 
 from benchmarks.speed.load import load
 from benchmarks.speed.workloads import pool_of
@@ -53,7 +51,9 @@ from covey_server.feedback.table import Filter, HistoryTable, LabelState
 from covey_server.storage.database import Database
 from covey_server.storage.schema import HISTORY
 from covey_tasks.voting import Options, Vote
-from tests.server.feedback.using import get, items, label, send
+from harness.fleet import DEMO, Fleet
+from harness.history import get, items, label, send
+from harness.traffic import held_out
 
 FIRST = 120  # photos to train on
 FALSE_ALARMS = 0.05

@@ -122,14 +122,14 @@ async def delete_one(request: Request, id: str) -> dict[str, int]:
 async def kept_input(request: Request, id: str) -> Response:
     """The picture, sound or row."""
     data, kind = await _input(request, id), served_of(request).service.kind
-    return Response(data, 200, _PRIVATE, await asyncio.to_thread(kind.media_type, data))
+    return Response(data, 200, _PRIVATE, await asyncio.to_thread(kind.display.media_type, data))
 
 
 @router.get("/v1/admin/history/{id}/thumbnail", response_class=Response, responses=_BYTES)
 async def thumbnail(request: Request, id: str) -> Response:
     """A small PNG of the input, if it can be drawn."""
     data, kind = await _input(request, id), served_of(request).service.kind
-    if png := await asyncio.to_thread(kind.thumbnail, data, _THUMBNAIL_SIDE):
+    if png := await asyncio.to_thread(kind.display.thumbnail, data, _THUMBNAIL_SIDE):
         return Response(png, 200, _PRIVATE, "image/png")
     raise NotFound(f"A {kind.noun} has no thumbnail. Ask for its input.")
 
@@ -138,7 +138,7 @@ async def thumbnail(request: Request, id: str) -> Response:
 async def playable(request: Request, id: str) -> Response:
     """The input in a form that every browser plays, if it is one that is played."""
     data, served = await _input(request, id), served_of(request)
-    if found := await asyncio.to_thread(served.service.kind.playable, data):
+    if found := await asyncio.to_thread(served.service.kind.display.playable, data):
         return Response(found[1], 200, _PRIVATE, found[0])
     raise NotFound(f"A {served.service.kind.noun} is not played. Ask for its input.")
 
@@ -206,7 +206,7 @@ def _filter(request: Request, table: HistoryTable, query: Filters) -> Filter:
     only = Filter(query.since, query.until, None, query.unfamiliar, query.labelled, like)
     if label is None:
         return only
-    if teacher := task.teacher():
+    if teacher := task.teacher:
         with suppress(CoveyError):
             return replace(only, label=teacher.parse(label, labels.classes(table, teacher), False))
         typed = Filter(label=label)

@@ -73,7 +73,9 @@ class _Ensemble:
 
     def _keyed(self, samples: Samples) -> list[tuple[bytes, Item]]:
         kind, spec = self.ranking.kind, self.ranking.pool.input
-        return [(_key(sent), sent) for sent in (kind.as_sent(x, spec) for x in samples.inputs)]
+        return [
+            (_key(sent), sent) for sent in (kind.samples.as_sent(x, spec) for x in samples.inputs)
+        ]
 
     def can_take(self, item: Item) -> bool:
         kind, spec = self.ranking.kind, self.ranking.pool.input
@@ -111,7 +113,7 @@ def compare(old: Ranking, new: Ranking, fair: Sequence[Lesson]) -> dict[str, Any
 
 
 def _compare(old: Ranking, new: Ranking, fair: Sequence[Lesson]) -> dict[str, Any]:
-    teachers = old.task.teacher(), new.task.teacher()
+    teachers = old.task.teacher, new.task.teacher
     if not (teachers[0] and teachers[1]):
         return _unknown(0, f"covey cannot compare pools of the task {new.task.kind}")
     before, after = _Ensemble(old, teachers[0]), _Ensemble(new, teachers[1])
@@ -184,7 +186,7 @@ def _cases(before: _Ensemble, after: _Ensemble, fair: Sequence[Lesson]) -> _Case
         cases |= after.cases
     for lesson in fair:
         with suppress(CoveyError):
-            sent = kind.as_sent(kind.as_stored(lesson.data, spec), spec)
+            sent = kind.samples.as_sent(kind.samples.as_stored(lesson.data, spec), spec)
             cases[_key(sent)] = (sent, lesson.label)
     keys = sorted(cases.keys() - before.excluded - after.excluded)
     random.Random(0).shuffle(keys)

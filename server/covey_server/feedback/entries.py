@@ -14,8 +14,9 @@ from covey_selector.novelty import unit
 from covey_server.deployments.ranking import Ranking
 from covey_server.feedback.duplicates import NearDuplicates, scene_of
 from covey_server.feedback.table import LabelState, Queue, listed
+from covey_tasks.answers import Answer
 from covey_tasks.shown import Summary
-from covey_tasks.voting import Answer, Vote
+from covey_tasks.voting import Vote
 
 RANDOM_SHARE = 0.1
 INLINE_BYTES = 4096  # a smaller input lies in the database, where a file would take a whole block
@@ -41,17 +42,17 @@ def row_of(
 ) -> tuple[dict[str, Any], bytes]:
     """The entry's columns, and its input as a caller would send it."""
     number, sent, answer, votes, ranking = entry
-    task, kind, teacher = ranking.task, ranking.kind, ranking.task.teacher()
+    task, kind, teacher = ranking.task, ranking.kind, ranking.task.teacher
     if isinstance(sent, np.ndarray):
-        sent = kind.as_sent(sent, ranking.pool.input)
-    data = msgspec.json.encode(sent) if isinstance(sent, Mapping) else kind.compact(sent)
-    summary = task.summarise(answer) if votes else _NO_ANSWER
+        sent = kind.samples.as_sent(sent, ranking.pool.input)
+    data = msgspec.json.encode(sent) if isinstance(sent, Mapping) else kind.samples.compact(sent)
+    summary = task.answers.summarise(answer) if votes else _NO_ANSWER
     if not votes:
         said, priority = "", 1.0  # as doubtful as an even vote
     elif teacher:
         said, priority = summary.title, teacher.priority(answer)
     else:
-        found = task.findings(answer)
+        found = task.answers.findings(answer)
         said, priority = listed(found)[:_LONGEST_KEY], max(found.values(), default=0.0)
     queue, worth, scene = Queue.RANKED, priority, None
     if votes and teacher and rng.random() < RANDOM_SHARE:
@@ -62,7 +63,7 @@ def row_of(
         if scene is not None:
             queue, worth = Queue.FOLDED, -1.0
     shown_votes = [
-        {"member": name, "summary": task.summarise(task.explain(vote))}
+        {"member": name, "summary": task.answers.summarise(task.voting.explain(vote))}
         for name, vote in zip(answer.get("voters", ()), votes, strict=True)
     ]
     short = {k: v for k, v in answer.items() if not (isinstance(v, list) and v[_LONGEST_LIST:])}
@@ -97,7 +98,7 @@ def _pack_features(entry: HistoryEntry) -> bytes | None:
     found = {}
     for vote in entry.votes:
         head = entry.ranking.pool.members[vote.member]
-        if head.backbone and FEATURES in vote.outputs and entry.ranking.task.teacher():
+        if head.backbone and FEATURES in vote.outputs and entry.ranking.task.teacher:
             found[head.backbone.sha256] = unit(vote.outputs[FEATURES][None]).astype("<f2").tobytes()
     return msgspec.msgpack.encode(found) if found else None
 

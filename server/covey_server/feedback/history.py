@@ -25,7 +25,8 @@ from covey_server.feedback.input_files import InputFiles
 from covey_server.feedback.table import Filter, HistoryTable
 from covey_server.predict.ballot import Ballot
 from covey_server.storage.database import Database
-from covey_tasks.voting import Answer, Vote
+from covey_tasks.answers import Answer
+from covey_tasks.voting import Vote
 
 log = logging.getLogger("covey.history")
 

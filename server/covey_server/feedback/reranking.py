@@ -30,7 +30,7 @@ def front_of_queue(table: HistoryTable) -> Sequence[Any]:
 
 def priorities(ranking: Ranking, rows: Sequence[Any], false_alarms: float) -> dict[int, float]:
     """Each row's new priority, by the best head on each of its backbones. Call it on a thread."""
-    pool, task, teacher = ranking.pool, ranking.task, ranking.task.teacher()
+    pool, task, teacher = ranking.pool, ranking.task, ranking.task.teacher
     heads = {}
     for head in (ranking.members[member] for member in reversed(ranking.order)):
         if head.backbone and head.training_features:
@@ -42,15 +42,15 @@ def priorities(ranking: Ranking, rows: Sequence[Any], false_alarms: float) -> di
             by_heads[tuple(sorted(features))].append((row.id, features))
     for members, waiting in by_heads.items():
         assert teacher is not None
-        calibration, outputs = task.calibrate(pool, members, false_alarms), {}
+        calibration, outputs = task.voting.calibrate(pool, members, false_alarms), {}
         for member in members:
             batch = np.array([features[member] for _, features in waiting], np.float32)
             given = Runner(pool.model_path(pool.members[member]), threads=1).outputs(batch)
-            read = task.reader(pool, member)
+            read = task.voting.reader(pool, member)
             outputs[member] = read(given) if read and FEATURES in given else given
         for place, (number, _) in enumerate(waiting):
             votes = [Vote(m, {key: x[place] for key, x in outputs[m].items()}) for m in members]
-            found[number] = teacher.priority(task.combine(votes, calibration, Options()))
+            found[number] = teacher.priority(task.voting.combine(votes, calibration, Options()))
     return found
 
 

@@ -7,8 +7,6 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from tests.fleet import DEMO, Fleet
-from tests.traffic import held_out
 
 from covey_core.inputs.specs import Column, TableSpec
 from covey_core.pool import Pool
@@ -19,18 +17,11 @@ from covey_server.deployments.ranking import Ranking
 from covey_server.deployments.startup import first_policy
 from covey_server.feedback.comparison import compare
 from covey_tasks import Interval
+from harness.fleet import DEMO, Fleet
+from harness.history import call, get, items, label, send
+from harness.traffic import held_out
 from tests.parts import bounds_model
-from tests.server.feedback.using import (
-    KNOWN,
-    call,
-    get,
-    items,
-    label,
-    picture,
-    refused,
-    retrain,
-    send,
-)
+from tests.server.feedback.using import KNOWN, picture, refused, retrain
 
 
 def test_a_new_class_is_learnt_under_traffic_and_rolled_back(fleet, heads):

@@ -5,8 +5,6 @@ from pathlib import Path
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from tests.fleet import DEMO, Fleet
-from tests.traffic import held_out
 
 from covey.history_export import _folder_for
 from covey_core.inputs.picture.decoding import to_png
@@ -15,18 +13,10 @@ from covey_server.feedback import review
 from covey_server.feedback.input_files import InputFiles
 from covey_server.feedback.table import Filter, HistoryTable, Queue
 from covey_server.storage.database import Database
-from tests.server.feedback.using import (
-    KNOWN,
-    call,
-    get,
-    ids,
-    items,
-    label,
-    picture,
-    pixels,
-    refused,
-    send,
-)
+from harness.fleet import DEMO, Fleet
+from harness.history import call, get, ids, items, label, send
+from harness.traffic import held_out
+from tests.server.feedback.using import KNOWN, picture, pixels, refused
 
 
 def test_close_votes_come_first_and_near_duplicates_are_folded(fleet):

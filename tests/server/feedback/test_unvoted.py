@@ -8,7 +8,8 @@ from covey_server.deployments.ranking import Ranking
 from covey_server.deployments.startup import first_policy
 from covey_server.feedback.history import History
 from covey_server.storage.database import Database
-from tests.server.feedback.using import call, get, ids, items, label, picture
+from harness.history import call, get, ids, items, label
+from tests.server.feedback.using import picture
 
 
 def keep_unvoted(fleet, pictures):
