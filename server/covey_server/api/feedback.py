@@ -206,7 +206,7 @@ def _filter(request: Request, table: HistoryTable, query: Filters) -> Filter:
     only = Filter(query.since, query.until, None, query.unfamiliar, query.labelled, like)
     if label is None:
         return only
-    if teacher := task.teacher:
+    if teacher := task.teacher():
         with suppress(CoveyError):
             return replace(only, label=teacher.parse(label, labels.classes(table, teacher), False))
         typed = Filter(label=label)

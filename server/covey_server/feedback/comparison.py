@@ -113,7 +113,7 @@ def compare(old: Ranking, new: Ranking, fair: Sequence[Lesson]) -> dict[str, Any
 
 
 def _compare(old: Ranking, new: Ranking, fair: Sequence[Lesson]) -> dict[str, Any]:
-    teachers = old.task.teacher, new.task.teacher
+    teachers = old.task.teacher(), new.task.teacher()
     if not (teachers[0] and teachers[1]):
         return _unknown(0, f"covey cannot compare pools of the task {new.task.kind}")
     before, after = _Ensemble(old, teachers[0]), _Ensemble(new, teachers[1])

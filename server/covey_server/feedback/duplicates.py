@@ -27,7 +27,7 @@ class Scene(NamedTuple):
 
 
 def scene_of(data: bytes, answer: str, votes: list[Vote], ranking: Ranking) -> Scene:
-    digest, teacher = hashlib.sha256(data).digest(), ranking.task.teacher
+    digest, teacher = hashlib.sha256(data).digest(), ranking.task.teacher()
     if votes and teacher and FEATURES in votes[0].outputs:
         member, outputs, _ = votes[0]
         if radius := teacher.near(ranking.pool, member):

@@ -39,7 +39,7 @@ class Lesson:
 
 
 def teacher_of(task: Task) -> Teacher:
-    if teacher := task.teacher:
+    if teacher := task.teacher():
         return teacher
     raise Conflict(
         f"Answers of the task {task.kind!r} cannot be labelled here. Label the inputs in another "
