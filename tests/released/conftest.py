@@ -1,4 +1,4 @@
-"""The last release, as `scripts/install_released.sh` installs it, and pools that it made."""
+"""Pools that 139adfe makes."""
 
 import subprocess
 
@@ -7,7 +7,7 @@ import pytest
 
 from harness.fleet import DEMO
 from tests.parts import bounds_model
-from tests.released.old import PYTHON, old_covey
+from tests.released.old import FIRST
 
 TABLE = """
 import pathlib, sys
@@ -33,19 +33,18 @@ with new_pool(pathlib.Path(sys.argv[1], "pictures"), demo.task) as pool:
 @pytest.fixture(scope="session")
 def made(tmp_path_factory):
     """A folder with the pools `pictures` and `table`, and `upload.npz`, which neither has seen."""
-    if not PYTHON.exists():
-        pytest.skip("the last release is not installed: run scripts/install_released.sh")
+    FIRST.require()
     folder, generator = tmp_path_factory.mktemp("released"), np.random.default_rng(0)
     for width in (4, 5, 7):
         (folder / f"w{width}.onnx").write_bytes(bounds_model(width))
     for script in (TABLE, PICTURES):
-        subprocess.run([PYTHON, "-I", "-c", script, folder], check=True)
+        subprocess.run([FIRST.python, "-I", "-c", script, folder], check=True)
     with np.load(DEMO / "held_out.npz") as arrays:
         for name, rows in (("scored", slice(200, 600)), ("upload", slice(600, 900))):
             np.savez(folder / name, images=arrays["images"][rows], labels=arrays["labels"][rows])
     areas = generator.uniform(50, 150, 300)
     rows = [f"{area},north,{2 * area + generator.normal(0, 3)}\n" for area in areas]
     (folder / "rows.csv").write_text("area,side,price\n" + "".join(rows))
-    old_covey("pool", "score", folder / "pictures", folder / "scored.npz")
-    old_covey("pool", "score", folder / "table", folder / "rows.csv")
+    FIRST.covey("pool", "score", folder / "pictures", folder / "scored.npz")
+    FIRST.covey("pool", "score", folder / "table", folder / "rows.csv")
     return folder

@@ -1,4 +1,4 @@
-"""The last release and today's code in one fleet."""
+"""139adfe and today's code in one fleet."""
 
 import json
 import shutil
@@ -9,11 +9,12 @@ import onnx
 import pytest
 
 from covey_core.pool import Pool
+from covey_core.pool.manifest import FORMAT
 from covey_core.pool.transactions import edit_pool
 from covey_tasks import task_of
 from harness.fleet import Fleet, covey, until
 from harness.traffic import Traffic, direct_outputs, held_out
-from tests.released.old import OLD, PYTHON, assert_holds, old_covey
+from tests.released.old import FIRST, assert_holds
 
 PICTURE = held_out()[1][0]
 CLIENT = """
@@ -27,7 +28,7 @@ with covey.Client(sys.argv[1]) as client:
 
 def test_todays_agent_and_command_work_under_the_old_coordinator(made, tmp_path):
     (tmp_path / "a.png").write_bytes(PICTURE)
-    with Fleet(tmp_path, made / "pictures", "--k", 2, prefix=OLD) as fleet:
+    with Fleet(tmp_path, made / "pictures", "--k", 2, prefix=FIRST.prefix) as fleet:
         fleet.add(2)
         outputs = direct_outputs(made / "pictures")
         fleet.covey("reselect", "--method", "random", "--seed", 3)
@@ -45,14 +46,16 @@ def test_the_old_command_and_client_work_against_todays_coordinator(made, tmp_pa
     with Fleet(tmp_path, made / "pictures", "--k", 2) as fleet:
 
         def old(*arguments):
-            return old_covey(*arguments, "--url", fleet.url).stdout
+            return FIRST.covey(*arguments, "--url", fleet.url).stdout
 
         fleet.token = old("token").strip()
-        fleet.add(3, prefix=OLD)
-        old_covey("doctor", "--state", tmp_path / "d0")
+        fleet.add(3, prefix=FIRST.prefix)
+        FIRST.covey("doctor", "--state", tmp_path / "d0")
         label = fleet.predict(PICTURE)["label"]
         assert label in old("predict", picture, "--explain", "--top", 2, "--coverage", 0.9)
-        said = subprocess.check_output([PYTHON, "-I", "-c", CLIENT, fleet.url, picture], text=True)
+        said = subprocess.check_output(
+            [FIRST.python, "-I", "-c", CLIENT, fleet.url, picture], text=True
+        )
         assert said.strip().split("|") == 3 * [label]
         evaluation = ["evaluate", made / "upload.npz", "--limit", 40, "--coverage", 0.9, "--json"]
         measured = json.loads(old(*evaluation))
@@ -96,7 +99,7 @@ def test_an_old_agent_keeps_its_member_and_is_sent_none_that_it_cannot_run(made,
     pool = shutil.copytree(made / "pictures", tmp_path / "pool")
     outputs = direct_outputs(pool)
     with Fleet(tmp_path, pool, "--k", 1) as fleet:
-        fleet.add(1, prefix=OLD)
+        fleet.add(1, prefix=FIRST.prefix)
         before, fetched = fleet.members(), fleet.metric("covey_download_bytes_total")
         outputs["newer"] = outputs[add_newer_member(pool, needs)]
         with Traffic(fleet.url, outputs, connections=1) as traffic:
@@ -119,6 +122,6 @@ def test_the_old_covey_refuses_what_today_stores_by_name(made, tmp_path):
     with Fleet(tmp_path, made / "pictures") as fleet:
         serve = ["serve", "--state", fleet.state, "--port", 0, "--grpc-port", 0]
     for command in (["pool", "show", pool], ["select", pool], [*serve, made / "pictures"]):
-        refused = old_covey(*command, check=False)
+        refused = FIRST.covey(*command, check=False)
         assert refused.returncode == 1 and "upgrade covey" in refused.stderr.lower(), refused.stderr
-        assert "format version 2" in refused.stderr or command[0] == "serve"
+        assert f"format version {FORMAT}" in refused.stderr or command[0] == "serve"

@@ -1,43 +1,18 @@
-"""What the last release stored, today's code opens, and it gives the same answers."""
+"""What 139adfe stored, today's code opens, and it gives the same answers."""
 
 import json
 import shutil
-import signal
 from contextlib import ExitStack
 
 import pytest
 
 from covey_core.link.join_token import JoinToken
 from harness.fleet import Fleet, covey
-from harness.postgres import Postgres, programs
 from harness.traffic import held_out
-from tests.released.old import OLD, assert_holds, old_covey
+from tests.released.old import FIRST, answers, assert_holds, database_options, upgrade_coordinator
 
 PICTURES = held_out()[1][:40]
 ROWS = [{"area": area, "side": "south"} for area in (55, 90.5, 140)]
-
-
-def answers(fleet, requests):
-    found = []
-    for request in requests:
-        query = {"explain": True, "coverage": 0.9, "top": 3}
-        response = fleet.http.post("/v1/predict", params=query, **request)
-        assert response.is_success, response.text
-        answer = response.json()
-        answer["voters"].sort()
-        answer["votes"].sort(key=lambda vote: vote["member"])
-        for vote in answer["votes"]:
-            del vote["device"]
-        found.append(answer)
-    return found
-
-
-def upgrade_coordinator(fleet):
-    fleet.kill("coordinator", signal.SIGTERM)
-    fleet.processes["coordinator"].communicate()
-    fleet.prefix = ()
-    fleet.start()
-    fleet.settle()
 
 
 @pytest.mark.parametrize("pool", ["pictures", "table"])
@@ -45,15 +20,15 @@ def test_a_pool_is_shown_and_chosen_from_as_before(made, pool):
     before = {path: path.read_bytes() for path in (made / pool).rglob("*") if path.is_file()}
     for command in (["pool", "show"], ["select", "--k", 2], ["select", "--method", "pareto"]):
         arguments = [*command, made / pool, "--json"]
-        old = json.loads(old_covey(*arguments).stdout)
+        old = json.loads(FIRST.covey(*arguments).stdout)
         assert_holds(json.loads(covey(*arguments).stdout), old, command[0])
     assert all(path.read_bytes() == content for path, content in before.items())
 
 
 def test_a_table_fleet_gives_the_same_intervals(made, tmp_path):
     requests = [{"json": row} for row in ROWS]
-    with Fleet(tmp_path, made / "table", "--k", 2, prefix=OLD) as fleet:
-        fleet.add(2, prefix=OLD)
+    with Fleet(tmp_path, made / "table", "--k", 2, prefix=FIRST.prefix) as fleet:
+        fleet.add(2, prefix=FIRST.prefix)
         before = answers(fleet, requests)
         upgrade_coordinator(fleet)
         assert_holds(answers(fleet, requests), before)
@@ -63,17 +38,13 @@ def test_a_table_fleet_gives_the_same_intervals(made, tmp_path):
 def test_a_fleet_is_upgraded_in_place(made, tmp_path, database):
     requests = [{"content": picture} for picture in PICTURES]
     with ExitStack() as stack:
-        options = ["--k", 2]
-        if database == "postgresql":
-            if not programs():
-                pytest.skip("PostgreSQL is not installed")
-            options += ["--database", stack.enter_context(Postgres()).new_database()]
+        options = ["--k", 2, *stack.enter_context(database_options(database))]
         pool = shutil.copytree(made / "pictures", tmp_path / "pool")
-        fleet = stack.enter_context(Fleet(tmp_path, pool, *options, prefix=OLD))
-        fleet.add(3, prefix=OLD)
+        fleet = stack.enter_context(Fleet(tmp_path, pool, *options, prefix=FIRST.prefix))
+        fleet.add(3, prefix=FIRST.prefix)
         earlier = [(fleet.ensemble(), answers(fleet, requests))]
         for change in (["--data", made / "upload.npz"], ["--k", 3, "--method", "brier"]):
-            old_covey("reselect", *change, "--url", fleet.url)
+            FIRST.covey("reselect", *change, "--url", fleet.url)
             fleet.settle()
             earlier.append((fleet.ensemble(), answers(fleet, requests)))
         identities = {name: device["id"] for name, device in fleet.devices().items()}
