@@ -104,7 +104,7 @@ class Listener:
     def _read(self) -> Generator[Window, None, None]:
         rate, size, hop = self.spec.rate, self.spec.samples, self.spec.samples // 2
         held, start, known = np.empty(0, np.float32), 0.0, 0
-        with decoding.library().open(**self._opening, metadata_errors="replace") as container:
+        with decoding.open_media(**self._opening) as container:
             if not container.streams.audio:
                 raise BadInput(f"{self.name} has no sound track.")
             for part in decoding.mono(_frames(container), rate):

@@ -15,6 +15,7 @@ from covey_cameras.sources import addresses
 from covey_cameras.sources.addresses import SILENT_SECONDS
 from covey_core import urls
 from covey_core.errors import BadInput, CoveyError, Unavailable
+from covey_core.inputs.sound.decoding import open_media
 
 if TYPE_CHECKING:
     from av import VideoFrame
@@ -80,12 +81,13 @@ class Stream:
             self._thread.join(1)
 
     def _follow(self) -> None:
-        import av
-
         while not self._closed.is_set():
             try:
-                with av.open(
-                    self._address, "r", self._format, self._options, timeout=SILENT_SECONDS
+                with open_media(
+                    self._address,
+                    format=self._format,
+                    options=self._options,
+                    timeout=SILENT_SECONDS,
                 ) as container:
                     for frame in self._frames(container):
                         self._tell(frame, None)

@@ -30,6 +30,14 @@ def library() -> Any:
     return av
 
 
+def open_media(file: Any, **arguments: Any) -> Any:
+    """`av.open`, whatever the encoding of the file's tags."""
+    av = library()
+    if int(av.__version__.partition(".")[0]) < 19:  # later ones never fail on a tag
+        arguments["metadata_errors"] = "replace"
+    return av.open(file, **arguments)
+
+
 def open_sound(data: bytes) -> Any:
     """A PyAV container with a sound track. Only its header has been read."""
     av = library()
@@ -39,7 +47,7 @@ def open_sound(data: bytes) -> Any:
         options = {"format_whitelist": CONTAINERS}
         if data.startswith(b"RIFF"):  # its header says all; searching its samples takes longer
             options["probesize"] = "32"
-        container = av.open(io.BytesIO(data), options=options, metadata_errors="replace")
+        container = open_media(io.BytesIO(data), options=options)
     except (av.FFmpegError, ValueError, OSError) as error:
         raise _not_a_sound() from error
     if not container.streams.audio or container.streams.audio[0].codec_context is None:
