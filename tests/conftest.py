@@ -1,3 +1,5 @@
+import os
+import re
 import signal
 
 import pytest
@@ -14,6 +16,26 @@ settings.register_profile(
     "covey", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("covey")
+
+
+def _unskipped(report):
+    """CI installs every program, so there a test may lack only shared data or the model hub."""
+    if os.environ.get("CI") == "true" and report.skipped and not hasattr(report, "wasxfail"):
+        reason = report.longrepr[2]
+        if not re.search(r"\b(shared|hub)\b", reason):
+            report.outcome = "failed"
+            report.longrepr = f"CI may not skip this. {reason}"
+    return report
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    return _unskipped((yield))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report():
+    return _unskipped((yield))
 
 
 @pytest.fixture(scope="session")
