@@ -64,6 +64,7 @@ class Settings:
     admin_token: str | None = field(default=None, repr=False)
     api_keys: tuple[str, ...] = field(default=(), repr=False)
     access_log: bool = False
+    retraining_worker: tuple[str, ...] = ()  # the command; the server itself cannot train
     history_bytes: int = 0  # for each deployment; 0 keeps no history
 
     def folders(self) -> dict[str, Path]:

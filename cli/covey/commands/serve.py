@@ -67,6 +67,7 @@ def serve(pools: tuple[Path, ...], state: Path, **given: Any) -> None:
     be named. The policy is stored. On a later start, only flags that have changed override it.
     """
     from covey_core import logs
+    from covey_export.training import worker
     from covey_server.app import run
     from covey_server.settings import Limits, Network, ServingOptions, Settings
     from covey_server.storage.records import Change
@@ -79,6 +80,7 @@ def serve(pools: tuple[Path, ...], state: Path, **given: Any) -> None:
     settings = Settings(
         pools=pools,
         history_bytes=int(given["history_mb"] * 2**20) if given["history"] else 0,
+        retraining_worker=worker.COMMAND,
         state=state,
         launch=Change(**{name: given[name] for name in Change.__struct_fields__}),
         network=Network(**{name: given[name] for name in Network.__dataclass_fields__}),

@@ -55,7 +55,11 @@ class Served:
             self.service.on_answer = self.history.offer
             self.tasks.append(asyncio.create_task(self.history.run()))
         self.rollout = Rollout(self.deployment, policies, self.history)
-        self.retraining = Retraining(self.rollout, self.history) if self.history else None
+        self.retraining = (
+            Retraining(self.rollout, self.history, settings.retraining_worker)
+            if self.history
+            else None
+        )
 
     def stop(self) -> None:
         self.rescoring.stop()

@@ -2,33 +2,27 @@
 
 import asyncio
 import logging
-import os
-import sys
-import tempfile
-from contextlib import suppress
-from pathlib import Path
+from collections.abc import Sequence
 from typing import Any
 
-import msgspec
-
 from covey_core.errors import Conflict, CoveyError, NotFound
-from covey_core.pool import Pool
+from covey_core.retraining import HistoryLabel, RetrainingOrder
 from covey_server.feedback import labels
 from covey_server.feedback.history import History
 from covey_server.feedback.rollout import Rollout, Terms
+from covey_server.feedback.worker import run_worker
 
 log = logging.getLogger("covey.history")
-
-_TRAINER = "covey_export.training.relearning"
 
 
 class Retraining:
     """One job at a time. Its state is fitting, comparing, shipping, and then done, compared (a
     dry run), stored (no device is there), refused or failed."""
 
-    def __init__(self, rollout: Rollout, history: History) -> None:
+    def __init__(self, rollout: Rollout, history: History, worker: Sequence[str]) -> None:
         self._rollout = rollout
         self._history = history
+        self._worker = worker
         self._job: dict[str, Any] | None = None
         self._task: asyncio.Task[None] | None = None
 
@@ -63,9 +57,11 @@ class Retraining:
                 job["notes"].append(f"{lost} labels are left out: their inputs are not here.")
             await asyncio.to_thread(copies.mend, base.manifest.files())
             with copies.left_alone():
-                manifest, notes = await _relearn(base, lessons)
-                pool, _ = await asyncio.to_thread(copies.lacking, manifest)
-            job.update(state="comparing", notes=[*job["notes"], *notes])
+                given = [HistoryLabel(each.data, each.label, each.fair) for each in lessons]
+                order = RetrainingOrder(str(base.folder), base.manifest_json, given)
+                result = await run_worker(self._worker, order)
+                pool, _ = await asyncio.to_thread(copies.lacking, result.manifest)
+            job.update(state="comparing", notes=[*job["notes"], *result.notes])
             reason = f"retrained on {len(lessons):,} labels"
             job.update(await self._rollout.replace(pool, terms, reason, job.update, base.version))
         except Exception as error:  # the admin is polling, and must not wait for ever
@@ -73,30 +69,3 @@ class Retraining:
             log.warning("The retrained pool does not serve: %s", error, exc_info=not known)
             refused = isinstance(error, CoveyError) and error.code == "worse_model"
             job.update(state="refused" if refused else "failed", error=str(error))
-
-
-async def _relearn(base: Pool, lessons: list[labels.Lesson]) -> tuple[bytes, list[str]]:
-    """The trainer writes the new files beside the old ones, and gives their manifest."""
-    order = {
-        "folder": str(base.folder),
-        "manifest": base.manifest_json,
-        "lessons": [(lesson.data, lesson.label, lesson.fair) for lesson in lessons],
-    }
-    with tempfile.TemporaryDirectory(dir=base.folder) as cache:
-        child = await asyncio.create_subprocess_exec(
-            *(sys.executable, "-m", _TRAINER),
-            stdin=asyncio.subprocess.PIPE,
-            stdout=asyncio.subprocess.PIPE,
-            stderr=asyncio.subprocess.PIPE,
-            env={**os.environ, "COVEY_DATA_DIR": str(Path(cache))},
-        )
-        try:
-            printed, errors = await child.communicate(msgspec.msgpack.encode(order))
-        finally:
-            with suppress(ProcessLookupError):
-                child.kill()
-    if child.returncode:
-        last = errors.decode(errors="replace").strip().rpartition("\n")[2][-500:]
-        cause = "It was killed, perhaps for lack of memory." if child.returncode < 0 else last
-        raise CoveyError(f"Retraining failed, and nothing was changed. {cause}")
-    return msgspec.msgpack.decode(printed, type=tuple[bytes, list[str]])

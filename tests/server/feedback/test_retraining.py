@@ -12,7 +12,8 @@ from covey_core.inputs.specs import Column, TableSpec
 from covey_core.pool import Pool
 from covey_core.pool.samples import CHOSEN, DRAWN, Samples
 from covey_core.pool.transactions import new_pool
-from covey_export.training.relearning import relearn
+from covey_core.retraining import HistoryLabel, RetrainingOrder
+from covey_export.training import retraining
 from covey_server.deployments.ranking import Ranking
 from covey_server.deployments.startup import first_policy
 from covey_server.feedback.comparison import compare
@@ -83,12 +84,12 @@ def test_hard_labels_never_calibrate_and_one_taken_back_is_unlearnt(heads, tmp_p
     monkeypatch.setenv("COVEY_DATA_DIR", str(tmp_path / "cache"))
     old = Pool.open(shutil.copytree(heads, tmp_path / "pool"))
     lessons = [(picture("red", seed), "red", seed < 3) for seed in range(10)]
-    new = Pool(old.folder, relearn(old, lessons)[0])
+    new = relearnt(old, lessons)
     samples = new.samples()
     assert samples.origins[60:].tolist() == [DRAWN] * 3 + [CHOSEN] * 7
     assert samples.calibration[60:].tolist() == new.fair[60:].tolist() == [True] * 3 + [False] * 7
     assert [m.cost_ms for m in new.members] == [m.cost_ms for m in old.members]
-    assert len(Pool(old.folder, relearn(new, lessons[:4])[0]).training().labels) == 64
+    assert len(relearnt(new, lessons[:4]).training().labels) == 64
 
 
 def test_a_new_class_may_cost_the_others_a_little_but_not_one_of_them(heads, tmp_path, monkeypatch):
@@ -97,7 +98,7 @@ def test_a_new_class_may_cost_the_others_a_little_but_not_one_of_them(heads, tmp
     found = {}
     for colour in ("yellow", "red"):
         lessons = [(picture(colour, seed), "new", False) for seed in range(150)]
-        pools = old, Pool(old.folder, relearn(old, lessons)[0])
+        pools = old, relearnt(old, lessons)
         found[colour] = compare(*(Ranking(first_policy(p), p, "") for p in pools), [])["verdict"]
     assert found == {"yellow": "cannot_tell", "red": "worse"}
 
@@ -160,8 +161,11 @@ def copy(heads, tmp_path, monkeypatch):
     return Pool.open(shutil.copytree(heads, tmp_path / "pool"))
 
 
-def relearnt(pool, lessons):
-    return Pool(pool.folder, relearn(pool, lessons)[0])
+def relearnt(pool, labels):
+    order = RetrainingOrder(
+        str(pool.folder), pool.manifest_json, [HistoryLabel(*x) for x in labels]
+    )
+    return Pool(pool.folder, retraining.retrain(order).manifest)
 
 
 def test_the_same_labels_again_give_the_same_pool(copy):

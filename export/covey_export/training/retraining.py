@@ -6,8 +6,6 @@ with an order on its standard input; it gives back the new manifest and notes.
 """
 
 import hashlib
-import os
-import sys
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -25,17 +23,10 @@ from covey_core.pool import Pool
 from covey_core.pool.editor import PoolEditor
 from covey_core.pool.manifest import Manifest, Member, member_file
 from covey_core.pool.samples import CHOSEN, DRAWN, OWN, Samples, take
+from covey_core.retraining import HistoryLabel, Retrained, RetrainingOrder
 from covey_core.text import some
 from covey_tasks import Task, task_of
 from covey_tasks.teaching import Teacher
-
-
-class Order(msgspec.Struct):
-    """A lesson is an input as sent, its label, and whether it was drawn at random."""
-
-    folder: str
-    manifest: bytes
-    lessons: list[tuple[bytes, str, bool]]
 
 
 @dataclass(frozen=True)
@@ -48,13 +39,13 @@ class _Example:
 
 
 class _Relearning:
-    def __init__(self, pool: Pool, lessons: Sequence[tuple[bytes, str, bool]]) -> None:
+    def __init__(self, pool: Pool, labels: Sequence[HistoryLabel]) -> None:
         self.pool, self.task, self.kind = pool, task_of(pool.task), kind_of(pool.input)
         self.teacher = _teacher(self.task)
         self.notes: list[str] = []
         self.taught: dict[bytes, _Example] = {}
-        fitting = [lesson for lesson in lessons if self.kind.recognises(lesson[0])]
-        if foreign := len(lessons) - len(fitting):
+        fitting = [(x.data, x.label, x.fair) for x in labels if self.kind.recognises(x.data)]
+        if foreign := len(labels) - len(fitting):
             self.notes.append(
                 f"{foreign:,} labels are left out: they are an earlier pool's, and not of "
                 f"{self.kind.noun}s."
@@ -217,13 +208,13 @@ class _Relearning:
         return editor
 
 
-def relearn(pool: Pool, lessons: Sequence[tuple[bytes, str, bool]]) -> tuple[bytes, list[str]]:
-    """The new manifest, whose files lie beside the pool's; and what to tell the user."""
-    work, training = _Relearning(pool, lessons), pool.training()
+def retrain(order: RetrainingOrder) -> Retrained:
+    pool = Pool(Path(order.folder), order.manifest)
+    work, training = _Relearning(pool, order.labels), pool.training()
     heads = [m for m in pool.members if m.backbone and m.training_features]
     refits = heads and training and work.teacher.choices
     editor = work.refit(heads, training) if refits and training else work.rescore()
-    return editor.manifest_json(), work.notes
+    return Retrained(editor.manifest_json(), work.notes)
 
 
 def _taught(examples: dict[bytes, _Example]) -> dict[bytes, tuple[str, int]]:
@@ -248,22 +239,3 @@ def _teacher(task: Task) -> Teacher:
     teacher = task.teacher()
     assert teacher is not None
     return teacher
-
-
-def main() -> None:
-    with suppress(AttributeError, OSError):
-        os.nice(10)  # answers come first
-    order = msgspec.msgpack.decode(sys.stdin.buffer.read(), type=Order)
-    try:
-        result = relearn(Pool(Path(order.folder), order.manifest), order.lessons)
-    except (CoveyError, OSError) as error:
-        sys.exit(f"\n{error}")
-    except ModuleNotFoundError as error:
-        sys.exit(
-            f"\nFitting heads needs the 'pool' extra on the coordinator ({error.name} is missing)."
-        )
-    sys.stdout.buffer.write(msgspec.msgpack.encode(result))
-
-
-if __name__ == "__main__":
-    main()
