@@ -35,12 +35,13 @@ from benchmarks.speed.workloads import pool_of
 from covey_core.arrays import FEATURES, MAIN
 from covey_core.datasets.pictures import Dataset, load_dataset
 from covey_core.pool import Pool
+from covey_core.retraining import HistoryLabel, RetrainingOrder
 from covey_core.runner import Runner
-from covey_export.training.heads.backbones import DEFAULTS, obtain, sources_for
+from covey_export.training import pipeline, retraining
+from covey_export.training.base import TrainingOptions
+from covey_export.training.heads.backbones import backbone_of
 from covey_export.training.heads.features import features_of
-from covey_export.training.heads.members import backbone_of
-from covey_export.training.heads.trainer import gather, train_heads
-from covey_export.training.relearning import relearn
+from covey_export.training.labelled_files import with_classes
 from covey_server.deployments.ranking import Ranking
 from covey_server.deployments.startup import first_policy
 from covey_server.feedback import reranking, review
@@ -70,19 +71,15 @@ def shuffled(folder, seed):
     return random.Random(seed).sample(photos(folder), len(photos(folder)))
 
 
-@cache
-def backbones(*names):
-    return gather(sources_for(names) if names else DEFAULTS, None, print, obtain)[0]
-
-
 @contextmanager
 def trained(arguments, labelled, seed):
     classes = tuple(sorted({name for _, name in labelled}))
     labels = np.array([classes.index(name) for _, name in labelled])
     data = Dataset([photo for photo, _ in labelled], labels, classes)
     with tempfile.TemporaryDirectory() as scratch:
-        chosen = backbones(*arguments.backbone)
-        yield train_heads(data, Path(scratch, "pool"), chosen, None, seed, lambda _: None)
+        options = TrainingOptions(Path(scratch, "pool"), None, tuple(arguments.backbone), seed=seed)
+        trainer = pipeline.TRAINERS["picture"]
+        yield pipeline.train(trainer, with_classes(data), options, lambda _: None)[0]
 
 
 def entries(pool, labelled):
@@ -94,11 +91,11 @@ def entries(pool, labelled):
         head = pool.members[voter]
         features = features_of([backbone_of(pool, head)], [x for x, _ in labelled])[head.name]
         given = {MAIN: Runner(pool.model_path(head)).run(features), FEATURES: features}
-        outputs[voter] = task.reader(pool, voter)(given)
-    calibration = task.calibrate(pool, voters, FALSE_ALARMS)
+        outputs[voter] = task.voting.reader(pool, voter)(given)
+    calibration = task.voting.calibrate(pool, voters, FALSE_ALARMS)
     for row, (photo, _) in enumerate(labelled):
         votes = [Vote(m, {key: values[row] for key, values in outputs[m].items()}) for m in voters]
-        answer = task.combine(votes, calibration, Options())
+        answer = task.voting.combine(votes, calibration, Options())
         yield HistoryEntry(row, photo, answer | {"voters": voters}, votes, ranking)
 
 
@@ -139,7 +136,9 @@ def reviewing(pool, stream, seed):
 
 
 def retrained(pool, lessons):
-    return Pool(pool.folder, relearn(pool, lessons)[0])
+    labels = [HistoryLabel(*lesson) for lesson in lessons]
+    order = RetrainingOrder(str(pool.folder), pool.manifest_json, labels)
+    return Pool(pool.folder, retraining.retrain(order).manifest)
 
 
 def queue(arguments):

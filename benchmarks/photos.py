@@ -32,9 +32,9 @@ from covey_core.datasets.pictures import load_dataset
 from covey_core.pool import Pool
 from covey_core.pool.scoring import cost_ms
 from covey_core.runner import Runner
-from covey_export.training.heads.backbones import obtain, sources_for
+from covey_export.training.heads.backbones import backbone_of, sources_for
 from covey_export.training.heads.features import features_of
-from covey_export.training.heads.members import backbone_of
+from covey_export.training.pictures.trainer import obtain
 from harness.fleet import Fleet, covey
 
 COVERAGE = 0.98  # above the accuracy, or the top class alone would meet it

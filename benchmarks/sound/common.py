@@ -13,8 +13,10 @@ from covey_core.datasets.sounds import load_sounds
 from covey_core.inputs.specs import SoundSpec
 from covey_core.pool import Pool
 from covey_core.pool.scoring import score_all
+from covey_export.training import pipeline
+from covey_export.training.base import TrainingOptions
 from covey_export.training.heads.backbones import sources_for
-from covey_export.training.sounds.backbones import obtain
+from covey_export.training.sounds.trainer import obtain
 from covey_tasks import task_of
 from covey_tasks.choosing import Choice
 from covey_tasks.voting import Options, Vote
@@ -50,6 +52,12 @@ def others(fold):
 
 def backbones(names):
     return [obtain(WINDOW, source, say) for source in sources_for(names)]
+
+
+def train_pool(data, out, names):
+    """Heads on these backbones, or with none, multitask members."""
+    options = TrainingOptions(out, backbone=tuple(names), pretrained=None if names else False)
+    return pipeline.train(pipeline.TRAINERS["sound"], data, options, say)[0]
 
 
 def kept(path, compute):

@@ -9,30 +9,25 @@ from pathlib import Path
 import numpy as np
 from common import (
     FOLDS,
-    WINDOW,
     answers,
-    backbones,
     chosen,
     clips,
     kept,
     others,
     outputs_of,
-    say,
+    train_pool,
     trained,
 )
 from sklearn.metrics import roc_auc_score
 
-from covey_export.training.heads.trainer import train_heads
+from covey_export.training.labelled_files import with_classes
 from covey_export.training.sounds.network import REBUILD_ERROR
-from covey_export.training.sounds.trainer import train_pool
 
 
 def measure(args, fold, folder):
     def train(out):
         dataset = clips(args.data, others(fold), args.known)
-        if args.backbone:
-            return train_heads(dataset, out, backbones(args.backbone), None, 0, say)
-        return train_pool(dataset, out, WINDOW, None, None, 0, say)
+        return train_pool(with_classes(dataset, "sound"), out, args.backbone)
 
     (pool, seconds), test = trained(folder, train), clips(args.data, [fold])
     outputs, members = outputs_of(pool, test.inputs), chosen(pool)

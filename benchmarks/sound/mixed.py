@@ -8,13 +8,24 @@ from functools import cache
 from pathlib import Path
 
 import numpy as np
-from common import FOLDS, WINDOW, answers, backbones, chosen, clips, kept, others, trained
+from common import (
+    FOLDS,
+    WINDOW,
+    answers,
+    backbones,
+    chosen,
+    clips,
+    kept,
+    others,
+    train_pool,
+    trained,
+)
 
 from covey_core.inputs.sound.decoding import decode, to_wav
 from covey_core.runner import Runner
+from covey_export.training.base import TrainingData
 from covey_export.training.heads.features import features_of
-from covey_export.training.heads.several import train_label_heads
-from covey_tasks import task_of
+from covey_tasks import SeveralLabels, task_of
 
 FIGURES = ("mean_average_precision", "mean_f1", "exactly_right")
 
@@ -43,9 +54,8 @@ def mixtures(data, fold):
 def measure(args, fold, folder):
     files, marks, names = zip(*(mixtures(args.data, n) for n in others(fold)), strict=True)
     inputs, nets = [file for part in files for file in part], backbones(args.backbone)
-    pool, _ = trained(
-        folder, lambda out: train_label_heads(inputs, np.vstack(marks), names[0], out, nets, 0)
-    )
+    data = TrainingData(SeveralLabels(names[0]), inputs, np.vstack(marks))
+    pool, _ = trained(folder, lambda out: train_pool(data, out, args.backbone))
     (test, truth, _), task = mixtures(args.data, fold), task_of(pool.task)
     features = features_of(nets, test)  # cached, since each fold trains four other pools
     outputs = [

@@ -12,7 +12,7 @@ from covey_core.inputs.sound.kind import prepare
 from covey_core.inputs.specs import SoundSpec
 from covey_core.runner import Runner
 from covey_export.training.sounds.fitting import fit
-from covey_export.training.sounds.trainer import log_mels_of, member_file
+from covey_export.training.sounds.multitask import log_mels_of, member_file
 
 SECOND, RUNS = SoundSpec(16_000, 16_000), 300
 

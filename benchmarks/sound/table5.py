@@ -12,8 +12,8 @@ from common import WINDOW, clips, kept, others
 from sklearn.metrics import precision_recall_fscore_support, roc_auc_score
 
 from covey_export.training.sounds.fitting import fit
+from covey_export.training.sounds.multitask import EPOCHS, log_mels_of
 from covey_export.training.sounds.network import Served
-from covey_export.training.sounds.trainer import EPOCHS, log_mels_of
 from covey_selector.novelty import unit
 
 WEIGHTS = {

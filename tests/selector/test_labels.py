@@ -7,7 +7,8 @@ from hypothesis import strategies as st
 from sklearn.metrics import average_precision_score
 
 from covey_selector import labels
-from covey_selector.heads.several import fit_label_head
+from covey_selector.heads.kernel import fit_heads
+from covey_selector.heads.links import SEVERAL_LABELS
 
 
 @settings(max_examples=25, derandomize=True, deadline=None)
@@ -45,7 +46,7 @@ def test_a_head_learns_each_label_and_its_scores_are_out_of_fold():
     generator = np.random.default_rng(0)
     marks = generator.random((160, 3)) < 0.4
     features = np.hstack([marks[:, :2], np.ones((160, 1)), generator.normal(0, 0.1, (160, 40))])
-    fitted = fit_label_head(features[:100], marks[:100], np.arange(100))
+    fitted = fit_heads({"a": features[:100]}, marks[:100], 3, link=SEVERAL_LABELS)["a"]
     assert ((fitted.head.probabilities(features[100:]) > 0.5) == marks[100:])[:, :2].mean() > 0.95
     learnt, _, unlearnable = labels.average_precision(fitted.out_of_fold, marks[:100])
     assert learnt > 0.99 and unlearnable < 0.6

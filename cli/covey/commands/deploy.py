@@ -110,7 +110,9 @@ def _columns(new: "Pool", old: "ServedPool") -> list[dict[str, str]]:
     from covey_core.inputs.kinds import kind_of, spec_of
 
     specs = (spec_of(old.input), new.input)
-    return [{c.name.casefold(): c.name for c in kind_of(spec).fields(spec)} for spec in specs]
+    return [
+        {c.name.casefold(): c.name for c in kind_of(spec).display.fields(spec)} for spec in specs
+    ]
 
 
 def _size(count: int) -> str:

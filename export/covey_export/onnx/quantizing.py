@@ -4,12 +4,12 @@ import hashlib
 import statistics
 import tempfile
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
-from covey_core.arrays import Array
+from covey_core.arrays import MAIN
 from covey_core.datasets.labelled import Inputs
 from covey_core.errors import BadInput, NotFound
 from covey_core.inputs.specs import PictureSpec
@@ -23,10 +23,10 @@ from covey_core.pool.transactions import edit_pool
 from covey_core.runner import Runner
 from covey_export.importing.feeds import METADATA_KEY
 from covey_export.onnx.int8 import to_int8
-from covey_export.training.heads.backbones import Backbone
+from covey_export.training.base import NewMember
+from covey_export.training.heads.backbones import INT8_TOLERANCE, BackboneFile, backbone_of
 from covey_export.training.heads.features import features_of
-from covey_export.training.heads.members import INT8_TOLERANCE, add_head, backbone_of
-from covey_selector.heads.kernel import fit_heads
+from covey_export.training.heads.fitting import head_members
 from covey_tasks import Classes, task_of
 
 _SUFFIX = "-int8"
@@ -111,26 +111,34 @@ def _add_heads(
 ) -> dict[Member, Member]:
     """`heads` share one backbone."""
     training, task, source = pool.training(), task_of(pool.task), backbone_of(pool, heads[0])
-    if training is None or not isinstance(task, Classes):
+    if training is None:
         raise BadInput(f"{source.name} cannot be quantised: the pool lacks its training pictures.")
     data = to_int8(source.path, source.name, batch_for(pictures, source.spec), {})
     with tempfile.TemporaryDirectory() as scratch:
         path = Path(scratch, "backbone.onnx")
         path.write_bytes(data)
         sha256, origin = hashlib.sha256(data).hexdigest(), f"{_ORIGIN}: {source.name}"
-        backbone = Backbone(source.name, path, sha256, source.spec, origin, int8=True)
-        features: Array = features_of([backbone], training.inputs)[backbone.name]
-        fitted = fit_heads(
-            dict.fromkeys(map(_copy_name, heads), features),
-            training.labels,
-            len(task.names),
-            training.groups,
-            ~training.calibration,
+        backbone = replace(
+            source, path=path, sha256=sha256, origin=origin, tolerance=INT8_TOLERANCE
         )
+        copies = [replace(backbone, name=_copy_name(head)) for head in heads]
+        values = features_of([backbone], training.inputs)[backbone.name]
+        fitted = head_members(task, training, copies, {copy.name: values for copy in copies})
         return {
-            head: add_head(editor, name, backbone, fitted[name], features, task.names)
-            for head, name in zip(heads, fitted, strict=True)
+            head: editor.add_member(**vars(_scored(member, pool, backbone)))
+            for head, member in zip(heads, fitted, strict=True)
         }
+
+
+def _scored(head: NewMember, pool: Pool, backbone: BackboneFile) -> NewMember:
+    """Out-of-fold samples start with the training ones. The head itself scores any others."""
+    if not pool.is_out_of_fold or head.scores is None:
+        return replace(head, scores=None)
+    later = pool.samples().inputs[len(head.scores[MAIN]) :]
+    if not len(later):
+        return head
+    more = Runner(head.model).outputs(features_of([backbone], later)[backbone.name])
+    return replace(head, scores={k: np.concatenate([v, more[k]]) for k, v in head.scores.items()})
 
 
 def _timed(pool: Pool, original: Member, copy: Member) -> Quantized:

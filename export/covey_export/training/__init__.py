@@ -1,1 +1,1 @@
-"""The trainers: each turns labelled data into a pool."""
+"""Training: `pipeline.py` has the steps, and a folder for each kind of input has its fitting."""

@@ -1,22 +1,22 @@
-"""A head: kernel ridge regression on a backbone's features, then a softmax.
+"""A head: kernel ridge regression on a backbone's features, then a softmax or sigmoid.
 
 Ridge regression has a closed form for what it would answer had a group of rows been left out.
 So one fit gives both the head that ships, and a score for every row from a head that never saw it.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import product
 
 import numpy as np
 
-from covey_selector.arrays import TINY, Array
+from covey_selector.arrays import Array
+from covey_selector.heads.links import ONE_CLASS, Link
 from covey_selector.novelty import unit
 
 _MOST_BYTES = 1_400_000
 _MOST_LANDMARKS = 2000
 _FEWEST_LANDMARKS = 64
-SHARPNESS = (0.5, 1.5)  # of the kernel, on cosine distances between centred features
 _RIDGES = (0.003, 0.03, 0.3)
 # Ridge regression neglects a rare class. This power of its rarity mends that, at no cost overall.
 _RARITY = 0.2
@@ -24,7 +24,10 @@ _JITTER = 1e-3  # keeps the weights small enough for float32
 _MOST_SEARCH_ROWS = 1000
 COARSE = 7  # where room is short, a landmark's values run from -7 to 7, so two fit in a byte
 
-_Setting = tuple[bool, float]
+Setting = tuple[bool, float]
+"""Whether features count equally, and the kernel's sharpness on their cosine distances."""
+
+_SETTINGS: Sequence[Setting] = tuple(product((False, True), (0.5, 1.5)))
 
 
 @dataclass(frozen=True)
@@ -36,6 +39,8 @@ class Head:
     landmarks: Array
     sharpness: float
     weights: Array
+    bias: float = 0.0
+    link: Link = ONE_CLASS
 
     def directions(self, features: Array) -> Array:
         return unit((unit(features) - self.centre) * self.scale)
@@ -46,7 +51,7 @@ class Head:
         return values
 
     def probabilities(self, features: Array) -> Array:
-        return _softmax(self.similarities(features) @ self.weights)
+        return self.link.probabilities(self.similarities(features) @ self.weights + self.bias)
 
 
 @dataclass(frozen=True)
@@ -55,6 +60,8 @@ class Fitted:
 
     head: Head
     out_of_fold: Array
+    loss: float
+    setting: Setting
 
 
 def fit_heads(
@@ -64,6 +71,7 @@ def fit_heads(
     groups: Array | None = None,
     tuning: Array | None = None,
     favour: Array | float = 1.0,
+    link: Link = ONE_CLASS,
 ) -> dict[str, Fitted]:
     """A head for each backbone's features (N×D). Rows that share a group are left out together.
 
@@ -74,56 +82,66 @@ def fit_heads(
     """
     groups = np.arange(len(labels)) if groups is None else groups
     tuning = np.ones(len(labels), bool) if tuning is None or not tuning.any() else tuning
+    problem = _Problem(link.targets(labels, classes), link.strata(labels), groups, tuning)
     fitted: dict[str, Fitted] = {}
     for name, values in features.items():
         repeat = sum(np.array_equal(values, features[earlier]) for earlier in fitted)
         order = np.random.default_rng(repeat).permutation(values.shape[1])
         columns = order < (max(2, len(order) // 2) if repeat else len(order))
-        fitted[name] = _fit(
-            np.asarray(values, np.float32), columns, labels, classes, groups, tuning, favour
-        )
+        values, settings = np.asarray(values, np.float32), _SETTINGS
+        if len(labels) > _MOST_SEARCH_ROWS:
+            rows = np.random.default_rng(0).permutation(np.flatnonzero(tuning))[:_MOST_SEARCH_ROWS]
+            trial = _best(values[rows], columns, problem.of(rows), settings, favour, link)
+            settings = [trial.setting]
+        fitted[name] = _best(values, columns, problem, settings, favour, link)
     return fitted
 
 
-def _fit(
+@dataclass(frozen=True)
+class _Problem:
+    targets: Array
+    strata: Array
+    groups: Array
+    tuning: Array
+
+    def of(self, rows: Array) -> "_Problem":
+        return _Problem(*(values[rows] for values in vars(self).values()))
+
+
+def _best(
     features: Array,
     columns: Array,
-    labels: Array,
-    classes: int,
-    groups: Array,
-    tuning: Array,
+    problem: _Problem,
+    settings: Sequence[Setting],
     favour: Array | float,
+    link: Link,
 ) -> Fitted:
-    def best(settings: list[_Setting], rows: Array) -> tuple[Fitted, _Setting]:
-        targets = (labels[rows, None] == np.arange(classes)).astype(np.float64)
-        marks = features[rows[landmark_rows(labels[rows], features.shape[1], classes)]]
-        least, judged = np.inf, tuning[rows]
-        lift, lift_without = (favour * each for each in _lifts(targets, groups[rows]))
-        for setting in settings:
-            kernel = kernel_of(marks, columns, classes, *setting)
-            for weights, scores in ridges(kernel, features[rows], targets, groups[rows]):
-                weights, scores = weights * lift, scores * lift_without
-                loss, gain = _softmax_gain(scores[judged], targets[judged])
-                if loss < least:
-                    head = replace(kernel, weights=(gain * weights).astype(np.float32))
-                    least, found = loss, (Fitted(head, _softmax(gain * scores)), setting)
-        return found
-
-    settings = list(product((False, True), SHARPNESS))
-    if len(labels) > _MOST_SEARCH_ROWS:
-        some = np.random.default_rng(0).permutation(np.flatnonzero(tuning))[:_MOST_SEARCH_ROWS]
-        settings = [best(settings, some)[1]]
-    return best(settings, np.arange(len(labels)))[0]
+    """The fit whose out-of-fold scores have the least log loss on the tuning rows."""
+    targets, tuning, classes = problem.targets, problem.tuning, problem.targets.shape[1]
+    marks = features[landmark_rows(problem.strata, features.shape[1], classes)]
+    lift, lift_without = _lifts(targets, problem.groups, _RARITY if link.rivals else 0)
+    best = None
+    for setting in settings:
+        kernel = kernel_of(marks, columns, classes, *setting)
+        for weights, scores in ridges(kernel, features, targets, problem.groups):
+            scores = scores * lift_without * favour
+            loss, gain, bias = link.calibrate(scores[tuning], targets[tuning])
+            if best is None or loss < best.loss:
+                weights = (gain * weights * lift * favour).astype(np.float32)
+                head = replace(kernel, weights=weights, bias=bias, link=link)
+                best = Fitted(head, link.probabilities(gain * scores + bias), loss, setting)
+    assert best is not None
+    return best
 
 
-def _lifts(targets: Array, groups: Array) -> tuple[Array, Array]:
+def _lifts(targets: Array, groups: Array, power: float) -> tuple[Array, Array]:
     """A factor on each class's score: for the whole fit, and for each row without its group."""
     index = np.unique(groups, return_inverse=True)[1]
     in_group = np.zeros((index.max() + 1, targets.shape[1]))
     np.add.at(in_group, index, targets)
     counts, usual = targets.sum(axis=0), max(1, len(targets) / targets.shape[1])
     whole, without = (usual / np.maximum(n, 1) for n in (counts, counts - in_group[index]))
-    return whole**_RARITY, without**_RARITY
+    return whole**power, without**power
 
 
 def landmark_rows(labels: Array, width: int, classes: int) -> Array:
@@ -172,24 +190,3 @@ def ridges(
             own = (mapped[rows] * inverse) @ mapped[rows].T
             left_out[rows] = np.linalg.solve(np.eye(len(rows)) - own, residuals[rows])
         yield whitening @ (axes @ solution), targets - left_out
-
-
-def _softmax_gain(scores: Array, targets: Array) -> tuple[float, float]:
-    """The least log loss, and the factor on the scores that gives it.
-
-    The targets are softened by one sample's worth, or a perfect record would ask for certainty.
-    """
-    doubt = 1 / (len(targets) + 2)
-    targets = (1 - doubt) * targets + doubt / targets.shape[1]
-    low, high = 1.0, 128.0
-    for _ in range(10):
-        gain = (low * high) ** 0.5
-        found = _softmax(gain * scores)
-        low, high = (low, gain) if ((found - targets) * scores).sum() > 0 else (gain, high)
-    return -float((targets * np.log(np.maximum(found, TINY))).sum(axis=1).mean()), gain
-
-
-def _softmax(logits: Array) -> Array:
-    values = np.exp(logits - logits.max(axis=1, keepdims=True))
-    result: Array = (values / values.sum(axis=1, keepdims=True)).astype(np.float32)
-    return result

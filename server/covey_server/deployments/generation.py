@@ -57,11 +57,13 @@ class Generation:
         pool, indices = ranking.pool, [ranking.index[member] for member in record.members]
         self.specs = tuple(dict.fromkeys(pool.members[index].input for index in indices))
         self.spec_of = [self.specs.index(pool.members[index].input) for index in indices]
-        self._recipes = [] if serving.send_pixels else ranking.kind.recipes(self.specs)
+        self._recipes = [] if serving.send_pixels else ranking.kind.packer.recipes(self.specs)
         self.seats = []
         for index, spec in zip(indices, self.spec_of, strict=True):
             recipe = self._recipes[spec] if self._recipes else b""
-            form = Form(pool.members[index], task, ranking.owner, task.reader(pool, index), recipe)
+            form = Form(
+                pool.members[index], task, ranking.owner, task.voting.reader(pool, index), recipe
+            )
             self.seats.append(Seat(form, index))
         absent = [m for m in ranking.order if m not in record.members][: record.k - len(indices)]
         self.vacancies = [
@@ -73,7 +75,7 @@ class Generation:
             for m in absent
         ]
         self.quorum = min(serving.quorum, record.k)
-        self.calibration = task.calibrate(pool, indices, serving.false_alarms)
+        self.calibration = task.voting.calibrate(pool, indices, serving.false_alarms)
         self.ballots = 0  # still being voted on
         self.on_drained: Callable[[], None] | None = None
         self.turn = 0
@@ -98,7 +100,7 @@ class Generation:
             if len(self._calibrations) >= _MOST_CALIBRATIONS:
                 self._calibrations.clear()
             members, share = [self.seats[slot].index for slot in slots], self._serving.false_alarms
-            work = asyncio.to_thread(self.task.calibrate, self.ranking.pool, members, share)
+            work = asyncio.to_thread(self.task.voting.calibrate, self.ranking.pool, members, share)
             self._calibrations[slots] = asyncio.ensure_future(work)
         return await asyncio.shield(self._calibrations[slots])
 
@@ -111,7 +113,7 @@ class Generation:
         return await asyncio.shield(self._cascades)
 
     def _fit_cascades(self) -> list[Cascade]:
-        stopping, share = self.task.stopping, self._serving.cascade_disagreement
+        stopping, share = self.task.voting.stopping, self._serving.cascade_disagreement
         scored = self.ranking.pool.selection.of([seat.index for seat in self.seats])
         assert stopping and scored.costs_ms
         orders = cascade_orders(scored.costs_ms)

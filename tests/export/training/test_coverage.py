@@ -6,12 +6,13 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from covey_core.datasets.pictures import Dataset
-from covey_export.training.heads.trainer import out_of_fold_samples
-from covey_export.training.pictures.trainer import alike_groups, hold_out
+from covey_export.training.base import TrainingData
+from covey_export.training.heads.fitting import out_of_fold_samples
+from covey_export.training.pictures.mobilenets import alike_groups, hold_out
 from covey_export.training.splits import split_by_group
 from covey_selector.conformal import label_scores, quantile
 from covey_selector.heads.kernel import fit_heads
+from covey_tasks import Classes
 
 WIDTH = 24
 
@@ -29,7 +30,7 @@ class World:
         features = self.centres[labels] + self.generator.normal(0, self.noise, (scenes, WIDTH))
         features, labels = features.repeat(frames, axis=0), labels.repeat(frames)
         features = (features + self.generator.normal(0, 0.05, features.shape)).astype(np.float32)
-        return Dataset(features, labels, tuple(map(str, range(len(self.shares)))))
+        return TrainingData(Classes(tuple(map(str, range(len(self.shares))))), features, labels)
 
 
 def covered(head, scores, labels, new):
@@ -40,9 +41,9 @@ def covered(head, scores, labels, new):
 
 def heads_trial(world, data, grouped=True):
     features = {"a": data.inputs}
-    samples = out_of_fold_samples(data, features, 0)
+    samples = out_of_fold_samples(data, features.values(), 0)
     groups, rows = samples.groups if grouped else None, samples.calibration
-    fitted = fit_heads(features, data.labels, len(data.classes), groups, ~rows)["a"]
+    fitted = fit_heads(features, data.labels, len(data.task.names), groups, ~rows)["a"]
     return covered(fitted.head, fitted.out_of_fold[rows], data.labels[rows], world.draw(500))
 
 
@@ -66,7 +67,7 @@ def test_held_out_pictures_cover_200_classes_with_300_samples():
     for seed in range(30):
         world = World(200, 0.6, seed)
         data = world.draw(300)
-        out = hold_out(data, seed)
+        out = hold_out(np.arange(300), seed)
         samples = split_by_group(data.inputs[out], data.labels[out], np.flatnonzero(out), seed)
         head = fit_heads({"a": data.inputs[~out]}, data.labels[~out], 200)["a"].head
         rows = samples.calibration
@@ -81,7 +82,7 @@ def test_frames_of_one_scene_are_held_out_together():
     scenes = np.stack([Image.fromarray(b).resize((96, 96), Image.BICUBIC) for b in blocks])
     shifted = np.concatenate([scenes[:, i : i + 94, :94] for i in range(3)])
     frames = np.clip(shifted + generator.normal(5, 4, shifted.shape), 0, 255).astype(np.uint8)
-    data = Dataset(frames, np.arange(90) % 2, ("a", "b"))
-    out = hold_out(data, 0, alike_groups(data)).reshape(3, 30)
+    data = TrainingData(Classes(("a", "b")), frames, np.arange(90) % 2)
+    out = hold_out(alike_groups(data), 0).reshape(3, 30)
     assert out.sum() == 18 and (out == out[0]).all()
     assert alike_groups(replace(data, inputs=scenes, labels=data.labels[:30])).max() == 29

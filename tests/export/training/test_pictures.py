@@ -29,11 +29,14 @@ from covey_core.pool import Pool
 from covey_core.pool.samples import stratified_mask
 from covey_core.runner import Runner
 from covey_export.onnx.from_torch import export
-from covey_export.training.pictures import pretrained, trainer
+from covey_export.training import pipeline
+from covey_export.training.base import TrainingOptions
+from covey_export.training.labelled_files import with_classes
+from covey_export.training.pictures import mobilenets, pretrained
 from covey_export.training.pictures.fitting import Job, Learner, fit_member
+from covey_export.training.pictures.mobilenets import hold_out, suits_fine_tuning
 from covey_export.training.pictures.network import build_network
-from covey_export.training.pictures.recipes import FINE_TUNING, RECIPES
-from covey_export.training.pictures.trainer import Plan, hold_out, suits_fine_tuning, train_pool
+from covey_export.training.pictures.recipes import RECIPES
 from covey_export.training.pictures.work_folder import work_folder
 from tests.export.toys import COLOURS, answers, covey, covey_json, refusal, tinted, write_folder
 
@@ -79,10 +82,19 @@ def train_here(monkeypatch):
                 if not job.result.exists():
                     fit_member(job, "cpu", report)
 
-        monkeypatch.setattr(trainer, "run_jobs", run_jobs)
+        monkeypatch.setattr(mobilenets, "run_jobs", run_jobs)
         return steps_seen
 
     return use
+
+
+def train_pool(dataset, out, plan, say):
+    options = TrainingOptions(out, **plan)
+    return pipeline.train(pipeline.TRAINERS["picture"], with_classes(dataset), options, say)[0]
+
+
+def planned(members, recipe, epochs, **more):
+    return {"members": members, "recipe": recipe, "epochs": epochs, **more}
 
 
 def narrow_weights(path):
@@ -136,14 +148,14 @@ def test_ctrl_c_leaves_no_pool_and_no_process_and_the_same_command_finishes(tmp_
 
 
 def test_a_resumed_run_gives_the_files_of_an_unbroken_one(tmp_path, train_here):
-    plan = Plan(2, RECIPES["small"], epochs=2)
+    plan = planned(2, "small", epochs=2)
     train_here()
     unbroken = train_pool(DATASET, tmp_path / "a", plan, print)
     train_here(stop_at=11)  # in the second epoch of the second member
     with pytest.raises(Stopped):
         train_pool(DATASET, tmp_path / "b", plan, print)
     with pytest.raises(Conflict, match="other data or settings"):
-        train_pool(DATASET, tmp_path / "b", replace(plan, seed=1), print)
+        train_pool(DATASET, tmp_path / "b", plan | {"seed": 1}, print)
     steps = train_here()
     resumed = train_pool(DATASET, tmp_path / "b", plan, print)
     assert steps == [4, 5, 6]
@@ -157,7 +169,7 @@ def test_a_failure_while_writing_leaves_no_pool_and_loses_no_training(
     def full_disk(path, data):
         raise OSError(28, "No space left on device")
 
-    plan, steps = Plan(1, RECIPES["small"], epochs=1), train_here()
+    plan, steps = planned(1, "small", epochs=1), train_here()
     with monkeypatch.context() as patch, pytest.raises(OSError):
         patch.setattr("covey_core.pool.editor.write_atomically", full_disk)
         train_pool(DATASET, tmp_path / "out" / "pool", plan, print)
@@ -179,18 +191,20 @@ def test_the_checkpoint_folder_is_never_shared_or_taken_from_the_user(tmp_path):
 
 def test_a_picture_of_a_rare_class_is_held_out_as_often_as_any_other():
     labels = np.repeat([0, 1, 2, 3], [100, 20, 2, 1])
-    draws = np.array([hold_out(Dataset([], labels, tuple("abcd")), seed) for seed in range(500)])
+    draws = np.array([hold_out(np.arange(len(labels)), seed) for seed in range(500)])
     assert set(draws.sum(axis=1)) == {25}
     assert draws[:, -3:].mean(axis=0) == pytest.approx(0.2, abs=0.05)
     with pytest.raises(BadInput, match="two classes"):
-        hold_out(Dataset([], labels[:100], tuple("abcd")), seed=0)
+        with_classes(Dataset([], labels[:100], tuple("abcd")))
 
 
 def test_an_older_coveys_run_resumes_on_its_own_split(tmp_path, train_here, monkeypatch):
-    plan, stamp = Plan(1, RECIPES["small"], epochs=2), tmp_path / "pool.training" / "run"
+    plan, stamp = planned(1, "small", epochs=2), tmp_path / "pool.training" / "run"
     train_here(stop_at=5)
     with monkeypatch.context() as patch, pytest.raises(Stopped):
-        patch.setattr(trainer, "hold_out", lambda *_: stratified_mask(LABELS, 0.2, 0, at_least=1))
+        patch.setattr(
+            mobilenets, "hold_out", lambda *_: stratified_mask(LABELS, 0.2, 0, at_least=1)
+        )
         train_pool(DATASET, tmp_path / "pool", plan, print)
     stamp.write_bytes(b"1" + stamp.read_bytes()[1:])
     steps, said = train_here(), []
@@ -214,7 +228,7 @@ def test_the_paper_recipe_trains_torchvisions_full_network(tmp_path, train_here)
     assert sum(p.numel() for p in network.parameters()) == 2_236_682
     assert network.features(torch.zeros(2, 3, 32, 32)).shape == (2, 1280, 4, 4)
     train_here()
-    pool = train_pool(DATASET, tmp_path / "pool", Plan(1, RECIPES["paper"], epochs=1), print)
+    pool = train_pool(DATASET, tmp_path / "pool", planned(1, "paper", epochs=1), print)
     assert pool.members[0].size > 4 * 2_200_000
     assert pool.both_splits().outputs.shape == (1, 6, 3)
     assert pool.features(pool.members[0]).values.shape == (6, 1280)
@@ -271,8 +285,10 @@ def test_without_the_weights_only_the_default_falls_back_to_scratch(tmp_path, hu
 
 
 def test_tiny_pictures_and_arrays_are_not_fine_tuned_by_default(tmp_path):
-    assert not suits_fine_tuning(load_dataset(str(write_folder(tmp_path / "d", {"red": 2}, 32))))
-    assert not suits_fine_tuning(replace(DATASET, inputs=tinted(LABELS, side=128)))
+    assert not suits_fine_tuning(
+        load_dataset(str(write_folder(tmp_path / "d", {"red": 2}, 32))).inputs
+    )
+    assert not suits_fine_tuning(tinted(LABELS, side=128))
 
 
 def test_fine_tuning_starts_from_the_given_weights_and_keeps_their_trunk(tmp_path, train_here):
@@ -283,7 +299,7 @@ def test_fine_tuning_starts_from_the_given_weights_and_keeps_their_trunk(tmp_pat
     pretrained.fit_normalisation(network, pictures)
     torch.save(network.state_dict(), tmp_path / "start.pth")
     train_here()
-    plan = Plan(1, FINE_TUNING, epochs=1, weights=tmp_path / "start.pth")
+    plan = planned(1, None, epochs=1, weights=tmp_path / "start.pth")
     pool = train_pool(replace(DATASET, inputs=pictures), tmp_path / "pool", plan, print)
     shipped = [to_array(t) for t in onnx.load(pool.model_path(pool.members[0])).graph.initializer]
 

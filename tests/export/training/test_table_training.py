@@ -6,9 +6,10 @@ import torch
 
 from covey_core.inputs.specs import Column, TableSpec
 from covey_core.runner import Runner
+from covey_export.training import pipeline
+from covey_export.training.base import TrainingData, TrainingOptions
 from covey_export.training.tables.data import TableData
 from covey_export.training.tables.fitting import TABLE_RECIPES, CapturedWidth, bootstrap
-from covey_export.training.tables.trainer import train_table_pool
 from covey_selector.intervals import coverage_and_width, median_vote
 from covey_tasks import Classes, Interval
 
@@ -26,7 +27,9 @@ def houses(count, seed):
 
 
 def train(data, folder, recipe="small", epochs=40, members=3):
-    return train_table_pool(data, folder, members, TABLE_RECIPES[recipe], epochs, 0, print)
+    table = TrainingData(data.task, data.rows, data.labels, columns=data.spec)
+    options = TrainingOptions(folder, members, recipe=recipe, epochs=epochs)
+    return pipeline.train(pipeline.TRAINERS["table"], table, options, print)[0]
 
 
 def run(pool, rows):

@@ -1,31 +1,27 @@
-"""Getting a backbone as an ONNX file: uint8 N×H×W×C in, float32 features out.
-
-A converted backbone is cached, so only its first use needs torch or the network.
-"""
+"""Backbones as ONNX files, from an input to its features. Each is converted once, and cached."""
 
 import hashlib
 import re
-import subprocess
-import sys
-import tempfile
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+import msgspec
 import onnx
 
-from covey_core.errors import BadInput
 from covey_core.files import sha256_file, write_atomically
-from covey_core.inputs.specs import InputSpec, PictureSpec
+from covey_core.inputs.specs import InputSpec
 from covey_core.names import LONGEST_NAME
-from covey_export.importing.intake import dims_of
+from covey_core.pool import Pool
+from covey_core.pool.editor import FLOAT_TOLERANCE
+from covey_core.pool.manifest import Member, member_file
 from covey_export.named_sets import cache_folder
 from covey_export.onnx.graphs import is_quantised
-from covey_export.onnx.int8 import to_int8
 from covey_export.training.heads import hub
-from covey_export.training.heads.converted import Converted, cached
-from covey_export.training.heads.from_onnx import as_backbone, trial_pictures, whole_picture
 
+# Processors' int8 kernels differ by roundings, which a backbone's layers then enlarge.
+INT8_TOLERANCE = 0.25
 _CACHE_FORMAT = 1
 
 
@@ -39,20 +35,27 @@ class Source:
     int8: bool = False
 
     def __str__(self) -> str:
-        where = (
-            Path(self.location).resolve().name if Path(self.location).exists() else self.location
-        )
-        return where + " in int8" * self.int8
+        path = Path(self.location)
+        where = path.resolve().name if path.exists() else self.location
+        return f"{where} in int8" if self.int8 else where
 
 
 @dataclass(frozen=True)
-class Backbone:
+class BackboneFile:
+    """`name`, `origin` and `tolerance` are those of the member that is a head on it."""
+
     name: str
     path: Path
     sha256: str
     spec: InputSpec
     origin: str
-    int8: bool = False
+    tolerance: float
+
+
+class _CacheRecord(msgspec.Struct):
+    sha256: str
+    spec: InputSpec
+    int8: bool
 
 
 DEFAULTS = (
@@ -77,36 +80,38 @@ def sources_for(locations: Sequence[str]) -> list[Source]:
         source = known[0] if known else Source(stem[: LONGEST_NAME - 10], location)
         name, number = source.name, 1
         while name in sources:
-            name = f"{source.name}-{(number := number + 1)}"
+            number += 1
+            name = f"{source.name}-{number}"
         sources[name] = replace(source, name=name)
     return list(sources.values())
 
 
-def obtain(source: Source, say: Callable[[str], None]) -> Backbone:
-    """Raises a `CoveyError` that says why, if the backbone cannot be had."""
+def backbone_of(pool: Pool, head: Member) -> BackboneFile:
+    """The backbone of one of a pool's heads, for fitting another head on it."""
+    assert head.backbone is not None
+    sha256 = head.backbone.sha256
+    path = pool.checked(member_file(sha256))
+    return BackboneFile(head.name, path, sha256, head.input, head.origin, head.tolerance)
+
+
+def cached(
+    source: Source, settings: tuple[object, ...], convert: Callable[[], tuple[bytes, InputSpec]]
+) -> BackboneFile:
+    """What `convert` gave for this source and these settings. It is called if need be."""
     local = Path(source.location)
+    converted = None
+    identity: object = source.location
     if local.is_file():  # it may keep its weights in a side file, so it is always read anew
-        data, feeding = as_backbone(local)
-        say(f"{source}: {feeding}.")
-        identity: object = hashlib.sha256(data).hexdigest()
+        converted = convert()
+        identity = hashlib.sha256(converted[0]).hexdigest()
     elif local.is_dir():
         identity = [sha256_file(local / name) for name in hub.FILES if (local / name).is_file()]
-    else:
-        identity = source.location
-    key = hashlib.sha256(repr((identity, source.side, source.int8)).encode()).hexdigest()
+    key = hashlib.sha256(repr((identity, *settings)).encode()).hexdigest()
     path = _folder() / f"{key[:32]}.onnx"
-    converted = cached(path)
-    if converted is None:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        if not local.is_file():
-            folder = hub.model_folder(source.location)
-            say(f"Converting {source} to ONNX. This is done once.")
-            data = _from_folder(folder, source)
-        write_atomically(path, data)
-        converted = Converted(hashlib.sha256(data).hexdigest(), *_examined(path))
-        converted.keep(path)
+    record = _record_of(path) or _store(path, *(converted or convert()))
+    tolerance = INT8_TOLERANCE if record.int8 else FLOAT_TOLERANCE
     origin = f"covey train: {source}"
-    return Backbone(source.name, path, converted.sha256, converted.spec, origin, converted.int8)
+    return BackboneFile(source.name, path, record.sha256, record.spec, origin, tolerance)
 
 
 def any_converted() -> bool:
@@ -117,23 +122,19 @@ def _folder() -> Path:
     return cache_folder() / f"backbones-{_CACHE_FORMAT}"
 
 
-def _examined(path: Path) -> tuple[PictureSpec, bool]:
-    """What a backbone takes, and whether it is in int8."""
-    model = onnx.load(path)
-    return whole_picture(*(side or 0 for side in dims_of(model)[1:])), is_quantised(model)
+def _record_of(path: Path) -> _CacheRecord | None:
+    """None unless the record is there, and the file is still the one that it describes."""
+    with suppress(OSError, msgspec.DecodeError):
+        record = msgspec.json.decode(path.with_suffix(".json").read_bytes(), type=_CacheRecord)
+        if sha256_file(path) == record.sha256:
+            return record
+    return None
 
 
-def _from_folder(folder: Path, source: Source) -> bytes:
-    """torch runs in a process of its own, which gives its memory back before quantising starts."""
-    with tempfile.TemporaryDirectory() as scratch:
-        path = Path(scratch, "float.onnx")
-        module = f"{__package__}.from_folder"
-        command = [sys.executable, "-m", module, str(folder), str(source.side or 0), str(path)]
-        run = subprocess.run(command, capture_output=True, encoding="utf-8", errors="replace")
-        if run.returncode:
-            ended = f"its process ended with status {run.returncode}, perhaps for lack of memory"
-            cause = run.stdout.strip().rpartition("\n")[2] or ended
-            raise BadInput(f"It could not be converted: {cause}", "bad_model")
-        if not source.int8:
-            return path.read_bytes()
-        return to_int8(path, source.name, trial_pictures(_examined(path)[0]), {})
+def _store(path: Path, data: bytes, spec: InputSpec) -> _CacheRecord:
+    int8 = is_quantised(onnx.load_from_string(data))
+    record = _CacheRecord(hashlib.sha256(data).hexdigest(), spec, int8)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    write_atomically(path, data)
+    write_atomically(path.with_suffix(".json"), msgspec.json.encode(record))
+    return record

@@ -15,17 +15,17 @@ from covey_core.inputs.kinds import kind_of
 from covey_core.inputs.picture.decoding import MAX_PIXELS
 from covey_core.runner import Runner
 from covey_export.named_sets import cache_folder
-from covey_export.training.heads.backbones import Backbone
+from covey_export.training.heads.backbones import BackboneFile
 from covey_export.training.progress import cores, progress_bar
 
 _CACHE_FORMAT = 1
 _BLOCK = 8  # pictures for each core, between two writes to the cache
 
 
-def features_of(backbones: Sequence[Backbone], inputs: Inputs) -> dict[str, Array]:
+def features_of(backbones: Sequence[BackboneFile], inputs: Inputs) -> dict[str, Array]:
     """Float32, N×D, by backbone's name. An input is run alone, as a lone request is.
 
-    One that lasts gets the mean over its windows.
+    A sound's features are the mean over its windows.
     """
     found: dict[str, list[bytes]] = {backbone.name: [] for backbone in backbones}
     with _cache() as cache:
@@ -45,7 +45,7 @@ def features_of(backbones: Sequence[Backbone], inputs: Inputs) -> dict[str, Arra
 
 def _fill(
     found: dict[str, list[bytes]],
-    backbones: Sequence[Backbone],
+    backbones: Sequence[BackboneFile],
     inputs: Inputs,
     digests: Sequence[bytes],
     cache: sqlite3.Connection,
@@ -101,5 +101,5 @@ def _digest(picture: bytes | Array) -> bytes:
     return hashlib.sha256(picture).digest()
 
 
-def _key(backbone: Backbone, digest: bytes) -> bytes:
+def _key(backbone: BackboneFile, digest: bytes) -> bytes:
     return hashlib.sha256(f"{backbone.sha256} {backbone.spec}".encode() + digest).digest()

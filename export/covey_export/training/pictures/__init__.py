@@ -1,1 +1,1 @@
-"""Training MobileNetV2s, from scratch or from given weights."""
+"""Pools for pictures: pretrained backbones for heads, and MobileNetV2s."""

@@ -1,6 +1,7 @@
 """From an ONNX model of waveforms or log-mel patches to a backbone for whole windows."""
 
 import math
+from pathlib import Path
 
 import numpy as np
 import onnx
@@ -11,12 +12,20 @@ from covey_core.errors import BadInput
 from covey_core.inputs.kinds import kind_of
 from covey_core.inputs.specs import SoundSpec
 from covey_core.runner import Runner
-from covey_export.importing.intake import batch_of
-from covey_export.importing.sounds import SoundIntake
+from covey_export.importing.intake import Destination, Request, batch_of, dims_of, element_of
+from covey_export.importing.sounds import SoundImporter, SoundIntake
 from covey_export.onnx.building import Builder
-from covey_export.onnx.graphs import metadata_of, portable_bytes, session_of
+from covey_export.onnx.graphs import converted, load_onnx, metadata_of, portable_bytes, session_of
 
 _MOST_FEATURES = 16_384
+
+
+def from_file(path: Path, window: SoundSpec) -> tuple[onnx.ModelProto, SoundIntake]:
+    model, importer = load_onnx(path), SoundImporter()
+    model = converted(model) or model
+    if len(model.graph.input) != 1 or not importer.fits(dims_of(model), element_of(model)):
+        raise BadInput(f"A backbone takes one batch of {importer.takes}.", "bad_model")
+    return model, next(importer.intakes(path, model, Request(), Destination(window)))
 
 
 def as_backbone(model: onnx.ModelProto, intake: SoundIntake, window: SoundSpec) -> bytes:

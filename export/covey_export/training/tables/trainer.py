@@ -1,48 +1,71 @@
-"""From a labelled table to a pool: split, train, export, score, write."""
+"""Training small perceptrons on the rows of a CSV file."""
 
-from collections.abc import Callable
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
-import torch
 
-from covey_core.pool import Pool
+from covey_core.datasets.csv_file import is_table
+from covey_core.errors import BadInput
 from covey_core.pool.samples import Samples
-from covey_core.pool.transactions import new_pool
-from covey_export.onnx.from_torch import export
-from covey_export.training.tables.data import TableData, split_rows
-from covey_export.training.tables.fitting import Schedule, TableRecipe, fit_members
+from covey_export.training.base import Fit, NewMember, Say, Trainer, TrainingData, TrainingOptions
+from covey_export.training.tables.data import load_table, split_rows
+
+_MEMBERS = 24
 
 
-def train_table_pool(
-    data: TableData,
-    out: Path,
-    members: int,
-    recipe: TableRecipe,
-    epochs: int | None,
-    seed: int,
-    say: Callable[[str], None],
-) -> Pool:
-    task, split = data.task, split_rows(data.labels, data.task, seed)
-    held = np.concatenate([split.selection, split.calibration])
-    samples = Samples(data.rows[held], data.labels[held], np.isin(held, split.calibration))
-    rows, labels = data.rows[split.training], data.labels[split.training]
-    steps, calibrating = Schedule.of(len(rows), task, epochs).steps, len(split.calibration)
-    say(
-        f"{len(rows)} rows train, {len(split.selection)} select and {calibrating} calibrate, "
-        f"which is enough for a coverage up to {1000 * calibrating // (calibrating + 1) / 1000}."
-    )
-    say(f"Recipe {recipe.name}: {members} members, {steps} steps.")
+class TableTrainer(Trainer):
+    def holds(self, data: Path, options: TrainingOptions) -> bool:
+        if options.task == "labels":  # the CSV file then lists pictures or sounds
+            return False
+        return options.target is not None or (is_table(data) and not data.is_dir())
 
-    # The matrices are too small to gain from threads, which stall on a busy machine.
-    torch.set_num_threads(1)
-    trained = fit_members(
-        data.spec, task, rows, labels, members, recipe=recipe, epochs=epochs, seed=seed
-    )
-    origin = f"covey train: table recipe {recipe.name}, {steps} steps, seed {seed}"
-    with new_pool(out, task) as editor:
-        editor.set_samples(samples)
-        for index, member in enumerate(trained):
-            model = export(member, rows[:64], task.answers.tensor_name)
-            editor.add_member(f"m{index:02}", model, data.spec, origin=origin)
-    return Pool.open(out)
+    def load(self, data: Path, options: TrainingOptions, say: Say) -> TrainingData:
+        if options.pretrained or options.weights or options.backbone:
+            raise BadInput(
+                "--backbone, --pretrained and --weights are for pictures, and DATA is a table."
+            )
+        table = load_table(data, options.target, options.task, options.ignore)
+        for note in table.notes:
+            say(note)
+        if text := [repr(column.name) for column in table.spec.columns if column.categories]:
+            say(f"Read as categories: {', '.join(text)}.")
+        return TrainingData(table.task, table.rows, table.labels, columns=table.spec)
+
+    @contextmanager
+    def fit_networks(self, data: TrainingData, options: TrainingOptions, say: Say) -> Iterator[Fit]:
+        task, spec, seed = data.task, data.columns, options.seed
+        assert spec is not None and isinstance(data.inputs, np.ndarray)
+        split = split_rows(data.labels, task, seed)
+        held = np.concatenate([split.selection, split.calibration])
+        samples = Samples(data.inputs[held], data.labels[held], np.isin(held, split.calibration))
+        rows, labels = data.inputs[split.training], data.labels[split.training]
+        calibrating = len(split.calibration)
+        coverage = 1000 * calibrating // (calibrating + 1) / 1000
+        say(
+            f"{len(rows)} rows train, {len(split.selection)} select and {calibrating} calibrate, "
+            f"which is enough for a coverage up to {coverage}."
+        )
+        import torch
+
+        from covey_export.onnx.from_torch import export
+        from covey_export.training.tables.fitting import TABLE_RECIPES, Schedule, fit_members
+
+        recipe = TABLE_RECIPES[options.recipe or "small"]
+        count = options.members or _MEMBERS
+        steps = Schedule.of(len(rows), task, options.epochs).steps
+        say(f"Recipe {recipe.name}: {count} members, {steps} steps.")
+        # The matrices are too small to gain from threads, which stall on a busy machine.
+        torch.set_num_threads(1)
+        networks = fit_members(
+            spec, task, rows, labels, count, recipe=recipe, epochs=options.epochs, seed=seed
+        )
+        origin = f"covey train: table recipe {recipe.name}, {steps} steps, seed {seed}"
+        members = (
+            NewMember(
+                f"m{index:02}", export(network, rows[:64], task.answers.tensor_name), spec, origin
+            )
+            for index, network in enumerate(networks)
+        )
+        yield Fit(recipe.name, samples, members)

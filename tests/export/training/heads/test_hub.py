@@ -16,8 +16,9 @@ from covey_core.runner import Runner
 from covey_export.importing.feeds import IMAGENET
 from covey_export.importing.state_dicts import load_mobilenet
 from covey_export.training.heads import hub
-from covey_export.training.heads.backbones import DEFAULTS, obtain, sources_for
-from covey_export.training.heads.from_folder import convert
+from covey_export.training.heads.backbones import DEFAULTS, sources_for
+from covey_export.training.pictures.from_folder import convert
+from covey_export.training.pictures.trainer import obtain
 from covey_selector.novelty import unit
 from tests.export.toys import COLOURS, covey_json, covey_without, tinted, write_folder
 
@@ -118,7 +119,7 @@ def test_a_real_backbone_by_name_learns_waste_from_90_photos(tmp_path, shared_da
     try:
         hub.model_folder("timm/resnet18.a1_in1k")
     except Unavailable as error:
-        pytest.skip(str(error))
+        pytest.skip(f"The hub is out of reach. {error}")
     for name in ("cardboard", "glass", "paper"):
         (tmp_path / "photos" / name).mkdir(parents=True)
         for path in sorted((shared_data / "trashnet" / "train" / name).iterdir())[:30]:

@@ -14,12 +14,13 @@ from covey_core.datasets.pictures import load_dataset
 from covey_core.pool import Pool
 from covey_core.pool.scoring import score_all
 from covey_core.runner import Runner
-from covey_export.training.heads import backbones, features
+from covey_export.training.heads import features
 from covey_export.training.heads.backbones import Source
-from covey_export.training.heads.members import head_file
-from covey_export.training.pictures import trainer
+from covey_export.training.heads.head_file import head_file
+from covey_export.training.pictures import mobilenets
 from covey_export.training.pictures.fitting import fit_member
 from covey_export.training.pictures.recipes import Recipe
+from covey_export.training.pictures.trainer import PictureTrainer, obtain
 from covey_selector.heads.kernel import fit_heads
 from tests.export.backbones import convolution, saved, transformer
 from tests.export.toys import (
@@ -116,7 +117,9 @@ def test_a_damaged_cache_is_rebuilt_or_named(tmp_path, train, covey_cache):
 
 def test_members_alone_only_sets_the_size_of_the_pool(tmp_path, train, monkeypatch):
     sources = [Source(n, str(convolution(tmp_path / f"{n}.onnx", ord(n)))) for n in "ab"]
-    monkeypatch.setattr(backbones, "DEFAULTS", [Source("gone", "./gone.onnx"), *sources])
+    monkeypatch.setattr(
+        PictureTrainer, "default_backbones", [Source("gone", "./gone.onnx"), *sources]
+    )
     for size, names in ((1, ["a"]), (5, ["a", "b", "a.2", "b.2", "a.3"])):
         report = covey_json(*train(out=f"pool{size}"), "--members", size)
         assert [member["name"] for member in report["members"]] == names
@@ -126,9 +129,9 @@ def test_members_alone_only_sets_the_size_of_the_pool(tmp_path, train, monkeypat
 
 def test_scratch_is_the_last_resort_and_is_said_plainly(train, monkeypatch):
     fitted = Recipe.fitted
-    monkeypatch.setattr(backbones, "DEFAULTS", [Source("gone", "./gone.onnx")])
+    monkeypatch.setattr(PictureTrainer, "default_backbones", [Source("gone", "./gone.onnx")])
     monkeypatch.setattr(Recipe, "fitted", lambda recipe, count, _: fitted(recipe, count, 1))
-    monkeypatch.setattr(trainer, "run_jobs", lambda jobs, _: fit_member(jobs[0], "cpu", int))
+    monkeypatch.setattr(mobilenets, "run_jobs", lambda jobs, _: fit_member(jobs[0], "cpu", int))
     assert "None of the backbones" in refusal(*train("./gone.onnx"))
     result = covey(*train(), "--members", 1, "--json")
     assert "Skipped the backbone ./gone.onnx" in result.stderr
@@ -163,7 +166,7 @@ def test_what_is_no_backbone_is_named_with_its_cause(tmp_path, photos, train):
 def test_a_file_is_fed_as_it_expects(tmp_path, shape, element):
     nodes = [helper.make_node("Cast", ["input"], ["out"], to=TensorProto.FLOAT)]
     file = saved(tmp_path / "m.onnx", nodes, {}, shape, element)
-    backbone = backbones.obtain(Source("m", str(file)), print)
+    backbone = obtain(Source("m", str(file)), print)
     colour = np.array([200, 100, 50])
     found = Runner(backbone.path).run(np.full((2, *backbone.spec.shape), colour, np.uint8))
     if element != TensorProto.UINT8:
@@ -177,14 +180,14 @@ def test_a_file_is_fed_as_the_configuration_beside_it_says(tmp_path):
     file, said = saved(tmp_path / "m.onnx", nodes, {}, ("n", 3, 8, 8)), []
     settings = {"size": 8, "do_normalize": True, "image_mean": [0.5] * 3, "image_std": [0.5] * 3}
     (tmp_path / "preprocessor_config.json").write_text(json.dumps(settings))
-    backbone = backbones.obtain(Source("m", str(file)), said.append)
+    backbone = obtain(Source("m", str(file)), said.append)
     assert Runner(backbone.path).run(np.zeros((1, 8, 8, 3), np.uint8)) == pytest.approx(-1)
     assert "preprocessor_config.json" in said[0]
 
 
 def test_a_classifier_gives_what_its_last_layer_reads(tmp_path):
     file = linear_model(tmp_path / "m.onnx", np.ones((3, 5)), last="Softmax", metadata={})
-    backbone = backbones.obtain(Source("m", str(file)), print)
+    backbone = obtain(Source("m", str(file)), print)
     found = Runner(backbone.path).outputs(np.zeros((2, 8, 8, 3), np.uint8))
     assert list(found) == [MAIN]
     assert found[MAIN][1] == pytest.approx([-2.118, -2.036, -1.804], abs=1e-3)

@@ -7,7 +7,6 @@ import torch
 import transformers
 from onnx import TensorProto, helper
 
-from covey_core.datasets.sounds import load_sounds
 from covey_core.errors import BadInput
 from covey_core.inputs.kinds import kind_of
 from covey_core.inputs.specs import SoundSpec
@@ -15,10 +14,12 @@ from covey_core.pool.scoring import score_all
 from covey_core.runner import Runner
 from covey_export.onnx import log_mel
 from covey_export.onnx.graphs import portable_bytes
+from covey_export.training.base import TrainingOptions
 from covey_export.training.heads.backbones import Source
-from covey_export.training.sounds.backbones import obtain
+from covey_export.training.pipeline import train
 from covey_export.training.sounds.fitting import fit
-from covey_export.training.sounds.trainer import log_mels_of, member_file, train_pool
+from covey_export.training.sounds.multitask import log_mels_of, member_file
+from covey_export.training.sounds.trainer import SoundTrainer, obtain
 from covey_tasks import task_of
 from tests.parts import onnx_bytes
 from tests.sounds import NOTES, RATE, class_folders, encoded, patch_model, tone, wav
@@ -96,8 +97,9 @@ def test_bands_that_the_model_does_not_take_are_refused(tmp_path):
 
 
 def test_the_multitask_member_learns_both_tasks_and_ignores_format_and_gain(tmp_path):
-    dataset = load_sounds(class_folders(tmp_path / "data"), "training")
-    pool = train_pool(dataset, tmp_path / "pool", SPEC, 1, 40, 0, print)
+    trainer, options = SoundTrainer(), TrainingOptions(tmp_path / "pool", members=1, epochs=40)
+    data = trainer.load(class_folders(tmp_path / "data"), options, print)
+    pool, _ = train(trainer, data, options, print)
     runner, hum = pool.runner(pool.members[0]), tone(NOTES["hum"], seed=7)
     noise = np.random.default_rng(0).normal(0, 0.1, RATE)
     clips = [wav(hum), wav(hum / 10), encoded(hum, RATE, "ipod", "aac", "stereo")]

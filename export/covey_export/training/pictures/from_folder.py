@@ -19,8 +19,8 @@ from covey_core.inputs.specs import PictureSpec
 from covey_export.importing.declared import declared
 from covey_export.importing.feeds import IMAGENET
 from covey_export.onnx.from_torch import export
-from covey_export.training.heads.from_onnx import USUAL_SIDE, trial_pictures
 from covey_export.training.heads.hub import CONFIG
+from covey_export.training.pictures.from_onnx import USUAL_SIDE, trial_pictures
 from covey_export.training.pictures.network import Classifier
 
 _LARGEST_SIDE = 384  # DINOv2 names 518, which costs seven times as much as 224

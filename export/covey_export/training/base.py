@@ -1,0 +1,130 @@
+"""What the pipeline's steps hand each other, and what a kind of input supplies."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from covey_core.arrays import Array, Outputs
+from covey_core.datasets.labelled import Inputs, Skipped
+from covey_core.errors import BadInput
+from covey_core.inputs.specs import InputSpec, TableSpec
+from covey_core.pool.editor import FLOAT_TOLERANCE
+from covey_core.pool.manifest import Suggestion
+from covey_core.pool.samples import Samples
+from covey_export.training.heads.backbones import BackboneFile, Source
+from covey_tasks import Task
+
+Say = Callable[[str], None]
+
+NO_DETECTORS = "covey does not train detectors. Export one as ONNX, and use `covey pool add`."
+
+
+@dataclass(frozen=True)
+class TrainingOptions:
+    """The flags of `covey train`."""
+
+    out: Path
+    members: int | None = None
+    backbone: tuple[str, ...] = ()
+    recipe: str | None = None
+    epochs: int | None = None
+    seed: int = 0
+    pretrained: bool | None = None
+    weights: Path | None = None
+    target: str | None = None
+    task: str | None = None
+    ignore: tuple[str, ...] = ()
+
+    @property
+    def names_networks(self) -> bool:
+        """Whether a flag is given that only whole networks use."""
+        return bool(self.recipe or self.epochs or self.weights) or self.pretrained is not None
+
+    def check(self) -> None:
+        """Refuse flags that contradict each other."""
+        if self.task == "boxes":
+            raise BadInput(NO_DETECTORS)
+        if self.task == "labels" and (self.names_networks or self.target):
+            raise BadInput("--task labels fits heads. It takes only --backbone, --members, --seed.")
+        if (self.pretrained or self.weights) and (self.recipe or self.pretrained is False):
+            raise BadInput(
+                "--pretrained and --weights fine-tune, while --recipe and --no-pretrained train "
+                "from scratch. Give only one kind."
+            )
+        if self.backbone and self.names_networks:
+            raise BadInput(
+                "--backbone fits heads, while --recipe, --weights, --epochs, --pretrained and "
+                "--no-pretrained train whole networks. Give only one kind."
+            )
+        if self.members and self.members < len(set(self.backbone)):
+            raise BadInput(
+                f"--members is {self.members}, but each of the {len(set(self.backbone))} "
+                "backbones gives a member. Raise it, or leave it out."
+            )
+
+
+@dataclass(frozen=True)
+class TrainingData:
+    """`labels` are as the task stores them, and `used` counts the inputs of each class."""
+
+    task: Task
+    inputs: Inputs
+    labels: Array
+    used: Mapping[str, int] = field(default_factory=dict)
+    skipped: Sequence[Skipped] = ()
+    columns: TableSpec | None = None
+
+
+@dataclass(frozen=True)
+class NewMember:
+    """The arguments of `PoolEditor.add_member`."""
+
+    name: str
+    model: bytes
+    spec: InputSpec
+    origin: str
+    tolerance: float = FLOAT_TOLERANCE
+    backbone: Path | None = None
+    scores: Outputs | None = None
+    training_features: Array | None = None
+
+
+@dataclass(frozen=True)
+class Fit:
+    """Fitted members, and the samples to score them on. Heads keep their `training` samples."""
+
+    recipe: str
+    samples: Samples
+    members: Iterable[NewMember]
+    suggested: Suggestion | None = None
+    training: Samples | None = None
+    warnings: Sequence[str] = ()
+
+
+class Trainer(ABC):
+    """How one kind of input is read and fitted. Only `fit_networks` may need torch."""
+
+    default_backbones: Sequence[Source] = ()
+
+    @abstractmethod
+    def holds(self, data: Path, options: TrainingOptions) -> bool:
+        """Whether DATA is of this kind."""
+
+    @abstractmethod
+    def load(self, data: Path, options: TrainingOptions, say: Say) -> TrainingData: ...
+
+    def fits_heads(self, options: TrainingOptions) -> bool:
+        """Whether the options ask for heads on backbones, and not for whole networks."""
+        return False
+
+    def backbone(self, source: Source, inputs: Inputs, say: Say) -> BackboneFile:
+        """Raises a `CoveyError` that says why, if it cannot be had."""
+        raise NotImplementedError
+
+    @abstractmethod
+    def fit_networks(
+        self, data: TrainingData, options: TrainingOptions, say: Say
+    ) -> AbstractContextManager[Fit]:
+        """Its checkpoints are kept until the block has written the pool."""

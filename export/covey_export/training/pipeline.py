@@ -1,0 +1,90 @@
+"""From labelled data to a pool: load, split, fit members, score, write."""
+
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import replace
+from pathlib import Path
+
+from covey_core.errors import CoveyError, Unavailable
+from covey_core.pool import Pool
+from covey_core.pool.editor import PoolEditor
+from covey_core.pool.transactions import new_pool
+from covey_export.training.base import Fit, Say, Trainer, TrainingData, TrainingOptions
+from covey_export.training.heads.backbones import BackboneFile, sources_for
+from covey_export.training.heads.fitting import fit_on_backbones
+from covey_export.training.pictures.trainer import PictureTrainer
+from covey_export.training.sounds.trainer import SoundTrainer
+from covey_export.training.tables.trainer import TableTrainer
+
+TRAINERS: dict[str, Trainer] = {
+    "table": TableTrainer(),
+    "sound": SoundTrainer(),
+    "picture": PictureTrainer(),
+}
+"""By the tag of their input kind. The first that holds DATA reads it."""
+
+_FROM_SCRATCH = (
+    "These members were trained from scratch, since no pretrained backbone could be had. "
+    "On a few hundred labels they are far weaker. Give a folder or ONNX file as --backbone."
+)
+
+
+def trainer_for(data: Path, options: TrainingOptions) -> Trainer:
+    return next(trainer for trainer in TRAINERS.values() if trainer.holds(data, options))
+
+
+def train(
+    trainer: Trainer, data: TrainingData, options: TrainingOptions, say: Say
+) -> tuple[Pool, Fit]:
+    """Make the pool, or go on with an interrupted run of the same data and options."""
+    fitting, warnings = _fitting(trainer, data, options, say)
+    with fitting as fit, new_pool(options.out, data.task) as editor:
+        write(editor, fit)
+    return Pool.open(options.out), replace(fit, warnings=[*warnings, *fit.warnings])
+
+
+def write(editor: PoolEditor, fit: Fit) -> None:
+    """The editor scores each member that brings no scores of its own."""
+    editor.set_samples(fit.samples)
+    if fit.training:
+        editor.set_training(fit.training)
+    editor.suggest(fit.suggested)
+    for member in fit.members:
+        editor.add_member(**vars(member))
+
+
+def _fitting(
+    trainer: Trainer, data: TrainingData, options: TrainingOptions, say: Say
+) -> tuple[AbstractContextManager[Fit], Sequence[str]]:
+    """Heads if they are wanted and can be had, or else networks; and warnings for the report."""
+    if not trainer.fits_heads(options):
+        return trainer.fit_networks(data, options, say), []
+    backbones, lacking = gather_backbones(trainer, data, options, say)
+    if backbones:
+        fit = fit_on_backbones(data, backbones, options, say)
+        return nullcontext(fit), [f"The pool lacks {n}, which could not be had." for n in lacking]
+    from_scratch = replace(options, pretrained=False)
+    if options.backbone or trainer.fits_heads(from_scratch):
+        raise Unavailable(
+            "None of the backbones could be had, so nothing was trained. "
+            "Give a folder or ONNX file as --backbone."
+        )
+    say("No pretrained backbone could be had. As a last resort, training from scratch.")
+    return trainer.fit_networks(data, from_scratch, say), [_FROM_SCRATCH]
+
+
+def gather_backbones(
+    trainer: Trainer, data: TrainingData, options: TrainingOptions, say: Say
+) -> tuple[list[BackboneFile], list[str]]:
+    """As many backbones as the pool has room for, and the names of those that could not be had."""
+    backbones: list[BackboneFile] = []
+    lacking = []
+    for source in sources_for(options.backbone) or trainer.default_backbones:
+        if len(backbones) == options.members:
+            break
+        try:
+            backbones.append(trainer.backbone(source, data.inputs, say))
+        except CoveyError as error:
+            lacking.append(source.location)
+            say(f"Skipped the backbone {source}: {error}")
+    return backbones, list(dict.fromkeys(lacking))
