@@ -21,6 +21,7 @@ from covey_agent.identity import resolve_identity, stored_identity
 from covey_agent.loading import OpenModel
 from covey_agent.session import Session
 from covey_agent.shelf import Shelf
+from covey_agent.stalls import reporting_stalls
 from covey_core import __version__
 from covey_core.errors import Conflict, CoveyError, Unauthorized, Unavailable
 from covey_core.link import fleet_pb2 as pb
@@ -166,7 +167,8 @@ class Agent:
             instance=self._instance,
             status=self._status(),
         )
-        await self._session.run(hello, accepted)
+        with reporting_stalls(self._session, connection.address, self._identity, self._instance):
+            await self._session.run(hello, accepted)
 
     async def _fetch(self, member: str, offset: int) -> AsyncGenerator[bytes, None]:
         while self._address is None:

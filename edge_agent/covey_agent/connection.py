@@ -16,16 +16,18 @@ from covey_core.link import protocol
 _CHECK_SECONDS = 3.0
 
 
+def channel_settings(address: str, ca: bytes) -> tuple[str, Any, Any]:
+    body = "\n".join(textwrap.wrap(base64.b64encode(ca).decode(), 64))
+    pem = f"-----BEGIN CERTIFICATE-----\n{body}\n-----END CERTIFICATE-----\n"
+    return f"dns:///{address}", grpc.ssl_channel_credentials(pem.encode()), protocol.CLIENT_OPTIONS
+
+
 class Connection:
     """One channel to one address. A new one resolves the name afresh, and has no back-off."""
 
     def __init__(self, address: str, ca: bytes) -> None:
-        body = "\n".join(textwrap.wrap(base64.b64encode(ca).decode(), 64))
-        pem = f"-----BEGIN CERTIFICATE-----\n{body}\n-----END CERTIFICATE-----\n"
         self.address = address
-        self._channel = grpc.aio.secure_channel(
-            f"dns:///{address}", grpc.ssl_channel_credentials(pem.encode()), protocol.CLIENT_OPTIONS
-        )
+        self._channel = grpc.aio.secure_channel(*channel_settings(address, ca))
 
     def call(self, name: str, *request: Any, timeout: float | None = None) -> Any:
         kind, request_type, reply_type = protocol.CALLS[name]

@@ -26,6 +26,7 @@ class Session:
     def __init__(
         self, call: Any, shelf: Shelf, worker: Executor, status: Callable[[], pb.Status]
     ) -> None:
+        self.blocked_since: float | None = None  # while a member runs on the event loop
         self._call = call
         self._shelf = shelf
         self._worker = worker
@@ -68,7 +69,10 @@ class Session:
             return
         item_ms = self._item_ms.get(batch.member, loaded.item_ms)
         if not self._tasks and item_ms * count_of(batch) < _INLINE_MS:
-            await self._send(self._answer(loaded, batch))
+            self.blocked_since = time.monotonic()
+            message = self._answer(loaded, batch)
+            self.blocked_since = None
+            await self._send(message)
         else:
             # Handed over at once, so the worker starts on it the moment it is free.
             loop = asyncio.get_running_loop()

@@ -36,6 +36,9 @@ _KEEPALIVE = (
     ("grpc.http2.max_pings_without_data", 0),
     ("grpc.keepalive_permit_without_calls", 1),
 )
+WORKING = "covey-working"
+"""A header on `Check`: the instance of an agent that cannot answer pings, but is at work."""
+
 SERVER_OPTIONS = (
     *_KEEPALIVE,
     ("grpc.http2.min_ping_interval_without_data_ms", 1000),

@@ -22,7 +22,7 @@ _REFUSAL = error_response(TooLarge(f"The request's headers are over {_HEAD_BYTES
 
 
 class Connection(HttpToolsProtocol):
-    most: ClassVar[int] = 768
+    most: ClassVar[int] = 512
     """The connections kept at once. Past it, the longest silent one that awaits no reply goes."""
 
     _idle: ClassVar[dict["Connection", None]] = {}  # the longest first

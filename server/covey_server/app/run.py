@@ -41,7 +41,7 @@ from covey_server.storage.store import Store
 log = logging.getLogger("covey.coordinator")
 
 _DRAIN_SECONDS = 15
-_MOST_FILES = 8192
+_MOST_FILES = 16384
 
 
 class _Http(uvicorn.Server):
@@ -56,7 +56,6 @@ def serve(settings: Settings) -> None:
     if not (settings.state / "pools").is_dir():  # or else a copy may stand in for the folder
         for folder in settings.folders().values():
             Pool.open(folder)
-    Connection.most = _open_files() * 3 // 4
     settings.state.mkdir(mode=0o700, parents=True, exist_ok=True)
     with ExitStack() as stack:
         try:
@@ -90,7 +89,10 @@ async def _serve(settings: Settings, database: Database) -> None:
     listener = addresses.listen(network.host, network.port, "--port")
     coordinator = Coordinator(settings, database)
     certificates = database.set_up(fleet_certificates)
-    rpc, grpc_port = make_server(coordinator, certificates)
+    # Each port has its own share, so that a crowd at one leaves files for the other, and the disk.
+    files = _open_files()
+    Connection.most = files // 2
+    rpc, grpc_port = make_server(coordinator, certificates, files * 3 // 8)
     http = _http_server(coordinator, _admin_token(settings))
 
     host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(network.host, network.host)

@@ -60,11 +60,15 @@ class AgentsRpc:
         self._downloads = asyncio.Semaphore(host.settings.limits.parallel_downloads)
 
     async def check(self, request: pb.CheckRequest, context: Any) -> pb.CheckReply:
+        device = self._host.enrolment.known(request.credential)
+        working = dict(context.invocation_metadata()).get(protocol.WORKING)
+        if device and device.link and device.link.instance == working:
+            device.link.batcher.heard = time.monotonic()
         return pb.CheckReply(
             protocol=min(request.protocol or 1, protocol.PROTOCOL),
             version=__version__,
             unix_time=time.time(),
-            credential_known=self._host.enrolment.known(request.credential) is not None,
+            credential_known=device is not None,
             term=self._host.term,
         )
 
@@ -173,7 +177,7 @@ def _translated(handler: Handler) -> Handler:
     return call
 
 
-def make_server(host: Host, certificates: Certificates) -> tuple[Any, int]:
+def make_server(host: Host, certificates: Certificates, most_connections: int) -> tuple[Any, int]:
     """A server that is bound but not started, and its port."""
     rpc, network = AgentsRpc(host), host.settings.network
     handlers = {
@@ -184,7 +188,10 @@ def make_server(host: Host, certificates: Certificates) -> tuple[Any, int]:
     }
     server = grpc.aio.server(
         handlers=[grpc.method_handlers_generic_handler(protocol.SERVICE, handlers)],
-        options=protocol.SERVER_OPTIONS,
+        options=(
+            *protocol.SERVER_OPTIONS,
+            ("grpc.max_allowed_incoming_connections", most_connections),
+        ),
     )
     # gRPC does not say why it cannot bind; a plain socket does.
     listen(network.host, network.grpc_port, "--grpc-port").close()

@@ -31,8 +31,8 @@ def fleet(tmp_path_factory):
         yield fleet
 
 
-def connect(fleet):
-    return socket.create_connection(("127.0.0.1", fleet.ports[0]), timeout=30)
+def connect(fleet, port=0):
+    return socket.create_connection(("127.0.0.1", fleet.ports[port]), timeout=30)
 
 
 def request(headers=b"", chunked=False):
@@ -99,14 +99,16 @@ def test_callers_who_hang_up_at_any_moment_leave_no_traceback(fleet):
     assert "Traceback" not in fleet.log("coordinator") and "error" not in fleet.log("coordinator")
 
 
-@pytest.mark.parametrize("sent", [b"", b"POST /v1/pre", request()[:-9]])
-def test_silent_connections_lock_nobody_out(fleet, sent):
+@pytest.mark.parametrize(
+    ("port", "sent"), [(0, b""), (0, b"POST /v1/pre"), (0, request()[:-9]), (1, b"")]
+)
+def test_silent_connections_lock_nobody_out(fleet, port, sent):
     resource = pytest.importorskip("resource")
     most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     resource.setrlimit(resource.RLIMIT_NOFILE, (min(most, 8192), most))
     with ExitStack() as stack:
         for _ in range(1100):
-            stack.enter_context(connect(fleet)).sendall(sent)
+            stack.enter_context(connect(fleet, port)).sendall(sent)
         with connect(fleet) as connection:
             connection.sendall(request())
             assert replies(connection).startswith(b"HTTP/1.1 200 ")

@@ -71,7 +71,7 @@ def test_a_frozen_voter_is_named_set_aside_and_then_lost(fleet):
     [
         ({"output": "nan"}, "invalid output"),
         ({"output": "shape"}, "bad reply: shape"),
-        ({"delay_ms": 700}, ("slow", "not answering")),
+        ({"delay_ms": 700}, "slow"),
     ],
 )
 def test_a_misbehaving_voter_is_set_aside_without_a_storm_and_taken_back(fleet, fault, problem):
@@ -89,6 +89,15 @@ def test_a_misbehaving_voter_is_set_aside_without_a_storm_and_taken_back(fleet, 
     assert fleet.metric("covey_download") - sent <= Pool.open(fleet.pool).members[0].size
     fleet.fault(name)
     fleet.settle()
+
+
+def test_a_member_that_suddenly_takes_seconds_is_called_slow(fleet):
+    name, before = voter(fleet), len(fleet.log("coordinator"))
+    fleet.fault(name, delay_ms=3000)
+    problem = until(lambda: fleet.devices()[name]["problem"])
+    fleet.fault(name)
+    fleet.settle()
+    assert problem == "slow" and "not answering" not in fleet.log("coordinator")[before:]
 
 
 def test_a_deadline_is_answered_from_those_who_replied(fleet):
