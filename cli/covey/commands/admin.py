@@ -1,5 +1,6 @@
 """`covey reselect`, `covey rollback` and `covey device`."""
 
+import sys
 import time
 from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
@@ -104,20 +105,42 @@ def device() -> None:
     """Drain, resume or remove a device, given its name or id."""
 
 
-def _device_command(name: str, method: str, suffix: str, text: str) -> None:
-    @device.command(name, help=text)
-    @click.argument("key", metavar="DEVICE")
-    @json_option
-    @remote_options
-    def command(remote: Remote, key: str, as_json: bool) -> None:
-        client = remote.client(admin=True, timeout=_SHIPPING_SECONDS)
-        path = quote(key, safe="").replace(".", "%2E")
-        found = client.request(method, f"/v1/admin/devices/{path}{suffix}")
-        report(as_json, found, f"{found['name']}: {found['state'] if suffix else 'removed'}")
+def _call(remote: Remote, method: str, key: str, action: str = "", **body: bool) -> Any:
+    path = f"/v1/admin/devices/{quote(key, safe='').replace('.', '%2E')}{action}"
+    client = remote.client(admin=True, timeout=_SHIPPING_SECONDS)
+    return client.request(method, path, json=body or None)
 
 
-_device_command(
-    "drain", "POST", "/drain", "Move a device's work to others, so it can be unplugged."
-)
-_device_command("resume", "POST", "/resume", "Put a drained device back to work.")
-_device_command("remove", "DELETE", "", "Revoke a device's credential, and forget it.")
+@device.command()
+@click.argument("key", metavar="DEVICE")
+@json_option
+@remote_options
+def drain(remote: Remote, key: str, as_json: bool) -> None:
+    """Move a device's work to others, so it can be unplugged. Asks first if they cannot take it."""
+    warnings = _call(remote, "POST", key, "/drain", dry_run=True).get("warnings", [])
+    for warning in warnings:
+        say(f"Warning: {warning}")
+    if warnings and sys.stdin.isatty():
+        click.confirm(f"Drain {key} all the same?", abort=True, err=True)
+    found = _call(remote, "POST", key, "/drain")
+    report(as_json, found, f"{found['name']}: {found['state']}")
+
+
+@device.command()
+@click.argument("key", metavar="DEVICE")
+@json_option
+@remote_options
+def resume(remote: Remote, key: str, as_json: bool) -> None:
+    """Put a drained device back to work."""
+    found = _call(remote, "POST", key, "/resume")
+    report(as_json, found, f"{found['name']}: {found['state']}")
+
+
+@device.command()
+@click.argument("key", metavar="DEVICE")
+@json_option
+@remote_options
+def remove(remote: Remote, key: str, as_json: bool) -> None:
+    """Revoke a device's credential, and forget it."""
+    found = _call(remote, "DELETE", key)
+    report(as_json, found, f"{found['name']}: removed")

@@ -1,10 +1,10 @@
 """`/v1/admin/...`. The gateway has checked the admin token before any of this runs."""
 
 import asyncio
-from typing import Annotated
+from typing import Annotated, Any, TypeVar
 
 from fastapi import APIRouter, Query, Request, Response
-from pydantic import ValidationError
+from pydantic import BaseModel, Field, StrictBool, ValidationError
 
 from covey_core.errors import BadInput, Unsupported
 from covey_server.api import schemas
@@ -14,23 +14,32 @@ from covey_server.deployments.policies import Expected
 from covey_server.deployments.rescoring import MOST_UPLOADS
 from covey_server.devices import tokens
 
+Body = TypeVar("Body", bound=BaseModel)
+
 router = APIRouter(tags=["admin"], responses=schemas.errors(404, 409))
 
 _FORM = {"type": "object", "additionalProperties": {"type": "string", "format": "binary"}}
-_EXPECTS = {
-    "requestBody": {
-        "content": {"application/json": {"schema": schemas.Expectation.model_json_schema()}}
-    }
-}
 
 
-async def _expected(request: Request) -> Expected:
-    """These routes need no body, so one that names no expectation is passed over."""
+class Drain(schemas.Expectation):
+    dry_run: StrictBool = Field(False, description="Only give the warnings.")
+
+
+class Drained(schemas.Device):
+    warnings: list[str] = Field(description="The pools that stop, or lose voters, and why.")
+
+
+def _takes(model: type[BaseModel]) -> dict[str, Any]:
+    return {"requestBody": {"content": {"application/json": {"schema": model.model_json_schema()}}}}
+
+
+async def _optional(request: Request, model: type[Body]) -> Body:
+    """These routes need no body, so one that names none of their fields is passed over."""
     body = await request.body()
-    if b"generation" not in body and b"policy" not in body:
-        return Expected()
+    if not any(field.encode() in body for field in model.model_fields):
+        return model.model_validate({})
     try:
-        return schemas.Expectation.model_validate_json(body).expected()
+        return model.model_validate_json(body)
     except ValidationError as error:
         raise BadInput(schemas.explain_invalid(error.errors())) from error
 
@@ -52,13 +61,13 @@ async def preview(request: Request, body: schemas.Reselection | None = None) -> 
 
 @router.post(
     "/v1/admin/rollback",
-    openapi_extra=_EXPECTS,
+    openapi_extra=_takes(schemas.Expectation),
     response_model=schemas.Ensemble,
     responses=schemas.errors(504),
 )
 async def rollback(request: Request) -> Response:
     """Restore the previous policy. Returns its ensemble once it serves."""
-    expected = await _expected(request)
+    expected = (await _optional(request, schemas.Expectation)).expected()
     return json_response(await asyncio.shield(served_of(request).policies.rollback(expected)))
 
 
@@ -96,13 +105,22 @@ async def devices(request: Request) -> Response:
 
 
 @router.post(
-    "/v1/admin/devices/{device:path}/drain", openapi_extra=_EXPECTS, response_model=schemas.Device
+    "/v1/admin/devices/{device:path}/drain", openapi_extra=_takes(Drain), response_model=Drained
 )
 async def drain(request: Request, device: str) -> Response:
     """Move a device's work to others. `device` is its id or its name."""
-    if (expected := await _expected(request)) != Expected():
-        served_of(request).policies.require(expected)
-    return json_response(await coordinator_of(request).enrolment.drain(device, True))
+    active = coordinator_of(request).active
+    asked = await _optional(request, Drain)
+    if asked.expected() != Expected():
+        served_of(request).policies.require(asked.expected())
+    found = active.enrolment.find(device)
+    warnings = await active.scheduler.effects_of_losing(found)
+    if asked.dry_run:
+        return json_response({**active.registry.view_of(found), "warnings": warnings})
+    view = await active.enrolment.drain(device, True)
+    for warning in warnings:
+        active.registry.record(f"{warning.removesuffix('.')}, since {found.name} was drained")
+    return json_response({**view, "warnings": warnings})
 
 
 @router.post("/v1/admin/devices/{device:path}/resume", response_model=schemas.Device)

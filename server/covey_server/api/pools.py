@@ -9,16 +9,14 @@ import msgspec
 from fastapi import APIRouter, Path, Request, Response
 from pydantic import BaseModel, ConfigDict, Field, StrictBool
 
-from covey_core.errors import BadInput, NotFound, TooLarge
+from covey_core.errors import BadInput, TooLarge
 from covey_core.files import replace_durably
 from covey_core.pool import Pool
 from covey_core.pool_routes import check_pool_name
 from covey_server.api import schemas
 from covey_server.api.gateway import FILES_PATH, coordinator_of, json_response
-from covey_server.coordinator.assembly import Active, Served
-from covey_server.deployments.ranking import Ranking
-from covey_server.deployments.startup import first_policy
-from covey_server.feedback.rollout import Terms, arrival
+from covey_server.deployments.deployment import Deployment
+from covey_server.feedback.rollout import Terms
 
 router = APIRouter(tags=["pools"], responses=schemas.errors(404, 409))
 
@@ -57,7 +55,8 @@ class Deployed(BaseModel):
 @router.get("/v1/pools", response_model=list[ServedPool])
 async def pools(request: Request) -> Response:
     """The pools that are served, the default one first."""
-    return json_response(list(map(_view, coordinator_of(request).active.served.values())))
+    deployments = (each.deployment for each in coordinator_of(request).active.served.values())
+    return json_response([_view(d.title, d.serving.pool, d) for d in deployments])
 
 
 @router.put("/v1/admin/pools/{name}", response_model=Deployed, responses=schemas.errors(504))
@@ -67,43 +66,15 @@ async def deploy(request: Request, name: str, body: Sent) -> Response:
     if name not in active.served:
         check_pool_name(name)
     manifest = body.manifest.encode(errors="replace")
-    pool, missing = await asyncio.to_thread(active.copies.lacking, manifest)
-    if missing:
-        return json_response({"state": "incomplete", "missing": missing})
-    terms = Terms(body.dry_run, body.force)
-    return json_response(await asyncio.shield(_deploy(active, name, pool, terms)))
-
-
-async def _deploy(active: Active, name: str, pool: Pool, terms: Terms) -> dict[str, Any]:
-    async with active.changing:
-        served = active.served.get(name)
-        if served is None:
-            ranking = await asyncio.to_thread(Ranking, first_policy(pool), pool, name)
-            if not terms.dry_run:
-                added = await active.add(name, pool)
-                ranking = added.deployment.ranking
-    if served:
-        return await served.rollout.replace(pool, terms, "deployed", lambda **_: None)
-    chosen = {"members": [ranking.members[m].name for m in ranking.order[: ranking.k]]}
-    if terms.dry_run:
-        return {**chosen, "comparison": None, "state": "compared"}
-    return {
-        **chosen,
-        "comparison": None,
-        **await arrival(added.deployment, added.policies, ranking),
-    }
+    work = active.deploy(name, manifest, Terms(body.dry_run, body.force))
+    return json_response(await asyncio.shield(work))
 
 
 @router.delete("/v1/admin/pools/{name}", response_model=ServedPool)
 async def undeploy(request: Request, name: str) -> Response:
-    """Stop serving a pool, once the requests in hand are answered."""
-    active = coordinator_of(request).active
-
-    async def work() -> Served:
-        async with active.changing:
-            return await active.undeploy(name)
-
-    return json_response(_view(await asyncio.shield(work())))
+    """Stop serving a pool, once the requests in hand are answered, and cancel its deploys."""
+    pool = await asyncio.shield(coordinator_of(request).active.undeploy(name))
+    return json_response(_view(name, pool))
 
 
 @router.put(
@@ -117,8 +88,7 @@ async def receive_file(
     """One of the files that deploying a pool named as missing."""
     copies = coordinator_of(request).active.copies
     name = f"{folder}/{file}"
-    if not copies.is_expected(name):
-        raise NotFound("No pool that is being deployed has this file. Send its manifest first.")
+    copies.require_expected(name)
     target, digest, size = copies.folder / name, hashlib.sha256(), 0
     partial, chunks = target.with_suffix(f".{secrets.token_hex(4)}.part"), request.stream()
     try:
@@ -134,6 +104,7 @@ async def receive_file(
                 raise BadInput(
                     f"{name} does not have its hash. Is the pool damaged?", "broken_pool"
                 )
+            copies.require_expected(name)
             await asyncio.to_thread(replace_durably, partial, target)
     finally:
         partial.unlink(missing_ok=True)
@@ -148,14 +119,13 @@ async def _next(chunks: Any) -> bytes:
     return chunk
 
 
-def _view(served: Served) -> dict[str, Any]:
-    deployment, pool = served.deployment, served.deployment.serving.pool
-    short = deployment.plan and deployment.plan.no_room
+def _view(name: str, pool: Pool, deployment: Deployment | None = None) -> dict[str, Any]:
+    short = deployment and deployment.plan and deployment.plan.no_room
     return {
-        "name": deployment.title,
+        "name": name,
         "input": msgspec.to_builtins(pool.input),
         "task": pool.task,
-        "ready": deployment.is_ready(),
+        "ready": deployment is not None and deployment.is_ready(),
         "version": pool.version,
-        "problem": deployment.failure() if short else None,
+        "problem": deployment.failure() if deployment and short else None,
     }

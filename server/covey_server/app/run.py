@@ -85,35 +85,17 @@ def _open_files() -> int:
 
 
 async def _serve(settings: Settings, database: Database) -> None:
-    network, stop = settings.network, stop_event()
-    listener = addresses.listen(network.host, network.port, "--port")
+    stop = stop_event()
+    listener = addresses.listen(settings.network.host, settings.network.port, "--port")
     coordinator = Coordinator(settings, database)
-    certificates = database.set_up(fleet_certificates)
-    # Each port has its own share, so that a crowd at one leaves files for the other, and the disk.
-    files = _open_files()
-    Connection.most = files // 2
-    rpc, grpc_port = make_server(coordinator, certificates, files * 3 // 8)
-    http = _http_server(coordinator, _admin_token(settings))
-
-    host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(network.host, network.host)
-    scheme, port = "https" if network.tls_cert else "http", listener.getsockname()[1]
-    url = f"{scheme}://{with_port(host, port)}"
-    note = read_note(settings.state)
-    node = note.node if note else secrets.token_hex(8)
-    advertised = addresses.advertised(network.host, grpc_port, network.advertise)
-    reachable = Addresses(
-        advertised,
-        urls=tuple(f"{scheme}://{a.rpartition(':')[0]}:{port}" for a in advertised),
-        wheel_sha256=agent_wheel.sha256(),
-        loopback=addresses.is_loopback(with_port(network.host, port)),
-        started=time.time(),
-    )
-    # The addresses first: `covey token` takes the note to mean that they are there.
-    database.transact(lambda store: store.put(ADDRESSES, node, reachable))
-    write_record(
-        settings.state / NOTE_FILE,
-        Note(COORDINATOR_FORMAT, node, url, grpc_port, settings.database),
-    )
+    with database.reserve.borrowed():
+        certificates = database.set_up(fleet_certificates)
+        # Each port has its own share, so that a crowd at one leaves files for the other.
+        files = _open_files()
+        Connection.most = files // 2
+        rpc, grpc_port = make_server(coordinator, certificates, files * 3 // 8)
+        http = _http_server(coordinator, _admin_token(settings))
+        url, reachable = _announce(settings, database, listener.getsockname()[1], grpc_port)
 
     leading = asyncio.create_task(coordinator.run())
     await _first_of(leading, coordinator.decided)
@@ -131,6 +113,7 @@ async def _serve(settings: Settings, database: Database) -> None:
         coordinator.stopping = http.should_exit = True
         await answering
         with suppress(CoveyError):
+            await coordinator.active.registry.losses.save(database)
             for served in coordinator.active.served.values():
                 if served.history:
                     await served.history.flush()
@@ -138,6 +121,33 @@ async def _serve(settings: Settings, database: Database) -> None:
         leading.cancel()
         await asyncio.wait([leading])
         await rpc.stop(0.5)
+
+
+def _announce(
+    settings: Settings, database: Database, port: int, grpc_port: int
+) -> tuple[str, Addresses]:
+    """Store where this coordinator is, for join tokens and for commands on this machine."""
+    network = settings.network
+    host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(network.host, network.host)
+    scheme = "https" if network.tls_cert else "http"
+    url = f"{scheme}://{with_port(host, port)}"
+    earlier = read_note(settings.state)
+    node = earlier.node if earlier else secrets.token_hex(8)
+    advertised = addresses.advertised(network.host, grpc_port, network.advertise)
+    reachable = Addresses(
+        advertised,
+        urls=tuple(f"{scheme}://{a.rpartition(':')[0]}:{port}" for a in advertised),
+        wheel_sha256=agent_wheel.sha256(),
+        loopback=addresses.is_loopback(with_port(network.host, port)),
+        started=time.time(),
+    )
+    for unfinished in settings.state.glob(".*.tmp"):
+        unfinished.unlink()
+    # The addresses first: `covey token` takes the note to mean that they are there.
+    database.transact(lambda store: store.put(ADDRESSES, node, reachable))
+    note = Note(COORDINATOR_FORMAT, node, url, grpc_port, settings.database)
+    write_record(settings.state / NOTE_FILE, note)
+    return url, reachable
 
 
 async def _first_of(task: "asyncio.Task[None]", event: asyncio.Event) -> None:

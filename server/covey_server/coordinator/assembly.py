@@ -5,21 +5,26 @@ import logging
 import time
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from covey_core.errors import BadInput, Conflict, CoveyError, NotFound, Unavailable
 from covey_core.pool import Pool
 from covey_core.text import some
 from covey_server.deployments.keys import key_for, keys_at_start
 from covey_server.deployments.opening import Opener
+from covey_server.deployments.pending import PendingDeploy, PendingDeploys
 from covey_server.deployments.policies import Policies
+from covey_server.deployments.ranking import Ranking
 from covey_server.deployments.rescoring import Rescoring
 from covey_server.deployments.scheduler import Scheduler
+from covey_server.deployments.startup import first_policy
 from covey_server.devices.enrolment import Enrolment
+from covey_server.devices.losses import Losses
 from covey_server.devices.registry import Registry
 from covey_server.devices.watchdog import Watchdog
 from covey_server.feedback.history import History
 from covey_server.feedback.retraining import Retraining
-from covey_server.feedback.rollout import Rollout
+from covey_server.feedback.rollout import Rollout, Terms, arrival
 from covey_server.predict.decoding import Decoder
 from covey_server.predict.service import Service
 from covey_server.settings import Settings
@@ -36,6 +41,7 @@ NO_POOL = (
     "`covey deploy POOL`."
 )
 _DRAIN_SECONDS = 15.0
+_HOUSEKEEPING_SECONDS = 1.0
 
 
 class Served:
@@ -85,10 +91,12 @@ class Active:
         self.copies = copies
         self.enrolment = Enrolment(registry, database)
         self.served: dict[str, Served] = {}  # by title, the default one first
-        self.changing = asyncio.Lock()  # held while one is added or removed
-        self._scheduler = Scheduler(registry)
-        parts = Watchdog(registry), self._scheduler
-        self._parts = [asyncio.create_task(part.run()) for part in parts]
+        self._pending = PendingDeploys(copies)
+        self._changing = asyncio.Lock()  # held while one is added or removed
+        self.scheduler = Scheduler(registry)
+        self._parts = [
+            asyncio.create_task(part.run()) for part in (Watchdog(registry), self.scheduler)
+        ]
 
     @classmethod
     async def start(
@@ -104,7 +112,8 @@ class Active:
         folders = settings.folders()
         devices = await database.run(lambda store: store.all(DEVICES, DeviceRecord))
         given, sent = await database.run(lambda store: keys_at_start(store, list(folders)))
-        active = cls(settings, database, Registry(settings.serving, devices), decoder, copies)
+        registry = Registry(settings.serving, devices, await database.run(Losses.stored))
+        active = cls(settings, database, registry, decoder, copies)
         try:
             for title, key in given.items():
                 active._serve(await active._opener(folders[title], takeover).open(key, title))
@@ -116,6 +125,8 @@ class Active:
         except BaseException:
             active.stop()
             raise
+        await active._tidy()
+        active._parts.append(asyncio.create_task(active._keep_house()))
         if not active.served:
             log.info("%s Devices can join meanwhile: see `covey token`.", NO_POOL)
         return active
@@ -138,35 +149,92 @@ class Active:
             raise NotFound(f"There is no pool {title[:80]!r}. {others}", "unknown_pool")
         return self.served[title]
 
-    async def undeploy(self, title: str) -> Served:
-        """Call this while holding `changing`. Requests in hand are answered first."""
-        served = self.find(title)
-        if served is self.default and served.policies.copies.source:
-            raise Conflict(
-                f"{title} is the default pool, and `covey serve` was given its folder. Replace it "
-                "with `covey deploy`, or start `covey serve` without it."
-            )
-        async with served.policies.changing:
-            await self.database.run(lambda store: store.drop_deployment(served.deployment.name))
-            del self.served[title]
-            served.stop()
-        deadline = time.monotonic() + _DRAIN_SECONDS
-        while served.service.tally.waiting and time.monotonic() < deadline:
-            await asyncio.sleep(0.02)
-        del self._scheduler.deployments[served.deployment.name]
-        self.registry.withdraw(served.deployment)
-        self.registry.record(f"The pool {title} was removed", bad=False)
-        with suppress(CoveyError):
-            serving = [each.deployment.serving.pool.version for each in self.served.values()]
-            await self.copies.tidy(self.database, serving)
-        return served
+    async def deploy(self, title: str, manifest: bytes, terms: Terms) -> dict[str, Any]:
+        """Add a pool or replace one, and return once it serves; or name the files that it lacks."""
+        pending = self._pending.begin(title, Pool(self.copies.folder, manifest))
+        try:
+            missing = await asyncio.to_thread(self.copies.admit, pending.pool)
+            pending.require_wanted()
+            if missing:
+                pending.uploading = True
+                return {"state": "incomplete", "missing": missing}
+            result = await self._put_in_place(pending, terms)
+            pending.require_wanted()
+            return result
+        finally:
+            if not pending.uploading:
+                self._pending.end(pending)
 
-    async def add(self, title: str, pool: Pool) -> Served:
-        """Call this while holding `changing`."""
+    async def _put_in_place(self, pending: PendingDeploy, terms: Terms) -> dict[str, Any]:
+        title, pool = pending.title, pending.pool
+        async with self._changing:
+            pending.require_wanted()
+            old = self.served.get(title)
+            new = None if old or terms.dry_run else await self._add(title, pool)
+        if old:
+            return await old.rollout.replace(pool, terms, "deployed", lambda **_: None)
+        if new:
+            ranking = new.deployment.ranking
+            outcome = await arrival(new.deployment, new.policies, ranking)
+        else:
+            ranking = await asyncio.to_thread(Ranking, first_policy(pool), pool, title)
+            outcome = {"state": "compared"}
+        members = [ranking.members[member].name for member in ranking.order[: ranking.k]]
+        return {"members": members, "comparison": None, **outcome}
+
+    async def _add(self, title: str, pool: Pool) -> Served:
         if len(self.served) >= MOST_DEPLOYMENTS:
             raise Conflict(f"A coordinator serves {MOST_DEPLOYMENTS} pools at most. Undeploy one.")
         key = await self.database.run(lambda store: key_for(store, title))
         return self._serve(await self._opener(None).open(key, title, pool))
+
+    async def undeploy(self, title: str) -> Pool:
+        """Cancel its deploys, answer the requests in hand, and give the pool that went."""
+        served = self.served.get(title)
+        if served and served is self.default and served.policies.copies.source:
+            raise Conflict(
+                f"{title} is the default pool, and `covey serve` was given its folder. Replace it "
+                "with `covey deploy`, or start `covey serve` without it."
+            )
+        cancelled = self._pending.cancel(title)
+        async with self._changing:
+            if cancelled and title not in self.served:
+                return cancelled[-1]
+            served = self.find(title)
+            await self._remove(served)
+        await self._tidy()
+        return served.deployment.serving.pool
+
+    async def _remove(self, served: Served) -> None:
+        deployment = served.deployment
+        deployment.removed = True  # first, so that no write of it can follow this one
+        try:
+            await self.database.run(lambda store: store.drop_deployment(deployment.name))
+        except CoveyError:
+            deployment.removed = False
+            raise
+        del self.served[deployment.title]
+        served.stop()
+        deadline = time.monotonic() + _DRAIN_SECONDS
+        while served.service.tally.waiting and time.monotonic() < deadline:
+            await asyncio.sleep(0.02)
+        del self.scheduler.deployments[deployment.name]
+        self.registry.withdraw(deployment)
+        self.registry.record(f"The pool {deployment.title} was removed", bad=False)
+
+    async def _tidy(self) -> None:
+        with suppress(CoveyError):
+            serving = [each.deployment.serving.pool.version for each in self.served.values()]
+            await self.copies.tidy(self.database, serving)
+
+    async def _keep_house(self) -> None:
+        while True:
+            await asyncio.sleep(_HOUSEKEEPING_SECONDS)
+            with suppress(CoveyError):
+                await self.registry.losses.save(self.database)
+            if self.copies.is_untidy():
+                await self._tidy()
+            await asyncio.to_thread(self.database.reserve.refill)
 
     def stop(self) -> None:
         for task in self._parts:
@@ -187,7 +255,7 @@ class Active:
         deployment = policies.deployment
         served = Served(policies, self.settings, self.database, self.decoder)
         self.served[deployment.title] = served
-        self._scheduler.deployments[deployment.name] = deployment
+        self.scheduler.deployments[deployment.name] = deployment
         ranking = deployment.ranking
         size = f"k = {ranking.k} of {len(ranking.order)} members"
         log.info("Active: %s, by %s, %s.", deployment.title, ranking.policy.method, size)

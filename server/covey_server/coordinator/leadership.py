@@ -94,7 +94,8 @@ class Coordinator:
         """So that a takeover is quick, and a wrong folder shows now."""
         try:
             for folder in self.settings.folders().values():
-                await asyncio.to_thread(self._copies.with_source(folder).take_up)
+                pool = await asyncio.to_thread(self._copies.with_source(folder).take_up)
+                self._copies.release(pool)
         except CoveyError as error:
             if not any((self.settings.state / "pools").glob("*.json")):
                 raise

@@ -7,10 +7,10 @@ import asyncio
 import logging
 import time
 from collections import deque
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Any
 
-from covey_core.errors import Unavailable
+from covey_core.errors import Conflict, Unavailable
 from covey_server.deployments.generation import Generation
 from covey_server.deployments.ranking import Ranking
 from covey_server.devices.device import Device
@@ -56,6 +56,7 @@ class Deployment:
         self.catalogue: dict[str, Shipment] = {}
         self.notice: str | None = None  # about the pool folder
         self.trouble: str | None = None
+        self.removed = False  # from then on, nothing of it may be stored
         self.votes: dict[str, list[int]] = {}  # by member: that disagreed, and agreed
         self._mend = mend
         self._mending: asyncio.Future[object] | None = None
@@ -103,6 +104,10 @@ class Deployment:
     def quorum(self) -> int:
         return min(self.registry.serving.quorum, self.ranking.k)
 
+    def require_served(self) -> None:
+        if self.removed:
+            raise removed_meanwhile(self.title)
+
     def needs(self, ranking: Ranking) -> Needs:
         known = [shipment.member for shipment in (self.catalogue | ranking.shipments).values()]
         return Needs(
@@ -136,6 +141,9 @@ class Deployment:
         generation = self.generation
         return generation is not None and generation.voters_ready() >= generation.quorum
 
+    def has_seat(self, member: str) -> bool:
+        return self.generation is not None and member in self.generation.record.members
+
     def is_whole(self) -> bool:
         """Whether every seat is filled, or is about to be."""
         generation, planned = self.generation, self.plan
@@ -152,9 +160,9 @@ class Deployment:
 
     def may_answer_soon(self) -> bool:
         working = [d for d in self.registry.devices.values() if d.link and not d.record.drained]
-        if self.name not in self.registry.tenants or (
-            self.plan and self.plan.no_room and not self.plan.targets
-        ):
+        if self.name not in self.registry.tenants:
+            return False
+        if self.plan and self.plan.no_room and not self.plan.targets:
             return False
         return bool(self._awaited) or len(working) >= self.quorum
 
@@ -174,8 +182,8 @@ class Deployment:
         sizes = ", ".join(
             f"{self.ranking.members[m].name} ({registry.memory_of(m) >> 20:,} MB)" for m in members
         )
-        links = (d.link for d in registry.devices.values() if not d.posts[self.name].role)
-        free = max((link.free_memory or 0 for link in links if link), default=0)
+        able = [d for d in registry.devices.values() if d.at_work and not d.posts[self.name].role]
+        free = max((d.link.free_memory or 0 for d in able if d.link), default=0)
         return (
             f"No device has the memory for {sizes}; the most that one has free is {free >> 20:,} "
             "MB. Add a device, lower a pool's --k, use smaller members (`covey pool quantize`), or "
@@ -209,10 +217,12 @@ class Deployment:
         """What to plan for; nothing while the stored placement stands."""
         if self._wait_for_stored_devices():
             return None
+        self._asked = self.ranking, self.needs(self.ranking), list(self._reasons)
+        return self.demand_on(self.registry.devices.values())
+
+    def demand_on(self, devices: Iterable[Device]) -> Demand:
         old = self.generation
-        needs = self.needs(self.ranking)
-        self._asked = self.ranking, needs, list(self._reasons)
-        offered = candidates(self.registry.devices.values(), needs, time.monotonic())
+        offered = candidates(devices, self.needs(self.ranking), time.monotonic())
         serving = Serving(old.record.members, old.record.k) if old else None
         return Demand(self.ranking, offered, serving)
 
@@ -225,7 +235,7 @@ class Deployment:
             return True
         for device in (device for device in away if device.link is None):
             if not device.missed:  # another deployment may have said so
-                self.registry.record(f"{device.name} did not come back after the restart")
+                self.registry.lose(device, "did not come back after the restart")
             device.missed = True
             self._reasons = {f"{device.name} did not come back": None, **self._reasons}
         self._awaited = set()
@@ -295,3 +305,9 @@ class Deployment:
         )
         for seat in seats:
             seat.devices = found[seat.form.sha256]
+
+
+def removed_meanwhile(title: str) -> Conflict:
+    return Conflict(
+        f"The pool {title} was removed meanwhile, which ends this change.", "superseded"
+    )

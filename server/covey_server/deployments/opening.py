@@ -42,12 +42,15 @@ class Opener:
         if sent:
             await self.copies.share(self.database, pool, "")
         stack = await self.database.run(lambda store: store.push_policy(key, policy, launch))
-        self.copies.release(folder or pool)
+        kept = await asyncio.to_thread(self.copies.among, {earlier.pool for earlier in stack})
+        other_kinds = {each.version for each in kept if kinds_of(each) != kinds_of(pool)}
+        if folder:
+            self.copies.release(folder)
         deployment = Deployment(
             key, title, self.registry, ranking, stored, generation, self.copies.mend
         )
         deployment.notice = notice or rolled_back_notice(policy, launch)
-        return Policies(deployment, self.database, self.copies, launch, stack)
+        return Policies(deployment, self.database, self.copies, launch, stack, other_kinds)
 
     async def _folder(self, copy: Pool | None) -> tuple[Pool | None, str | None]:
         """The pool folder; or, where the copy must serve in its place, why."""

@@ -3,6 +3,7 @@
 import asyncio
 import shlex
 import time
+from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
@@ -33,7 +34,10 @@ class Expected:
 
 
 class Policies:
-    """`stack` holds the policies that can be rolled back to, and last the one in force."""
+    """`stack` holds the policies that can be rolled back to, and last the one in force.
+
+    `of_other_kinds` are the versions among them that take or give something else than this one.
+    """
 
     def __init__(
         self,
@@ -42,6 +46,7 @@ class Policies:
         copies: PoolCopies,
         launch: Launch,
         stack: list[Policy],
+        of_other_kinds: Collection[str],
     ) -> None:
         self.deployment = deployment
         self.writer = Writer(deployment, database)
@@ -50,7 +55,15 @@ class Policies:
         self.stack = stack
         self._database = database
         self._launch = launch
+        self._of_other_kinds = of_other_kinds
         self._rolled_back_from: int | None = None
+
+    @property
+    def earlier(self) -> Policy | None:
+        """The policy that a rollback would restore, if it can."""
+        if len(self.stack) < 2 or self.stack[-2].pool in self._of_other_kinds:
+            return None
+        return self.stack[-2]
 
     def require(self, expected: Expected) -> None:
         deployment = self.deployment
@@ -65,6 +78,7 @@ class Policies:
         """What a reselection would choose, with nothing changed."""
         async with self.changing:
             ranking, _ = await asyncio.to_thread(self._propose, change, None, take_up)
+        self.copies.release(ranking.pool)
         wanted, devices = ranking.order[: ranking.k], self.deployment.registry.devices.values()
         ready = {m for m in wanted if any(device.batcher_for(m) for device in devices)}
         return {
@@ -95,6 +109,7 @@ class Policies:
         self._require_devices(ranking, change, given is not None)
         await self._require_files(ranking)
         await self.copies.share(self._database, ranking.pool, policy.source)
+        deployment.require_served()
         self.stack = await self._database.run(
             lambda store: store.push_policy(deployment.name, policy, launch)
         )
@@ -127,6 +142,7 @@ class Policies:
             ranking = await asyncio.to_thread(Ranking, earlier, pool, deployment.name)
             self._require_devices(ranking, Change())
             await self._require_files(ranking)
+            deployment.require_served()
             await self._database.run(lambda store: store.drop_policy(deployment.name, last.id))
             self.stack, self._rolled_back_from = self.stack[:-1], expected.generation
             self._adopt(ranking, "rolled back")
@@ -137,8 +153,7 @@ class Policies:
         deadline = time.monotonic() + _SETTLE_SECONDS
         while time.monotonic() < deadline:
             await deployment.registry.changed(0.2)
-            if deployment.registry.tenants.get(deployment.name) is not deployment:
-                raise Conflict(f"The pool {deployment.title} was removed meanwhile.", "superseded")
+            deployment.require_served()
             if deployment.ranking is not ranking:
                 raise Conflict("A later change of policy replaced this one.", "superseded")
             if deployment.plan and deployment.planned_for is ranking and deployment.plan.settled:
@@ -155,7 +170,7 @@ class Policies:
     def _way_back(self) -> str:
         deployment, name = self.deployment, shlex.quote(self.deployment.title)
         now = "The old members go on serving" if deployment.can_answer() else "The change is stored"
-        if len(self.stack) > 1:
+        if self.earlier:
             command = "rollback" if deployment.is_default else f"rollback --pool {name}"
         elif deployment.is_default and self.copies.source:
             return f"{now}, and covey will retry."

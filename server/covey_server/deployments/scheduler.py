@@ -5,6 +5,7 @@ import logging
 
 from covey_core.errors import CoveyError
 from covey_server.deployments.deployment import Deployment
+from covey_server.devices.device import Device
 from covey_server.devices.registry import Registry
 from covey_server.placement.planner import Plan
 from covey_server.placement.sharing import Memory, plan_fleet
@@ -30,6 +31,15 @@ class Scheduler:
             registry.send_assignments()
             registry.plan_applied()
 
+    async def effects_of_losing(self, device: Device) -> list[str]:
+        """What would stop, or lose voters, if the other devices had to do without this one."""
+        deployments = [d for d in self.deployments.values() if d.can_answer()]
+        others = [d for d in self._registry.devices.values() if d is not device]
+        demands = {d.name: d.demand_on(others) for d in deployments}
+        plans = await asyncio.to_thread(plan_fleet, demands, self._memory(deployments))
+        effects = (_effect(deployment, plans[deployment.name]) for deployment in deployments)
+        return list(filter(None, effects))
+
     async def _apply(self, deployment: Deployment, plan: Plan) -> None:
         """A pool that cannot start a generation must not stop the others."""
         try:
@@ -53,3 +63,19 @@ class Scheduler:
                 held = sum(sizes.get(member, 0) for member in device.link.ready)
                 capacities[device.id] = device.link.free_memory + held
         return Memory(capacities, sizes)
+
+
+def _effect(deployment: Deployment, plan: Plan) -> str | None:
+    before = deployment.generation.voters_ready() if deployment.generation else 0
+    after = max(len(plan.routes), len(set(plan.targets.values()).intersection(plan.wanted)))
+    if after >= min(before, deployment.ranking.k):
+        return None
+    cause = "no other device is free to take over"
+    if plan.no_room:
+        names = sorted(deployment.ranking.members[member].name for member in plan.no_room)
+        cause = f"no other device has the memory for {', '.join(names)}"
+    if after < deployment.quorum:
+        return f"The pool {deployment.title} stops answering: {cause}."
+    return (
+        f"The pool {deployment.title} has {after} of {deployment.ranking.k} voters left: {cause}."
+    )

@@ -34,7 +34,7 @@ class Writer:
         name = deployment.name
         generations = [record for record in deployment.history if record.number > self._saved]
         targets = self._current_targets()
-        if not generations and targets == self._targets:
+        if deployment.removed or (not generations and targets == self._targets):
             return
 
         def write(store: Store) -> None:

@@ -120,6 +120,11 @@ class Device:
         return {post.role for post in self.posts.values() if post.role}
 
     @property
+    def at_work(self) -> bool:
+        """Whether it can be given a member."""
+        return not (self.link is None or self.link.leaving or self.aside or self.record.drained)
+
+    @property
     def error(self) -> str | None:
         return next((failure.why for failure in reversed(self.failures.values())), None)
 

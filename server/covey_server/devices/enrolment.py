@@ -77,7 +77,7 @@ class Enrolment:
     async def drain(self, key: str, drained: bool) -> dict[str, Any]:
         """Take a device out of service, returning once others have its work; or put it back."""
         async with self._changing:
-            device = self._find(key)
+            device = self.find(key)
             await self._update(device, drained=drained)
         if not drained:
             device.retry.until = device.load_retry.until = 0.0  # try it again at once
@@ -93,7 +93,7 @@ class Enrolment:
     async def remove(self, key: str) -> dict[str, Any]:
         """Forget a device and its credential. Its stream ends at once."""
         async with self._changing:
-            device = self._find(key)
+            device = self.find(key)
             await self._database.run(lambda store: store.delete(DEVICES, device.id))
             del self.registry.devices[device.id]
         self.registry.replan(f"{device.name} was removed")
@@ -109,7 +109,7 @@ class Enrolment:
         await self._database.run(write)
         device.record = replace(device.record, **changes)
 
-    def _find(self, key: str) -> Device:
+    def find(self, key: str) -> Device:
         devices = self.registry.devices
         device = devices.get(key) or next((d for d in devices.values() if d.name == key), None)
         if device is None:

@@ -18,9 +18,10 @@ from covey_core.names import printable
 from covey_core.pool.manifest import Member
 from covey_server.devices.batcher import Batcher
 from covey_server.devices.device import Device, Link
+from covey_server.devices.losses import Losses, Vacancy
 from covey_server.devices.shipments import Shipment
 from covey_server.settings import ServingOptions
-from covey_server.storage.records import DeviceRecord
+from covey_server.storage.records import DeviceRecord, Holding
 
 log = logging.getLogger("covey.fleet")
 
@@ -43,6 +44,8 @@ class Tenant(Protocol):
 
     def is_whole(self) -> bool: ...
 
+    def has_seat(self, member: str) -> bool: ...
+
     def replan(self, reason: str | None = None) -> None: ...
 
     def review(self, device: Device) -> None:
@@ -53,7 +56,10 @@ class Tenant(Protocol):
 
 
 class Registry:
-    def __init__(self, serving: ServingOptions, devices: Sequence[DeviceRecord]) -> None:
+    def __init__(
+        self, serving: ServingOptions, devices: Sequence[DeviceRecord], losses: Losses
+    ) -> None:
+        self.losses = losses
         self.serving = serving
         self.devices = {record.id: Device(record) for record in devices}
         self.tenants: dict[str, Tenant] = {}
@@ -68,6 +74,7 @@ class Registry:
             tenant.replan(reason)
 
     def plan_applied(self) -> None:
+        self.losses.follow(self.devices.values(), self.member)
         self._applied.set()
         self._applied = asyncio.Event()
 
@@ -137,12 +144,27 @@ class Registry:
         link.batcher.fail_all("device lost")
         what = "left" if link.leaving else "was lost"
         cause = "" if link.leaving else cause or str(error or "").rstrip(".")
-        self.record(f"{device.name} {what}{f' ({cause})' if cause else ''}")
+        self.lose(device, f"{what} ({cause})" if cause else what)
         if not link.leaving and device.losses.note(time.monotonic()):
             device.aside = "flapping"
             device.retry.strikes = max(device.retry.strikes, 2)
             device.retry.strike(time.monotonic())
         self.replan(f"{device.name} {what}")
+
+    def lose(self, device: Device, what: str) -> None:
+        """Record that the device is gone, with what it held."""
+        self.record(f"{device.name} {what}")
+        held, seats = [], []
+        for name, tenant in self.tenants.items():
+            post = device.posts[name]
+            member = self.member(post.role or post.target or "")
+            if member is None:
+                continue
+            held.append(Holding(tenant.title, member.name, tenant.has_seat(member.sha256)))
+            if held[-1].voting:
+                others = [d.id for d in self.devices.values() if d.link and d.posts[name].role]
+                seats.append(Vacancy(held[-1], name, member.sha256, others))
+        self.losses.note(device.name, what, held, seats)
 
     def take_status(self, device: Device, status: pb.Status) -> None:
         assert device.link is not None

@@ -2,10 +2,12 @@
 
 import asyncio
 import logging
-from collections.abc import Sequence
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
 from typing import Any
 
 from covey_core.errors import Conflict, CoveyError, NotFound
+from covey_core.pool import Pool
 from covey_core.retraining import HistoryLabel, RetrainingOrder
 from covey_server.feedback import labels
 from covey_server.feedback.history import History
@@ -49,21 +51,33 @@ class Retraining:
         if self._task:
             self._task.cancel()
 
-    async def _run(self, job: dict[str, Any], rows: Any, terms: Terms) -> None:
-        copies, base = self._rollout.policies.copies, self._rollout.deployment.ranking.pool
+    @asynccontextmanager
+    async def taught(self, base: Pool, rows: Any) -> AsyncIterator[tuple[Pool, list[str]]]:
+        """`base` once it has learnt these labels, and notes. Unless it serves, it then goes."""
+        copies = self._rollout.policies.copies
+        lessons = await asyncio.to_thread(labels.lessons, self._history, rows)
+        notes = []
+        if lost := len(rows) - len(lessons):
+            notes.append(f"{lost} labels are left out: their inputs are not here.")
+        await asyncio.to_thread(copies.mend, base.manifest.files())
+        with copies.left_alone():
+            given = [HistoryLabel(each.data, each.label, each.fair) for each in lessons]
+            order = RetrainingOrder(str(base.folder), base.manifest_json, given)
+            result = await run_worker(self._worker, order)
+            pool = Pool(base.folder, result.manifest)
+            await asyncio.to_thread(copies.admit, pool)
         try:
-            lessons = await asyncio.to_thread(labels.lessons, self._history, rows)
-            if lost := len(rows) - len(lessons):
-                job["notes"].append(f"{lost} labels are left out: their inputs are not here.")
-            await asyncio.to_thread(copies.mend, base.manifest.files())
-            with copies.left_alone():
-                given = [HistoryLabel(each.data, each.label, each.fair) for each in lessons]
-                order = RetrainingOrder(str(base.folder), base.manifest_json, given)
-                result = await run_worker(self._worker, order)
-                pool, _ = await asyncio.to_thread(copies.lacking, result.manifest)
-            job.update(state="comparing", notes=[*job["notes"], *result.notes])
-            reason = f"retrained on {len(lessons):,} labels"
-            job.update(await self._rollout.replace(pool, terms, reason, job.update, base.version))
+            yield pool, [*notes, *result.notes]
+        finally:
+            copies.release(pool)
+
+    async def _run(self, job: dict[str, Any], rows: Any, terms: Terms) -> None:
+        base = self._rollout.deployment.ranking.pool
+        try:
+            async with self.taught(base, rows) as (pool, notes):
+                job.update(state="comparing", notes=notes)
+                reason = f"retrained on {len(rows):,} labels"
+                job |= await self._rollout.replace(pool, terms, reason, job.update, base.version)
         except Exception as error:  # the admin is polling, and must not wait for ever
             known = isinstance(error, CoveyError | OSError)
             log.warning("The retrained pool does not serve: %s", error, exc_info=not known)

@@ -10,10 +10,11 @@ from typing import TypeVar
 from sqlalchemy import Engine, text
 from sqlalchemy.exc import DBAPIError
 
-from covey_core.errors import Unavailable
+from covey_core.errors import StorageFailed, Unavailable
 from covey_server import metrics
 from covey_server.storage import engines
 from covey_server.storage.lock import END_IF_IDLE, LeaderLock
+from covey_server.storage.reserve import Reserve
 from covey_server.storage.schema import migrate, version_of
 from covey_server.storage.store import Store
 
@@ -32,6 +33,7 @@ class Database:
         else:
             self._engine = engines.sqlite(state / "covey.db")
             self._history_engine = engines.sqlite(state / "covey.db", lock_at_first_write=True)
+        self.reserve = Reserve(state)
         self.lock = LeaderLock(self._engine) if url else None
         self._sever = engines.severing(self._engine) if url else lambda: None
         self._thread = ThreadPoolExecutor(1, "database")
@@ -43,20 +45,37 @@ class Database:
         loop = asyncio.get_running_loop()
         return await loop.run_in_executor(self._thread, self.transact, work, active)
 
-    async def run_on_history(self, work: Callable[[Store], Result]) -> Result:
-        """The same on a thread of its own, for the large tables, which `run` leaves alone."""
+    async def run_on_history(self, work: Callable[[Store], Result], adding: bool = False) -> Result:
+        """The same on a thread of its own, for the large tables, which `run` leaves alone.
+
+        Work that is `adding` rows fails on a full disk, and leaves the reserve to the rest.
+        """
+        call = self._attempt if adding else self.transact
         loop = asyncio.get_running_loop()
-        engine = self._history_engine
-        return await loop.run_in_executor(self._history_thread, self.transact, work, True, engine)
+        return await loop.run_in_executor(
+            self._history_thread, call, work, True, self._history_engine
+        )
 
     def transact(
         self, work: Callable[[Store], Result], active: bool = False, engine: Engine | None = None
     ) -> Result:
-        """With `active`, only as the active coordinator."""
+        """With `active`, only as the active coordinator. On a full disk, `work` may run twice."""
+        try:
+            return self._attempt(work, active, engine or self._engine)
+        except StorageFailed:
+            if self.lock or not self.reserve.is_needed():
+                raise
+        with self.reserve.borrowed():
+            try:
+                return self._attempt(work, active, engine or self._engine)
+            finally:
+                engines.empty_the_log(self._engine)
+
+    def _attempt(self, work: Callable[[Store], Result], active: bool, engine: Engine) -> Result:
         if active and self.lock and not self.lock.term:
             raise engines.outage("this coordinator has lost its connection")
         try:
-            with (engine or self._engine).begin() as connection:
+            with engine.begin() as connection:
                 if self.lock:
                     connection.execute(END_IF_IDLE)
                     if active:

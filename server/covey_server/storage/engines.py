@@ -1,8 +1,9 @@
 """Reaching SQLite or PostgreSQL, and telling an outage from a statement that failed."""
 
 import socket
+import sqlite3
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any
 from weakref import ref
@@ -38,10 +39,22 @@ def sqlite(path: Path, lock_at_first_write: bool = False) -> Engine:
         URL.create("sqlite", database=str(path)),
         connect_args={"isolation_level": isolation, "check_same_thread": False, "timeout": 10},
     )
-    event.listen(engine, "connect", lambda made, _: made.executescript(_SQLITE))
+
+    @event.listens_for(engine, "connect")
+    def set_up(made: sqlite3.Connection, _: object) -> None:
+        if not path.stat().st_size:  # only a new one can be made to give deleted rows' space back
+            made.execute("PRAGMA auto_vacuum = FULL")
+        made.executescript(_SQLITE)
+
     if not lock_at_first_write:  # the driver would leave reads and changes of schema outside
         event.listen(engine, "begin", lambda begun: begun.exec_driver_sql("BEGIN IMMEDIATE"))
     return engine
+
+
+def empty_the_log(engine: Engine) -> None:
+    """Give the space of SQLite's write-ahead log back, if that can be done now."""
+    with suppress(sqlite3.Error), closing(engine.raw_connection()) as connection:
+        connection.cursor().execute("PRAGMA wal_checkpoint(TRUNCATE)")
 
 
 def postgres(url: str) -> Engine:

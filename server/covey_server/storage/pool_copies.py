@@ -12,9 +12,10 @@ import threading
 import time
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
 from pathlib import Path
 
-from covey_core.errors import BrokenPool, CoveyError, StorageFailed
+from covey_core.errors import BrokenPool, CoveyError, NotFound, StorageFailed
 from covey_core.files import replace_durably, sha256_file, write_atomically
 from covey_core.pool import MANIFEST, Pool
 from covey_core.pool.editor import PoolEditor
@@ -24,7 +25,19 @@ from covey_tasks import task_of
 
 log = logging.getLogger("covey.store")
 
-_FRESH_SECONDS = 3600.0
+_RESERVED_SECONDS = 3600.0
+_UNFINISHED = ("tmp*", ".*.tmp", "*/.*.tmp", "*/*.part")
+
+
+@dataclass
+class _Shared:
+    """What all deployments' views of the folder have in common."""
+
+    reserved: dict[Pool, float] = field(default_factory=dict)  # until when; no policy names them
+    other_writers: int = 0
+    releases: int = 0
+    tidied: int = 0  # the count of releases at the last tidying
+    started: float = field(default_factory=time.time)
 
 
 class PoolCopies:
@@ -35,8 +48,7 @@ class PoolCopies:
         self._folder = folder
         self._folder.mkdir(parents=True, exist_ok=True)
         self._lock = threading.RLock()
-        self._guests: set[object] = set()
-        self._fresh: dict[str, tuple[float, set[str]]] = {}  # versions that no policy names yet
+        self._shared = _Shared()
 
     def with_source(self, source: Path | None) -> "PoolCopies":
         """For another deployment. The files are shared, so each is kept once."""
@@ -51,23 +63,40 @@ class PoolCopies:
     def folder_changed(self, seen: str) -> bool:
         return bool(self.source and not self.absence() and Pool.open(self.source).version != seen)
 
-    def lacking(self, manifest: bytes) -> tuple[Pool, list[str]]:
-        """A pool that is being uploaded, and the files still to come. With none, it is kept."""
-        pool = self.reserve(Pool(self._folder, manifest))
-        if names := self.mend(pool.manifest.files()):
-            return pool, names
-        return self._commit(pool), []
+    def admit(self, pool: Pool) -> list[str]:
+        """Reserve a pool of this folder, and give the files that it lacks. With none, keep it."""
+        with self._lock:  # no tidying is halfway through its files
+            self._reserve(pool)
+        missing = self.mend(pool.manifest.files())
+        if not missing:
+            self._commit(pool)
+        return missing
 
-    def reserve(self, pool: Pool) -> Pool:
-        """Keep its files for a while, although no policy names it."""
-        self._fresh[pool.version] = time.monotonic() + _FRESH_SECONDS, pool.manifest.files()
-        return pool
+    def _reserve(self, pool: Pool) -> None:
+        """Keep its files until it is released, or for an hour, although no policy names it."""
+        self._shared.reserved[pool] = time.monotonic() + _RESERVED_SECONDS
 
     def release(self, pool: Pool) -> None:
-        self._fresh.pop(pool.version, None)
+        if self._shared.reserved.pop(pool, None):
+            self._shared.releases += 1
 
-    def is_expected(self, name: str) -> bool:
-        return any(name in files for _, files in list(self._fresh.values()))
+    def holds(self, pool: Pool) -> bool:
+        return pool in self._shared.reserved
+
+    def require_expected(self, name: str) -> None:
+        if not any(name in pool.manifest.files() for pool in list(self._shared.reserved)):
+            raise NotFound(
+                "No pool that is being deployed has this file: its manifest was not sent first, "
+                "or an undeploy has cancelled it."
+            )
+
+    def among(self, versions: Collection[str]) -> list[Pool]:
+        """Those of these versions whose manifests are here."""
+        found = []
+        for version in versions:
+            with suppress(OSError, BrokenPool):
+                found.append(self._manifest(version))
+        return found
 
     def absence(self) -> str | None:
         if self.source is None or (self.source / MANIFEST).is_file():
@@ -79,7 +108,7 @@ class PoolCopies:
         if self.source is None:
             raise BrokenPool("This pool has no folder here: `covey deploy` sent it.")
         original = Pool.open(self.source)
-        kept = self.reserve(Pool(self._folder, original.manifest_json))
+        kept = Pool(self._folder, original.manifest_json)
         with self.writing():
             for name in sorted(kept.manifest.files()):
                 if not _intact(self._folder / name):
@@ -146,34 +175,54 @@ class PoolCopies:
                     await bring(name)
         return await asyncio.to_thread(self.get, version)
 
+    def is_untidy(self) -> bool:
+        for pool, until in list(self._shared.reserved.items()):
+            if time.monotonic() > until:
+                self.release(pool)
+        return self._shared.tidied != self._shared.releases
+
     async def tidy(self, database: Database, serving: Collection[str]) -> None:
         """Remove what no deployment serves, can roll back to or is about to take up."""
-        fresh = dict(self._fresh)
+        releases = self._shared.releases
         stored = await database.run(lambda store: store.pool_versions())
-        for version, (until, _) in fresh.items():
-            if time.monotonic() > until:
-                self._fresh.pop(version, None)
-        files = await asyncio.to_thread(self._keep_only, {*stored, *serving, *fresh})
-        if database.lock and files:
+        files = await asyncio.to_thread(self._keep_only, {*stored, *serving}, releases)
+        if database.lock and files is not None:
             await database.run(lambda store: store.keep_files(files))
 
-    def _keep_only(self, versions: Collection[str]) -> set[str]:
-        if self._guests or not self._lock.acquire(timeout=1):
-            return set()  # a long edit is under way, and the next change will tidy
+    def _keep_only(self, versions: Collection[str], releases: int) -> set[str] | None:
+        """Gives the files that stay; or None, if now is no time to tidy."""
+        shared = self._shared
+        if shared.other_writers or not self._lock.acquire(timeout=1):
+            return None
         try:
-            fresh = dict(self._fresh)
-            files = {f"{version}.json" for version in (*versions, *fresh)}
-            files.update(*(names for _, names in fresh.values()))
-            with self.writing():
+            reserved = list(shared.reserved)
+            if shared.releases != releases:
+                return None  # one may have been stored after `versions` was read
+            shared.tidied = releases
+            files = {f"{version}.json" for version in (*versions, *(p.version for p in reserved))}
+            files.update(*(pool.manifest.files() for pool in reserved))
+            with self.explaining():
                 for path in self._folder.glob("*.json"):
                     if path.name in files:
                         files |= self._manifest(path.stem).manifest.files()
                     else:
                         path.unlink()
                 remove_unlisted(self._folder, files)
+                self._remove_unfinished(max(shared.started, time.time() - _RESERVED_SECONDS))
             return files
         finally:
             self._lock.release()
+
+    def _remove_unfinished(self, before: float) -> None:
+        """What a process that was killed left half done."""
+        for path in (path for pattern in _UNFINISHED for path in self._folder.glob(pattern)):
+            with suppress(FileNotFoundError):
+                if path.stat().st_mtime >= before:
+                    continue
+                if path.is_dir():
+                    shutil.rmtree(path)
+                else:
+                    path.unlink()
 
     def _manifest(self, version: str) -> Pool:
         return Pool(self._folder, (self._folder / f"{version}.json").read_bytes())
@@ -181,12 +230,12 @@ class PoolCopies:
     @contextmanager
     def left_alone(self) -> Iterator[None]:
         """While another process adds files that no manifest names yet, nothing is tidied."""
-        token = object()
-        self._guests.add(token)
+        self._shared.other_writers += 1
         try:
             yield
         finally:
-            self._guests.remove(token)
+            self._shared.other_writers -= 1
+            self._shared.releases += 1  # whatever it wrote may be left over
 
     @contextmanager
     def writing(self) -> Iterator[None]:
@@ -219,8 +268,9 @@ class PoolCopies:
             write_atomically(self._folder / name, data)
 
     def _commit(self, pool: Pool) -> Pool:
-        self.reserve(pool)
-        self._write(f"{pool.version}.json", pool.manifest_json)
+        self._reserve(pool)
+        if not any(kept.version == pool.version for kept in self.among([pool.version])):
+            self._write(f"{pool.version}.json", pool.manifest_json)
         return pool
 
 

@@ -90,3 +90,25 @@ class Addresses(Struct, frozen=True):
     wheel_sha256: str = ""
     loopback: bool = False  # whether it listens only there, whatever it advertises
     started: float = 0.0  # Unix time
+
+
+class Holding(Struct):
+    """A member that a lost device held. `successor` is the device that took its seat, and with
+    which member; both stay None for a standby, or if none did."""
+
+    pool: str
+    member: str
+    voting: bool
+    successor: str | None = None
+    successor_member: str | None = None
+
+
+class Loss(Struct, frozen=True):
+    time: float  # Unix time
+    device: str
+    what: str  # as in "was lost (its stream ended)"
+    held: list[Holding]
+
+
+class LossLog(Struct, frozen=True):
+    losses: list[Loss]  # oldest first

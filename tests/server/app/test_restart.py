@@ -2,7 +2,11 @@
 
 import signal
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
+from covey_server.devices.losses import Losses
+from covey_server.storage.database import Database
+from covey_server.storage.records import Holding
 from harness.fleet import DEMO, Fleet, until
 from harness.traffic import held_out
 
@@ -12,7 +16,7 @@ PICTURE = held_out()[1][0]
 def test_a_restart_keeps_every_acknowledged_change_and_ships_nothing(tmp_path):
     with Fleet(tmp_path, DEMO / "pool", "--k", 3) as fleet:
         names = fleet.add(4, faulty=True)
-        fleet.admin("POST", "devices/d3/drain")
+        assert fleet.admin("POST", "devices/d3/drain")["warnings"] == []
         fleet.admin("POST", "reselect", k=2, method="random")
         fleet.settle(3)
         before = fleet.admin("POST", "reselect")
@@ -46,3 +50,18 @@ def test_a_restart_keeps_every_acknowledged_change_and_ships_nothing(tmp_path):
         fleet.agent("d1")
         fleet.settle(3)
         assert fleet.ensemble()["k"] == 1 and "damaged; fetching it again" in fleet.log("d1")
+
+
+def test_what_a_lost_device_held_and_who_took_over_is_stored(tmp_path):
+    def losses():
+        with closing(Database(None, fleet.state)) as database:
+            return list(database.transact(Losses.stored).latest)
+
+    with Fleet(tmp_path, DEMO / "pool", "--k", 1) as fleet:
+        fleet.add(2)
+        voter, standby = (fleet.devices()[fleet.in_state(s)[0]] for s in ("voting", "standby"))
+        fleet.kill(voter["name"])
+        until(lambda: losses() and losses()[0].held[0].successor)
+    (loss,) = losses()
+    assert loss.device == voter["name"] and loss.what.startswith("was lost")
+    assert loss.held == [Holding("pool", voter["member"], True, standby["name"], standby["member"])]

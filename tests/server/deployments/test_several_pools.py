@@ -167,6 +167,14 @@ def test_what_does_not_fit_in_memory_is_said_and_the_rest_serves(tmp_path):
         assert "old members go on" in sent and "`covey rollback`" in sent
         fleet.agent("d1")
         ready(fleet)
+        until(lambda: "large" in fleet.devices()["d1"]["voting_for"])
+
+        stops = "The pool large stops answering: no other device has the memory for m"
+        assert stops in str(fleet.admin("POST", "devices/d1/drain", dry_run=True)["warnings"])
+        assert fleet.devices()["d1"]["state"] == "voting"
+        assert stops in fleet.covey("device", "drain", "d1").stderr
+        problem = until(lambda: fleet.http.get("/v1/pools").json()[1]["problem"])
+        assert int(problem.partition("has free is ")[2].partition(" MB")[0]) <= 50
 
 
 def test_a_deploy_that_waits_for_a_device_ends_when_its_pool_is_removed(tmp_path):

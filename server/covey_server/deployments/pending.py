@@ -1,0 +1,46 @@
+"""The deploys that are under way, from their first call on, so that an undeploy can cancel them."""
+
+from dataclasses import dataclass
+
+from covey_core.pool import Pool
+from covey_server.deployments.deployment import removed_meanwhile
+from covey_server.storage.pool_copies import PoolCopies
+
+
+@dataclass(eq=False)
+class PendingDeploy:
+    title: str
+    pool: Pool
+    uploading: bool = False  # its call has ended, and another follows once the files are here
+    cancelled: bool = False
+
+    def require_wanted(self) -> None:
+        if self.cancelled:
+            raise removed_meanwhile(self.title)
+
+
+class PendingDeploys:
+    def __init__(self, copies: PoolCopies) -> None:
+        self._copies = copies
+        self._deploys: list[PendingDeploy] = []
+
+    def begin(self, title: str, pool: Pool) -> PendingDeploy:
+        self._deploys = [d for d in self._deploys if not d.uploading or self._copies.holds(d.pool)]
+        self._deploys.append(PendingDeploy(title, pool))
+        return self._deploys[-1]
+
+    def end(self, deploy: PendingDeploy) -> None:
+        """Its earlier calls end with it, and its files need no longer be kept."""
+        for other in list(self._deploys):
+            same = other.title == deploy.title and other.pool.version == deploy.pool.version
+            if other is deploy or (same and other.uploading):
+                self._deploys.remove(other)
+                self._copies.release(other.pool)
+
+    def cancel(self, title: str) -> list[Pool]:
+        cancelled = [deploy for deploy in self._deploys if deploy.title == title]
+        for deploy in cancelled:
+            deploy.cancelled = True
+            if deploy.uploading:
+                self.end(deploy)
+        return [deploy.pool for deploy in cancelled]
