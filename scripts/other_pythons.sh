@@ -26,6 +26,7 @@ for age in "$@"; do
   uv pip install "${python[@]}" --compile-bytecode pytest pytest-timeout pytest-xdist hypothesis
 
   echo "== $("$prefix/bin/python" --version), $age dependencies"
-  "$prefix/bin/python" -m pytest -q --numprocesses 2 -p no:cacheprovider \
-    tests/every_extra.py tests/cameras tests/core/inputs/test_sounds.py
+  # A wheel would load the system's libstdc++ first, which may be too old for conda-forge's torch.
+  LD_PRELOAD=$prefix/lib/libstdc++.so.6 "$prefix/bin/python" -m pytest -q --numprocesses 2 \
+    -p no:cacheprovider tests/every_extra.py tests/cameras tests/core/inputs/test_sounds.py
 done

@@ -40,7 +40,7 @@ def train(data, *options):
 
 
 def test_the_demo():
-    assert "curl" in covey("demo", "--exit", "--devices", 3).stdout
+    assert "selected ensemble" in covey("demo", "--exit", "--devices", 3).stdout
 
 
 def test_heads_on_the_hubs_networks_learn_a_new_class_on_postgresql(photos, tmp_path):
