@@ -57,6 +57,7 @@ class Publisher:
         self._results = f"covey/{name}/result"
         self._status = f"covey/{name}/status" if watched else None
         self._name, self._task = name, task
+        self._announced: Task | None = None
         self._announcements: dict[str, str] = {}  # made at the first result, when the task is known
         self._changed = threading.Condition()
         self._notices: dict[str, str] = {}  # by topic; only the latest of each matters
@@ -84,14 +85,18 @@ class Publisher:
 
     def publish(self, result: dict[str, Any]) -> None:
         """If the broker is away, the latest results wait for it."""
-        entities = () if self._announcements else self._task().announced()
-        entities = [*entities, _HEARD] if "event" in result else entities
+        task = self._task()
         with self._changed:
-            if not self._announcements:
+            if task != self._announced:
+                self._announced = task
+                entities = list(task.answers.announced())
+                if "event" in result:
+                    entities.append(_HEARD)
+                removals = dict.fromkeys(self._announcements, "")  # of the last task's entities
                 self._announcements = announcements(
                     self._name, self._results, self._status, entities
                 )
-                self._notices = self._announcements | self._notices
+                self._notices |= removals | self._announcements
             self._waiting.append(json.dumps(result))
         self._flush()
 
@@ -156,7 +161,7 @@ class Publisher:
             if self._warned:
                 log.info("The broker at %s is back.", self._shown)
             self._connected, self._warned = True, False
-            self._notices = self._announcements | self._state()
+            self._notices |= self._announcements | self._state()
         self._flush()
 
     def _lost(self, why: str) -> None:

@@ -4,16 +4,14 @@ import math
 from collections.abc import Callable, Iterator
 from contextlib import closing
 from datetime import datetime
-from typing import Any
 
+from covey.predicting.asking import Result
 from covey.predicting.interrupts import Interrupts
 from covey_cameras.sound_events import Event, Events
 from covey_cameras.sources.microphone import Listener
 from covey_core.errors import CoveyError
 from covey_core.inputs.sound.decoding import to_wav
 from covey_tasks import Task
-
-Result = dict[str, Any]
 
 
 class Hearing:

@@ -11,55 +11,46 @@ import click
 from covey.client import Client, wire
 from covey.client.patience import may_pass, patiently
 from covey.options import report, say
+from covey.predicting.asking import Result, ServedPool
 from covey_core.class_names import loose
 from covey_core.datasets.csv_file import read_table, spreadsheet_safe
 from covey_core.errors import BadInput, CoveyError
-from covey_core.inputs.kinds import kind_of, spec_of
-from covey_tasks import task_of
-
-Result = dict[str, Any]
-"""An answer, or the `error` and `code` in its place."""
 
 _BATCH_ROWS = 256
 _BATCH_CELLS = 50_000
 
 
 def predict_rows(
-    client: Client, path: Path, coverage: float | None, as_json: bool, **query: Any
+    client: Client, pool: ServedPool, path: Path, as_json: bool, query: dict[str, Any]
 ) -> None:
     """Print one answer a row, in order. A bad row fails alone, and then so does the command."""
-    ensemble = client.ensemble()
-    task, spec = task_of(ensemble.task), spec_of(ensemble.input)
-    kind = kind_of(spec)
-    columns = kind.display.fields(spec)
+    columns = pool.columns
     names = [column.name for column in columns]
     table = read_table(path, names)
     values, faults = table.encode_each(columns)
     good = [index for index in range(len(table)) if index not in faults]
-    asked = _ask(
-        client,
-        [kind.samples.as_sent(row, spec) for row in values[good]],
-        len(columns),
-        {**query, "coverage": coverage},
-    )
+    sent = [pool.kind.samples.as_sent(row, pool.spec) for row in values[good]]
+    asked = _ask(client, sent, len(columns), query)
     answers = dict(zip(good, asked, strict=True))
     answers |= {index: {"error": str(e), "code": e.code} for index, e in faults.items()}
     results = [answers[index] for index in range(len(table))]
     for index in good:
         if "error" in (result := results[index]):
             result["error"] = f"row {table.numbers[index]}: {result['error']}"
+    for warning in next((result["warnings"] for result in results if "warnings" in result), ()):
+        say(f"Warning: {warning}")
 
     if as_json:
         report(True, results, "")
     else:
         if query.get("top") or query.get("explain"):
             say("Warning: the CSV has no columns for --top or --explain. Add --json to see them.")
-        fields = task.answers.columns(coverage)
+        fields = pool.task.answers.columns(query["coverage"])
         used = table.find(names)
         others = {
             name: cells
             for name, cells in table.cells.items()
-            if name not in used and loose(name) != loose(task.target or "")
+            if name not in used and loose(name) != loose(pool.task.target or "")
         }
         click.echo(_as_csv(others, [*fields, "degraded"], results), nl=False)
     if errors := [result["error"] for result in results if "error" in result]:

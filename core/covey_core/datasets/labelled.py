@@ -22,12 +22,16 @@ class Labels(Protocol):
 
 
 class Medium(NamedTuple):
-    """What a folder's files are. `check` raises a `CoveyError` for one that cannot be used."""
+    """What a folder's files are. `check` raises a `CoveyError` for one that cannot be used.
+
+    `answer_seconds` is how long a caller waits for one's answer, if longer than is usual.
+    """
 
     noun: str
     example: str
     seems_one: Callable[[Path], bool]
     check: Callable[[bytes], object]
+    answer_seconds: float | None = None
 
 
 @dataclass(frozen=True)

@@ -24,6 +24,7 @@ SOUNDS = Medium(
     "dog/1.wav",
     seems_a_sound,
     lambda data: spans_of(decoding.decode(data, 16_000), 16_000, 1),
+    answer_seconds=3600,  # each of its windows has a deadline of its own
 )
 
 

@@ -18,8 +18,8 @@ from paho.mqtt import subscribe
 
 from covey import Client
 from covey.main import cli
-from covey.predicting.watching import Asker
-from covey_cameras.sources.folder import WatchedFolder
+from covey.predicting.asking import Asker
+from covey.predicting.watching import FolderFollower, Watched
 from harness.fleet import environment, until
 from harness.programs import free_port, program
 from harness.traffic import held_out
@@ -68,13 +68,13 @@ class Watch:
 def look(demo_fleet, tmp_path):
     """Look at the folder so many times, and give each result's file and label or error."""
     (tmp_path / "old.png").write_bytes(FILES[0])
-    folder = WatchedFolder(tmp_path, new_only=True)
     with Client(demo_fleet.url) as client:
-        asker = Asker(client, {})
+        watched = Watched(str(tmp_path), None, interval=0, motion=0, new_only=True)
+        follower = FolderFollower(Asker(client, {}, watching=True), watched)
         yield lambda times: [
             (os.path.relpath(result["file"], tmp_path), result.get("label") or result["code"])
             for _ in range(times)
-            for result in asker.about_news(folder)
+            for result in follower.one_round()
         ]
 
 

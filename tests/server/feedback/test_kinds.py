@@ -9,7 +9,7 @@ import pytest
 from onnx import TensorProto, helper
 
 from covey.client import Client
-from covey.predicting.watching import Asker
+from covey.predicting.asking import Asker
 from covey_core.datasets.sounds import load_sounds
 from covey_core.inputs.picture.decoding import to_png
 from covey_core.inputs.sound.decoding import decode
@@ -151,7 +151,10 @@ def test_labels_left_by_a_pool_of_another_kind_are_passed_over(fleet, tmp_path):
 
 def test_a_clip_may_outlast_the_clients_own_timeout(fleet, tmp_path):
     (clip := tmp_path / "a.wav").write_bytes(wav(tone(300, 3, seed=5)))
-    fleet.kill("coordinator", signal.SIGSTOP)
-    threading.Timer(1.0, fleet.kill, ("coordinator", signal.SIGCONT)).start()
-    with Client(fleet.url, timeout=0.2) as client:
-        assert Asker(client, {}).about_file(str(clip))["label"] == "hum"
+    with Client(fleet.url) as client:
+        asker = Asker(client, {})
+        asker.pool()
+        client._http.timeout = 0.2
+        fleet.kill("coordinator", signal.SIGSTOP)
+        threading.Timer(1.0, fleet.kill, ("coordinator", signal.SIGCONT)).start()
+        assert asker.about_file(str(clip))["label"] == "hum"
