@@ -25,6 +25,7 @@ class Choice:
 class Selector(ABC):
     methods: tuple[str, ...]
     measure: Measure
+    suggested_method = "brier"  # for a newly trained pool of heads
 
     @abstractmethod
     def select(self, scored: Scored, choice: Choice) -> Selection: ...

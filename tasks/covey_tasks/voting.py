@@ -56,6 +56,10 @@ class Stopping(Protocol):
         """For each stage but the last, the lead at which to stop, so that at most this share of
         answers differs from the full vote's."""
 
+    def as_served(self, outputs: Array, thresholds: Sequence[float]) -> tuple[Array, Array]:
+        """From members' outputs in asking order: a cascade's answers, as one member's outputs
+        would be, and the stage that gave each."""
+
 
 class Voting(ABC, Generic[OwnAnswer, Calibration]):
     options: tuple[str, ...] = ()  # those of `TASK_OPTIONS` that it heeds

@@ -11,6 +11,22 @@ Size = int | Literal["auto"]
 
 
 @dataclass(frozen=True)
+class Cascade:
+    """Members in the order in which they are asked, and how that does on the samples.
+
+    Each stage but the last answers if the vote's lead passes its threshold. With no thresholds,
+    all are asked at once. `settles` is the share of inputs that each stage answers, and `cost` the
+    members' mean time for an input.
+    """
+
+    members: tuple[int, ...]
+    thresholds: tuple[float, ...]
+    settles: tuple[float, ...]
+    accuracy: float
+    cost: float
+
+
+@dataclass(frozen=True)
 class Selection:
     """`order` ranks every member, and its first `k` are the ensemble. `pareto` adds its front.
 
@@ -22,10 +38,12 @@ class Selection:
     k: int
     front: tuple[Point, ...] = ()
     alone: str = ""
+    cascade: Cascade | None = None
 
     @property
     def members(self) -> list[int]:
-        return list(self.order[: self.k])
+        """A cascade's are in the order in which they are asked."""
+        return list(self.cascade.members if self.cascade else self.order[: self.k])
 
 
 def check_choice(members: int, k: Size, method: str, methods: tuple[str, ...]) -> int | None:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from covey_core.pool import Scored
+from covey_selector.classes.cascade import CASCADE, select_cascade
 from covey_selector.classes.costs import CHEAPEST, select_cheapest
 from covey_selector.classes.duplicates import duplicate_warnings
 from covey_selector.classes.selection import METHODS, select
@@ -13,13 +14,17 @@ from covey_tasks.shown import Measure
 
 
 class ClassSelector(Selector):
-    methods = (*METHODS, CHEAPEST)
+    methods = (*METHODS, CHEAPEST, CASCADE)
+    suggested_method = CASCADE
     measure = Measure("validation_accuracy", "Accuracy", "Validation accuracy", share=True)
 
     def select(self, scored: Scored, choice: Choice) -> Selection:
         data, k, tolerance = (scored.outputs, scored.labels), choice.k, choice.tolerance
+        costs = scored.costs_ms or [1] * len(scored.outputs)
+        if choice.method == CASCADE:
+            return select_cascade(*data, costs, k, tolerance)
         if choice.method == CHEAPEST:
-            return select_cheapest(*data, scored.costs_ms or [1] * len(data[0]), k, tolerance)
+            return select_cheapest(*data, costs, k, tolerance)
         return select(*data, k, choice.method, seed=choice.seed, tolerance=tolerance)
 
     def quality(self, scored: Scored) -> dict[str, float]:

@@ -9,6 +9,7 @@ from covey_core.arrays import MAIN, Array, Outputs
 from covey_core.pool import Pool, Scored
 from covey_selector import conformal
 from covey_selector.classes import stopping, uncertainty
+from covey_selector.classes.cascade import cascade_vote
 from covey_selector.classes.voting import soft_vote
 from covey_tasks.classes.answers import ClassAnswer, ClassVote
 from covey_tasks.classes.familiarity import Familiarity, distance_reader
@@ -35,6 +36,9 @@ class ByLead:
 
     def thresholds(self, scored: Scored, order: Sequence[int], share: float) -> Sequence[float]:
         return stopping.fit_cascade(scored.outputs, order, share)
+
+    def as_served(self, outputs: Array, thresholds: Sequence[float]) -> tuple[Array, Array]:
+        return cascade_vote(outputs, thresholds)
 
     def _total(self, votes: Sequence[Vote]) -> Array:
         total: Array = np.add.reduce(np.array([v.outputs[MAIN] for v in votes], np.float64))
