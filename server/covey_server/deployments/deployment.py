@@ -17,7 +17,7 @@ from covey_server.devices.device import Device
 from covey_server.devices.registry import Registry
 from covey_server.devices.shipments import Shipment
 from covey_server.placement.candidates import Needs, candidates, too_slow
-from covey_server.placement.planner import Plan, Serving
+from covey_server.placement.planner import CurrentEnsemble, Plan
 from covey_server.placement.reconciler import Reconciler
 from covey_server.placement.sharing import Demand
 from covey_server.storage.records import GenerationRecord
@@ -223,7 +223,7 @@ class Deployment:
     def demand_on(self, devices: Iterable[Device]) -> Demand:
         old = self.generation
         offered = candidates(devices, self.needs(self.ranking), time.monotonic())
-        serving = Serving(old.record.members, old.record.k) if old else None
+        serving = CurrentEnsemble(old.record.members, old.record.k) if old else None
         return Demand(self.ranking, offered, serving)
 
     def _wait_for_stored_devices(self) -> bool:

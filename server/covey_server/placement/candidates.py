@@ -52,7 +52,9 @@ def strict_candidates(devices: Iterable[Device], needs: Needs, now: float) -> li
                 too_slow=too_slow(device, needs),
                 slowness=device.slowness or 1.0,
                 draining=device.record.drained,
-                heirs=frozenset(m for m in needs.costs if needs.backbones.get(m, "") in outgoing),
+                new_heads=frozenset(
+                    m for m in needs.costs if needs.backbones.get(m, "") in outgoing
+                ),
                 has_head=post.target in needs.backbones,
             )
         )

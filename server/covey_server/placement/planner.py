@@ -44,7 +44,7 @@ class Candidate:
     too_slow: frozenset[str] = frozenset()  # members that would break the latency budget on it
     slowness: float = 1.0  # its time for an input, over the reference machine's
     draining: bool = False
-    heirs: frozenset[str] = frozenset()  # new heads on the backbone of its outgoing member
+    new_heads: frozenset[str] = frozenset()  # members on the backbone of its outgoing member
     has_head: bool = False  # whether `target` is a head on a backbone
 
     def can_take(self, member: str) -> bool:
@@ -52,7 +52,7 @@ class Candidate:
 
 
 @dataclass(frozen=True)
-class Serving:
+class CurrentEnsemble:
     members: tuple[str, ...]
     k: int
 
@@ -88,14 +88,14 @@ def ordered(
 
 def spares(order: Sequence[str], free: Collection[Candidate]) -> list[str]:
     """In the order that they become standbys. A better one is not worth shipping a backbone."""
-    near = {m for d in free for m in d.heirs} | {d.target for d in free if d.has_head}
+    near = {m for d in free for m in d.new_heads} | {d.target for d in free if d.has_head}
     return sorted(order, key=lambda member: member not in near)
 
 
 def plan(
     chooser: Chooser,
     devices: Sequence[Candidate],
-    current: Serving | None,
+    current: CurrentEnsemble | None,
     shared: Placement | None = None,
 ) -> Plan:
     """With the devices to itself, unless `shared` says which members go where."""
@@ -145,7 +145,7 @@ def _place(
             lambda d, m: m == d.target and m in d.ready,
             lambda d, m: m in d.ready,
             lambda d, m: m == d.target,
-            lambda d, m: m in d.heirs,
+            lambda d, m: m in d.new_heads,
             lambda d, m: True,
         ):
             for member in list(left):
@@ -191,7 +191,7 @@ def _replicas(
     """One more device at a time for the voter whose devices have the most work each."""
     lightest = max(min(costs[m] for m in voters), 1e-6)
     weight = {m: max(1, int(costs[m] / lightest)) for m in voters}
-    held = Counter(min(d.heirs, default=d.target) for d in free)
+    held = Counter(min(d.new_heads, default=d.target) for d in free)
     added: Counter[str] = Counter()
     replicas = []
     for _ in free:
@@ -214,7 +214,7 @@ def _speed_up(
         """Unlike members, such as int8 and float, make equal devices look unequal. So shipping
         a backbone, or swapping back, must promise more than such an error."""
         back = targets[slow.id] in other.cached and targets[other.id] in slow.cached
-        doubtful = back or any(d.has_head or d.heirs for d in (slow, other))
+        doubtful = back or any(d.has_head or d.new_heads for d in (slow, other))
         return _WORTH_A_DOUBTFUL_SWAP if doubtful else _WORTH_A_SWAP
 
     while placed:
@@ -238,7 +238,7 @@ def _meanwhile(
     chooser: Chooser,
     devices: Sequence[Candidate],
     targets: Mapping[str, str],
-    current: Serving | None,
+    current: CurrentEnsemble | None,
 ) -> tuple[dict[str, tuple[str, ...]], bool]:
     """Until the wanted members are ready: the current ensemble, or a choice of the ready ones."""
     kept: dict[str, tuple[str, ...]] = {}

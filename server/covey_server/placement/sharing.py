@@ -12,9 +12,9 @@ from math import inf
 from covey_server.placement.planner import (
     Candidate,
     Chooser,
+    CurrentEnsemble,
     Placement,
     Plan,
-    Serving,
     ordered,
     plan,
     spares,
@@ -31,7 +31,7 @@ class Demand:
 
     chooser: Chooser
     devices: Sequence[Candidate]
-    current: Serving | None = None
+    current: CurrentEnsemble | None = None
 
 
 @dataclass(frozen=True)
@@ -101,7 +101,7 @@ class _Sharing:
             for device in demand.devices:
                 if device.role:  # it serves until another has taken over
                     self._hold(device.id, device.role)
-                near = device.ready | device.heirs
+                near = device.ready | device.new_heads
                 for member in near | {device.target} if device.target else near:
                     self._holders[name, member].append(device)
 
@@ -210,7 +210,7 @@ class _Sharing:
             for device in (device for device in idle if not self._load[device]):
                 seen = {n: free[device] for n, free in self._free.items() if device in free}
                 if staying:
-                    held = [(n, m or "") for n, d in seen.items() for m in (d.target, *d.heirs)]
+                    held = [(n, m or "") for n, d in seen.items() for m in (d.target, *d.new_heads)]
                     wanted = [pair for pair in work if pair in held]
                 else:
                     wanted = sorted(work, key=lambda pair: -work[pair] / copies[pair])

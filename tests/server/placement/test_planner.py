@@ -10,7 +10,7 @@ from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule
 
-from covey_server.placement.planner import Candidate, Serving, plan
+from covey_server.placement.planner import Candidate, CurrentEnsemble, plan
 
 MEMBERS = "abcdefgh"
 
@@ -45,7 +45,7 @@ class World:
         self.given, self.before = dict(self.devices), self.serving
         self.plan = made = plan(self.chooser, list(self.devices.values()), self.serving)
         if made.routes:
-            self.serving = Serving(
+            self.serving = CurrentEnsemble(
                 tuple(made.routes), self.serving.k if made.carried else self.chooser.k
             )
         roles = {device: member for member, devices in made.routes.items() for device in devices}
@@ -168,10 +168,10 @@ def test_members_that_are_too_slow_everywhere_vote_until_a_cheaper_one_is_ready(
     devices = [
         Candidate(f"d{m}", frozenset(m), target=m, role=m, too_slow=slow) for m in ("a", "b", "c")
     ]
-    made = plan(Chooser(), devices, Serving(("a", "b", "c"), 3))
+    made = plan(Chooser(), devices, CurrentEnsemble(("a", "b", "c"), 3))
     assert list(made.routes) == ["a", "b", "c"] and set(made.targets.values()) == {"e"}
     devices[0] = replace(devices[0], ready=frozenset("ae"), target="e")
-    assert list(plan(Chooser(), devices, Serving(("a", "b", "c"), 3)).routes) == ["e"]
+    assert list(plan(Chooser(), devices, CurrentEnsemble(("a", "b", "c"), 3)).routes) == ["e"]
 
 
 class AnyHistory(RuleBasedStateMachine):

@@ -6,7 +6,7 @@ from dataclasses import replace
 from hypothesis import given
 from hypothesis import strategies as st
 
-from covey_server.placement.planner import Candidate, Serving
+from covey_server.placement.planner import Candidate, CurrentEnsemble
 from covey_server.placement.sharing import Demand, Memory, plan_fleet
 from tests.server.placement.test_planner import Chooser
 
@@ -26,7 +26,7 @@ def settle(choosers, devices, memory, seen=None):
                 )
                 for d in seen[name].devices
             ]
-            serving = Serving(tuple(plan.routes), choosers[name].k) if plan.routes else None
+            serving = CurrentEnsemble(tuple(plan.routes), choosers[name].k) if plan.routes else None
             seen[name] = Demand(choosers[name], loaded, serving)
         for device in devices:
             held = {member for plan in plans.values() for member in plan.holds.get(device.id, ())}
@@ -59,7 +59,7 @@ def test_a_new_head_goes_where_its_backbone_runs(order, k, alone):
     choosers = {"x": Chooser(k, 3 - k, "abc")} | ({} if alone else {"y": Chooser(1, 0, "z")})
     before, seen = settle(choosers, [Candidate(f"d{i}") for i in range(3)], PLENTY)
     choosers["x"] = Chooser(k, 3 - k, "".join(sorted(order, key=lambda m: m not in "ABC"[:k])))
-    devices = [replace(d, heirs=frozenset(d.target.upper())) for d in seen["x"].devices]
+    devices = [replace(d, new_heads=frozenset(d.target.upper())) for d in seen["x"].devices]
     seen["x"] = replace(seen["x"], chooser=choosers["x"], devices=devices)
     expected = {device: member.upper() for device, member in before["x"].targets.items()}
     assert plan_fleet(seen, PLENTY)["x"].targets == expected
@@ -69,7 +69,7 @@ def test_a_new_head_goes_where_its_backbone_runs(order, k, alone):
 def test_after_retraining_only_a_voter_is_worth_a_new_backbone(order, alone):
     choosers = {"x": Chooser(1, 2, "abcde")} | ({} if alone else {"y": Chooser(1, 0, "z")})
     before, seen = settle(choosers, [Candidate(f"d{i}") for i in range(3)], PLENTY)
-    devices = [replace(d, heirs=frozenset(d.target.upper())) for d in seen["x"].devices]
+    devices = [replace(d, new_heads=frozenset(d.target.upper())) for d in seen["x"].devices]
     seen["x"] = replace(seen["x"], chooser=Chooser(1, 2, "".join(order)), devices=devices)
     targets = plan_fleet(seen, PLENTY)["x"].targets
     shipped = {m for d, m in targets.items() if m != before["x"].targets[d].upper()}
