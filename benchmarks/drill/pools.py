@@ -15,8 +15,9 @@ from benchmarks.drill.outcome import Outcome, Setup, counts, flawless
 from covey_core.pool import Pool
 from covey_server.deployments.ranking import Ranking
 from covey_server.deployments.startup import first_policy
-from covey_server.placement.planner import Candidate, Serving
+from covey_server.placement.planner import Serving
 from covey_server.placement.sharing import Demand, Memory, plan_fleet
+from covey_server.placement.values import Candidate
 from harness.fleet import DEMO, Fleet, until
 from harness.traffic import Traffic, demo_part, direct_outputs, held_out
 

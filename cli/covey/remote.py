@@ -21,6 +21,12 @@ class Remote:
     ca_file: Path | None
     pool: str | None = None
 
+    def is_known(self) -> bool:
+        """Whether a coordinator was named, or has run with the state folder."""
+        from covey_core.coordinator_state import NOTE_FILE
+
+        return bool(self.url) or ((self.state or STATE) / NOTE_FILE).exists()
+
     def client(self, *, admin: bool = False, timeout: float = 60.0) -> "Client":
         """Without --url: the coordinator of the state folder, or else the default address."""
         from covey.client import Client

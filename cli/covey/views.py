@@ -1,9 +1,12 @@
 """The ensemble and the devices, as text for a terminal."""
 
+import textwrap
 from typing import Any
 
 from covey_core.names import printable
 from covey_core.text import table
+
+_WIDTH = 100
 
 
 def ensemble_text(ensemble: dict[str, Any]) -> str:
@@ -11,11 +14,19 @@ def ensemble_text(ensemble: dict[str, Any]) -> str:
     line = f"{title}: {', '.join(m['name'] for m in ensemble['members'])}"
     line += f" ({ensemble['method']}, k = {ensemble['k']})"
     line += f", {ensemble['quality']}" if ensemble.get("quality") else ""
-    lines = [line, *(f"Warning: {warning}" for warning in ensemble["warnings"])]
-    if ensemble.get("degraded"):
-        able = sum(bool(member["devices"]) for member in ensemble["members"])
+    lines = [line]
+    if stages := ensemble.get("stages"):
+        shares = ", ".join(f"{stage['member']} {stage['settles']:.0%}" for stage in stages)
+        lines.append(f"Inputs settled by each stage: {shares}.")
+    lines += [f"Warning: {warning}" for warning in ensemble["warnings"]]
+    able = sum(bool(member.get("devices")) for member in ensemble["members"])
+    if ensemble.get("degraded") and able < ensemble["k"]:
         lines.append(f"Degraded: only {able} of {ensemble['k']} members can vote.")
-    return "\n".join(lines)
+    return "\n".join(map(_wrapped, lines))
+
+
+def _wrapped(line: str) -> str:
+    return textwrap.fill(line, _WIDTH, subsequent_indent="  ", break_on_hyphens=False, break_long_words=False)
 
 
 def rollout_text(result: dict[str, Any]) -> str:

@@ -33,7 +33,7 @@ class Limits:
 class ServingOptions:
     """What a request gets unless it asks otherwise. Times are in seconds."""
 
-    mode: str = "all"
+    mode: str | None = None  # without one, the policy decides
     timeout: float = 5.0
     quorum: int = 1
     patience: float = 1.0  # of silence, beyond the work's expected time

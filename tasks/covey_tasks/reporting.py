@@ -49,5 +49,26 @@ class PoolReports:
         lines = [table(["step", "member", title], rows), *filter(None, [chosen.alone])]
         return Report({title: curve}, lines, self.selector.warnings(scored, members))
 
+    def against_time(
+        self, scored: Scored, members: Sequence[str], chosen: Selection, times: Sequence[float]
+    ) -> Report:
+        """Each member, and the chosen ensemble: its figure, and its work for an input in ms."""
+        if chosen.cascade:
+            figure, reach = chosen.cascade.accuracy, chosen.cascade.reach
+        else:
+            figure, reach = self._figure(scored, chosen.members), [1.0] * chosen.k
+        work = sum(times[m] * share for m, share in zip(chosen.members, reach, strict=True))
+        measure = self.selector.measure
+        title = measure.title.lower()
+        alone = [(name, self._figure(scored, [m]), times[m]) for m, name in enumerate(members)]
+        alone.sort(key=lambda each: each[2])
+        value = {
+            "members": [{"name": name, title: each, "ms": ms} for name, each, ms in alone],
+            "ensemble": {title: figure, "ms": work},
+        }
+        every = [*alone, ("the chosen ensemble", figure, work)]
+        rows = [(name, measure.text(each), f"{ms:.3g}") for name, each, ms in every]
+        return Report(value, [table(["member", title, "ms an input"], rows)])
+
     def _figure(self, scored: Scored, members: Sequence[int]) -> float:
         return self.selector.quality(scored.of(members))[self.selector.measure.field]

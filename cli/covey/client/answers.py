@@ -76,3 +76,4 @@ class Ensemble(Struct, frozen=True):
     degraded: bool
     task: dict[str, Any]
     input: dict[str, Any]
+    mode: str = "all"

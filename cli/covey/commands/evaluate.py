@@ -17,7 +17,7 @@ _SHEETS = (".png", ".jpg", ".jpeg")
 @click.command()
 @click.argument("data")
 @option("--limit", type=click.IntRange(1), help="Send only a seeded sample of this many.")
-@option("--mode", type=click.Choice(["all", "early", "cascade"]), default="all")
+@option("--mode", type=click.Choice(["all", "early", "cascade"]), help="By default, as served.")
 @option(
     "--coverage",
     type=Number(0, 1, min_open=True, max_open=True),
@@ -83,7 +83,7 @@ def evaluate(
             return send(client, item, len(inputs), limit, connections, query)  # type: ignore[arg-type]
 
         outcomes, strangers = sent(found.inputs), sent(unlike) if foreign else None
-    all_asked = len(ensemble.members) if query["mode"] == "early" else None
+    all_asked = len(ensemble.members) if (query["mode"] or ensemble.mode) == "early" else None
     measured = reports.summarise(outcomes, task, labels, found.places, all_asked)
     caught = reports.foreign(strangers)
     record: dict[str, Any] = measured.value | caught.value | {"skipped": len(found.skipped)}

@@ -31,8 +31,7 @@ _COUNT = click.IntRange(1)
 @option(
     "--mode",
     type=click.Choice(["all", "early", "cascade"]),
-    default="all",
-    help="Unless a request says.",
+    help="Unless a request says.  [default: cascade if that is the method, else all]",
 )
 @option(
     "--timeout-ms", type=click.IntRange(1, 600_000), default=5000, help="Unless a request says."

@@ -9,6 +9,8 @@ from typing import Literal
 import numpy as np
 
 from covey_selector.arrays import Array
+from covey_selector.classes.cascade import cascade_vote
+from covey_selector.search.choice import Cascade
 from covey_selector.classes.voting import soft_vote
 
 FOLDS, REPEATS = 5, 3
@@ -39,7 +41,7 @@ class Gain:
 def cross_validated_gain(
     probabilities: Array,
     labels: Array,
-    choose: Callable[[Array, Array], Sequence[int]],
+    choose: Callable[[Array, Array], Sequence[int] | Cascade],
     seed: int = 0,
 ) -> Gain:
     """Choose the ensemble and the best member on four fifths, and judge both on the rest, in turn.
@@ -58,8 +60,7 @@ def cross_validated_gain(
             held = by_class[fold::FOLDS]
             seen = np.setdiff1d(by_class, held)
             choosing = probabilities.take(seen, axis=1), labels[seen]
-            members = choose(*choosing)
-            vote = soft_vote(probabilities.take(held, axis=1), members)
+            vote = _vote(probabilities.take(held, axis=1), choose(*choosing))
             ensemble[repeat, held] = vote.argmax(axis=1) == labels[held]
             single[repeat, held] = right[right[:, seen].sum(axis=1).argmax(), held]
     wins, losses = (ensemble & ~single).sum() / REPEATS, (single & ~ensemble).sum() / REPEATS
@@ -69,3 +70,9 @@ def cross_validated_gain(
     reach = NormalDist().inv_cdf(0.975) * math.sqrt(variance * correction)
     low, high = max(-1.0, centre - reach), min(1.0, centre + reach)
     return Gain(float(ensemble.mean()), float(single.mean()), low, high)
+
+
+def _vote(probabilities: Array, chosen: Sequence[int] | Cascade) -> Array:
+    if isinstance(chosen, Cascade):
+        return cascade_vote(probabilities[list(chosen.members)], chosen.thresholds)[0]
+    return soft_vote(probabilities, chosen)

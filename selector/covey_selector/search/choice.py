@@ -25,6 +25,11 @@ class Cascade:
     accuracy: float
     cost: float
 
+    @property
+    def reach(self) -> list[float]:
+        """The share of inputs that each member is asked about."""
+        return [sum(self.settles[stage:]) for stage in range(len(self.members))]
+
 
 @dataclass(frozen=True)
 class Selection:

@@ -101,6 +101,20 @@ class Voter(BaseModel):
     devices: list[str]
 
 
+class Stage(BaseModel):
+    member: str
+    threshold: float | None = Field(
+        description="The lead above which it answers; the last has none."
+    )
+    settles: float = Field(description="The share of the pool's samples that it answers.")
+
+
+class Times(BaseModel):
+    members_ms: dict[str, float] = Field(description="For one input, on the devices.")
+    measured: list[str] = Field(description="Members that a device holds. The rest are estimated.")
+    ensemble_ms: float = Field(description="All members' work for the average input.")
+
+
 class _Quality(BaseModel):
     model_config = ConfigDict(extra="allow")  # each task adds its own figures
 
@@ -108,6 +122,7 @@ class _Quality(BaseModel):
     k: int
     validation_accuracy: float | None
     quality: str | None = Field(description="The task's own figure, in words.")
+    stages: list[Stage] | None = Field(description="Of a cascade, in asking order.")
     warnings: list[str]
 
 
@@ -119,6 +134,8 @@ class Ensemble(_Quality):
     pool: str
     task: dict[str, Any]
     input: dict[str, Any]
+    mode: str = Field(description="That of a request which names none.")
+    times: Times
     front: list[dict[str, Any]] | None = None
 
 

@@ -179,7 +179,7 @@ class Active:
         else:
             ranking = await asyncio.to_thread(Ranking, first_policy(pool), pool, title)
             outcome = {"state": "compared"}
-        members = [ranking.members[member].name for member in ranking.order[: ranking.k]]
+        members = [ranking.members[member].name for member in ranking.wanted]
         return {"members": members, "comparison": None, **outcome}
 
     async def _add(self, title: str, pool: Pool) -> Served:

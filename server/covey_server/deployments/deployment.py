@@ -13,13 +13,15 @@ from typing import Any
 from covey_core.errors import Conflict, Unavailable
 from covey_server.deployments.generation import Generation
 from covey_server.deployments.ranking import Ranking
+from covey_server.deployments.stages import differ
+from covey_server.deployments.times import times_of
 from covey_server.devices.device import Device
 from covey_server.devices.registry import Registry
 from covey_server.devices.shipments import Shipment
 from covey_server.placement.candidates import Needs, candidates, too_slow
-from covey_server.placement.planner import CurrentEnsemble, Plan
 from covey_server.placement.reconciler import Reconciler
 from covey_server.placement.sharing import Demand
+from covey_server.placement.values import CurrentEnsemble, Plan
 from covey_server.storage.records import GenerationRecord
 from covey_server.storage.store import StoredDeployment
 
@@ -129,6 +131,14 @@ class Deployment:
     def review(self, device: Device) -> None:
         if too_slow(device, self.needs(self.ranking)) != device.posts[self.name].too_slow:
             self.replan(f"{device.name} was measured against the time limits")
+        elif self.ranking.reach:
+            self.replan()  # the largest member may be better off on it
+
+    def _follow_load(self) -> None:
+        counted = self.generation.reach_counter.reach if self.generation else {}
+        if differ(self.ranking.reach, counted):
+            self.ranking.reach = dict(counted)
+            self.replan()
 
     def repair(self, members: Collection[str]) -> None:
         files = {
@@ -195,7 +205,9 @@ class Deployment:
             raise self.not_ready()
         view = self.generation.view()
         no_room = self.failure() if self.plan and self.plan.no_room else None
-        return {**view, "warnings": [*view["warnings"], *filter(None, (no_room, self.notice))]}
+        view["warnings"] = [*view["warnings"], *filter(None, (no_room, self.notice))]
+        view["times"] = times_of(self.generation, self.registry.devices.values())
+        return view
 
     def not_ready(self) -> Unavailable:
         connected = sum(device.link is not None for device in self.registry.devices.values())
@@ -247,6 +259,8 @@ class Deployment:
         old = self.generation
         source = old.ranking if old and decided.carried else ranking
         members = tuple(decided.routes)
+        if members and source.cascade:
+            members, _ = await asyncio.to_thread(source.as_asked, members)
         if members and (old is None or (members, source) != (old.record.members, old.ranking)):
             if source is not self.ranking and not decided.carried:
                 return  # the policy changed meanwhile, and another plan is due
@@ -295,7 +309,10 @@ class Deployment:
         )
 
     def _count_votes(self) -> None:
-        for seat in self.generation.seats if self.generation else ():
+        if self.generation is None:
+            return
+        self.generation.on_reach_counted = self._follow_load
+        for seat in self.generation.seats:
             seat.votes = self.votes.setdefault(seat.form.member.name, [0, 0])
 
     def _route(self, routes: Mapping[str, tuple[str, ...]]) -> None:

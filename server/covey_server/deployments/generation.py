@@ -1,7 +1,7 @@
 """One numbered ensemble: its members, the devices that answer for them, and its thresholds."""
 
 import asyncio
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -9,15 +9,17 @@ import msgspec
 
 from covey_selector.classes.stopping import cascade_orders
 from covey_server.deployments.ranking import Ranking
+from covey_server.deployments.stages import ReachCounter, reach_of
 from covey_server.devices.batcher import Batcher
 from covey_server.devices.device import Device
 from covey_server.devices.jobs import Form
 from covey_server.settings import ServingOptions
 from covey_server.storage.records import GenerationRecord
+from covey_tasks.answers import Missing
 
 _MOST_CALIBRATIONS = 256
 
-Cascade = tuple[Sequence[int], Sequence[float]]
+AskingOrder = tuple[Sequence[int], Sequence[float]]
 """The slots in the order in which they are asked, and the lead at which each stage stops."""
 
 
@@ -65,27 +67,30 @@ class Generation:
                 pool.members[index], task, ranking.owner, task.voting.reader(pool, index), recipe
             )
             self.seats.append(Seat(form, index))
-        absent = [m for m in ranking.order if m not in record.members][: record.k - len(indices)]
-        self.vacancies = [
-            {
-                "member": ranking.members[m].name,
-                "device": None,
-                "reason": "no device is ready for it",
-            }
-            for m in absent
-        ]
+        self.vacancies = _vacancies(record, ranking)
         self.quorum = min(serving.quorum, record.k)
         self.calibration = task.voting.calibrate(pool, indices, serving.false_alarms)
+        _, cascade = ranking.as_asked(record.members)
+        self._thresholds = cascade.thresholds if cascade else ()
+        self.usual_mode = "cascade" if self._thresholds else "all"
+        if serving.mode:
+            self.usual_mode = serving.mode if serving.mode in ranking.modes else "all"
+        self.reach_counter = ReachCounter(record.members, reach_of(record.members, cascade))
+        self.on_reach_counted: Callable[[], None] | None = None
         self.ballots = 0  # still being voted on
         self.on_drained: Callable[[], None] | None = None
         self.turn = 0
         self._serving = serving
         self._summary = ranking.summary(record.members)
         self._calibrations: dict[tuple[int, ...], asyncio.Future[Any]] = {}
-        self._cascades: asyncio.Future[list[Cascade]] | None = None
+        self._cascades: asyncio.Future[list[AskingOrder]] | None = None
 
     def voters_ready(self) -> int:
         return sum(seat.soonest() is not None for seat in self.seats)
+
+    def count_asked(self, slots: Iterable[int]) -> None:
+        if self._thresholds and self.reach_counter.note(slots) and self.on_reach_counted:
+            self.on_reach_counted()
 
     def takes_files(self) -> bool:
         """Whether the devices next in turn can all be sent an item packed."""
@@ -104,15 +109,17 @@ class Generation:
             self._calibrations[slots] = asyncio.ensure_future(work)
         return await asyncio.shield(self._calibrations[slots])
 
-    async def cascades(self) -> list[Cascade]:
-        """Those that take turns, fitted at first use."""
+    async def cascades(self) -> list[AskingOrder]:
+        """The policy's own; or else several that take turns, fitted at first use."""
+        if self._thresholds:
+            return [(range(len(self.seats)), self._thresholds)]
         if self._cascades is None:
             self._cascades = asyncio.ensure_future(asyncio.to_thread(self._fit_cascades))
         if self._cascades.done():
             return self._cascades.result()
         return await asyncio.shield(self._cascades)
 
-    def _fit_cascades(self) -> list[Cascade]:
+    def _fit_cascades(self) -> list[AskingOrder]:
         stopping, share = self.task.voting.stopping, self._serving.cascade_disagreement
         scored = self.ranking.pool.selection.of([seat.index for seat in self.seats])
         assert stopping and scored.costs_ms
@@ -125,6 +132,7 @@ class Generation:
             "generation": record.number,
             "method": record.policy.method,
             "k": record.k,
+            "mode": self.usual_mode,
             "members": [
                 {
                     "name": seat.form.member.name,
@@ -134,10 +142,21 @@ class Generation:
                 for seat in self.seats
             ],
             **self._summary,
-            "degraded": self.voters_ready() < record.k,
+            "degraded": bool(self.vacancies) or self.voters_ready() < record.k,
             "reason": record.reason,
             "pool": pool.version,
             "task": pool.task,
             "input": msgspec.to_builtins(self.specs[0]),
             **({"front": self.ranking.front} if self.ranking.front else {}),
         }
+
+
+def _vacancies(record: GenerationRecord, ranking: Ranking) -> list[Missing]:
+    """A vote is whole with any k members. A cascade is not, since its members are unlike."""
+    absent = [member for member in ranking.order if member not in record.members]
+    if ranking.cascade:
+        absent = [member for member in absent if member in ranking.wanted]
+    else:
+        absent = absent[: record.k - len(record.members)]
+    reason = "no device is ready for it"
+    return [{"member": ranking.members[m].name, "device": None, "reason": reason} for m in absent]

@@ -79,7 +79,7 @@ class Policies:
         async with self.changing:
             ranking, _ = await asyncio.to_thread(self._propose, change, None, take_up)
         self.copies.release(ranking.pool)
-        wanted, devices = ranking.order[: ranking.k], self.deployment.registry.devices.values()
+        wanted, devices = ranking.wanted, self.deployment.registry.devices.values()
         ready = {m for m in wanted if any(device.batcher_for(m) for device in devices)}
         return {
             "method": ranking.policy.method,
@@ -208,7 +208,7 @@ class Policies:
     async def _require_files(self, ranking: Ranking) -> None:
         """Mend the copies of voters that are yet to be shipped, or name one that is past that."""
         links = [d.link for d in self.deployment.registry.devices.values() if d.link]
-        coming = set(ranking.order[: ranking.k]).difference(*(link.ready for link in links))
+        coming = set(ranking.wanted).difference(*(link.ready for link in links))
         files = {member_file(file) for member in coming for file in ranking.members[member].models}
         for name in await asyncio.to_thread(self.copies.mend, files):
             await asyncio.to_thread(ranking.pool.checked, name)

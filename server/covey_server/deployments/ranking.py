@@ -2,11 +2,14 @@
 
 from collections.abc import Sequence
 from functools import lru_cache
+from itertools import zip_longest
 from typing import Any
 
 from covey_core.inputs.kinds import kind_of
-from covey_core.pool import Pool
-from covey_selector.search.choice import Selection, Size
+from covey_core.pool import Pool, Scored
+from covey_core.text import some
+from covey_selector.search.choice import Cascade, Selection, Size
+from covey_server.deployments.stages import reach_of
 from covey_server.devices.shipments import Shipment
 from covey_server.storage.records import Policy
 from covey_tasks import task_of
@@ -28,20 +31,24 @@ class Ranking:
         self.task.selector.check_choice(len(pool.members), Choice(policy.method, policy.k))
         self.shipments = {m.sha256: Shipment(pool, m, self.task, owner) for m in pool.members}
         selection = self._select(range(len(pool.members)), policy.k)
-        self.k, self._alone = selection.k, selection.alone
+        self.k = selection.k
+        self._alone = selection.alone
         self.standbys = 0 if selection.alone else policy.standbys
         if pool.is_scored:
             # Read now, so that healing never depends on a file.
-            _ = (
-                pool.calibration,
-                [self.task.voting.reader(pool, i) for i in range(len(pool.members))],
-            )
+            _ = pool.calibration
+            for member in range(len(pool.members)):
+                self.task.voting.reader(pool, member)
         self.order = tuple(pool.members[i].sha256 for i in selection.order)
+        self.wanted = tuple(pool.members[i].sha256 for i in selection.members)
+        self.cascade = selection.cascade
+        self.reach = reach_of(self.wanted, self.cascade)
         self.front = [
             {"k": len(p.members), "members": [pool.names[i] for i in p.members], "loss": p.loss}
             for p in selection.front
         ]
         self.rank = lru_cache(maxsize=64)(self._rank)
+        self.as_asked = lru_cache(maxsize=64)(self._as_asked)
         stopping = ("early", "cascade") if pool.is_scored else ("early",)
         self.modes = ("all", *(stopping if self.task.voting.stopping else ()))
 
@@ -57,29 +64,55 @@ class Ranking:
 
     def _rank(self, candidates: frozenset[str]) -> tuple[str, ...]:
         """The method's order over these members alone, from stored scores."""
-        if len(candidates) in (0, 1, len(self.order)) or self.policy.method == "random":
+        whole = self.cascade and candidates.issuperset(self.wanted)
+        if whole or len(candidates) in (0, 1, len(self.order)) or self.policy.method == "random":
             return tuple(member for member in self.order if member in candidates)
         indices = sorted(self.index[member] for member in candidates)
         selection = self._select(indices, min(self.k, len(indices)))
         return tuple(self.pool.members[indices[i]].sha256 for i in selection.order)
 
+    def _as_asked(self, members: tuple[str, ...]) -> tuple[tuple[str, ...], Cascade | None]:
+        """These members in the order in which they are asked, and their cascade if the policy
+        wants one. Any but the wanted members get thresholds of their own."""
+        if self.cascade is None:
+            return members, None
+        if set(members) == set(self.wanted):
+            return self.wanted, self.cascade
+        indices = sorted(self.index[member] for member in members)
+        selection = self._select(indices, len(indices))
+        asked = tuple(self.pool.members[indices[i]].sha256 for i in selection.members)
+        return asked, selection.cascade
+
     def summary(self, members: tuple[str, ...]) -> dict[str, Any]:
-        """What stored scores say about an ensemble of these members."""
-        summary: dict[str, Any] = {"validation_accuracy": None, "quality": None}
+        """What stored scores say about an ensemble of these members, as it would be served."""
+        summary: dict[str, Any] = {"validation_accuracy": None, "quality": None, "stages": None}
         if not self.pool.is_scored:
             warning = (
                 "The pool has no scores, so members vote in the order they were added. "
                 "Run `covey pool score POOL DATA`, then `covey reselect`."
             )
             return {**summary, "warnings": [warning]}
-        scored, measure = (
-            self.pool.fair_selection([self.index[m] for m in members]),
-            self.task.selector.measure,
-        )
-        summary |= self.task.selector.quality(scored)
-        summary["quality"] = measure.phrase(summary[measure.field])
+        members, cascade = self.as_asked(members)
         names = [self.members[member].name for member in members]
-        warnings = [*self.task.selector.warnings(scored, names), *filter(None, [self._alone])]
+        scored = self.pool.fair_selection([self.index[m] for m in members])
+        selector, stopping = self.task.selector, self.task.voting.stopping
+        warnings = [*selector.warnings(scored, names), *filter(None, [self._alone])]
+        if cascade and cascade.thresholds and stopping:
+            answers, stages = stopping.as_served(scored.outputs, cascade.thresholds)
+            scored = Scored(answers[None], scored.labels)
+            summary["stages"] = [
+                {"member": name, "threshold": threshold, "settles": float((stages == n).mean())}
+                for n, (name, threshold) in enumerate(zip_longest(names, cascade.thresholds))
+            ]
+        summary |= selector.quality(scored)
+        summary["quality"] = selector.measure.phrase(summary[selector.measure.field])
+        if cascade and self.cascade and (absent := [m for m in self.wanted if m not in members]):
+            warnings.append(
+                f"No device is ready for {some([self.members[m].name for m in absent])}, so this "
+                f"is the best that the others can do. With {self.k} devices it would be "
+                f"{self.summary(self.wanted)['quality']}, at {self.cascade.cost:.3g} ms an input "
+                f"in place of {cascade.cost:.3g}."
+            )
         return {**summary, "warnings": warnings}
 
 

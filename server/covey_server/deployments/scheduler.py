@@ -7,8 +7,8 @@ from covey_core.errors import CoveyError
 from covey_server.deployments.deployment import Deployment
 from covey_server.devices.device import Device
 from covey_server.devices.registry import Registry
-from covey_server.placement.planner import Plan
 from covey_server.placement.sharing import Memory, plan_fleet
+from covey_server.placement.values import Plan
 
 log = logging.getLogger("covey.fleet")
 

@@ -3,6 +3,7 @@
 from msgspec.structs import replace
 
 from covey_core.pool import Pool
+from covey_selector.classes.cascade import CASCADE
 from covey_server.deployments.ranking import kinds_of
 from covey_server.storage.records import Change, Launch, Policy
 from covey_tasks import task_of
@@ -10,7 +11,9 @@ from covey_tasks import task_of
 
 def first_policy(pool: Pool, number: int = 1) -> Policy:
     usual = task_of(pool.task).selector.usual_choice(pool)
-    return Policy(number, pool.version, pool.version, usual.method, usual.k)
+    policy = Policy(number, pool.version, pool.version, usual.method, usual.k)
+    # Each stage of a cascade can answer alone, so a spare device does more as a replica.
+    return replace(policy, standbys=0) if usual.method == CASCADE else policy
 
 
 def fitted_to(flags: Change, pool: Pool) -> Change:

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
 
 from covey_server.devices.device import Device
-from covey_server.placement.planner import Candidate
+from covey_server.placement.values import Candidate
 
 
 @dataclass(frozen=True)

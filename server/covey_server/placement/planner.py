@@ -8,72 +8,18 @@ Members are hashes and devices are ids. What a plan promises:
 - once every device holds what it was given, planning again changes nothing.
 """
 
-from collections import Counter
-from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass, replace
-from typing import Protocol
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
 
-_WORTH_A_SWAP_MS = 2.0
-_WORTH_A_SWAP = 1 / 3
-_WORTH_A_DOUBTFUL_SWAP = 3 / 4
-
-
-class Chooser(Protocol):
-    @property
-    def k(self) -> int: ...
-    @property
-    def standbys(self) -> int: ...
-    @property
-    def costs(self) -> Mapping[str, float]:
-        """Every member of the pool, with its time for one input on a reference machine."""
-
-    @property
-    def rank(self) -> Callable[[frozenset[str]], tuple[str, ...]]: ...
-
-
-@dataclass(frozen=True)
-class Candidate:
-    """A device that is connected and not set aside."""
-
-    id: str
-    ready: frozenset[str] = frozenset()
-    cached: frozenset[str] = frozenset()
-    target: str | None = None  # the member that it was given last
-    role: str | None = None  # the member that it votes for now
-    failed: frozenset[str] = frozenset()  # members not to try on it for the present
-    too_slow: frozenset[str] = frozenset()  # members that would break the latency budget on it
-    slowness: float = 1.0  # its time for an input, over the reference machine's
-    draining: bool = False
-    new_heads: frozenset[str] = frozenset()  # members on the backbone of its outgoing member
-    has_head: bool = False  # whether `target` is a head on a backbone
-
-    def can_take(self, member: str) -> bool:
-        return member not in self.failed and member not in self.too_slow
-
-
-@dataclass(frozen=True)
-class CurrentEnsemble:
-    members: tuple[str, ...]
-    k: int
-
-
-@dataclass(frozen=True)
-class Plan:
-    targets: dict[str, str]
-    holds: dict[str, frozenset[str]]
-    routes: dict[str, tuple[str, ...]]  # the voting members in order, each with its devices
-    carried: bool  # whether these are (what is left of) the current ensemble, not a new choice
-    wanted: tuple[str, ...]
-    unplaced: tuple[str, ...]  # wanted members that failed on every device free to take them
-    settled: bool  # whether the ensemble is the wanted one, as far as there are devices for it
-    no_room: frozenset[str] = frozenset()  # the unplaced members that lack only memory
-
-
-@dataclass(frozen=True)
-class Placement:
-    targets: dict[str, str]
-    unplaced: tuple[str, ...]
-    no_room: frozenset[str] = frozenset()
+from covey_server.placement import balancing
+from covey_server.placement.values import (
+    Candidate,
+    Chooser,
+    CurrentEnsemble,
+    Placement,
+    Plan,
+    load_of,
+)
 
 
 def ordered(
@@ -180,58 +126,14 @@ def _place(
     rest = spares([m for m in order[chooser.k :] if m not in targets.values()], free())
     fill(rest[: min(chooser.standbys, len(free()))])
     if voters:
-        fill(_replicas(voters, chooser.costs, free()))
-        _speed_up(targets, {m: chooser.costs[m] for m in voters}, workers)
+        fill(balancing.replicas({m: load_of(chooser, m) for m in voters}, free()))
+        costs = {m: chooser.costs[m] for m in voters}
+        if chooser.reach:
+            largest = max(voters, key=costs.__getitem__)
+            balancing.fastest_for(largest, costs[largest], targets, workers)
+        else:
+            balancing.speed_up(targets, costs, workers)
     return targets, unplaced
-
-
-def _replicas(
-    voters: Sequence[str], costs: Mapping[str, float], free: Sequence[Candidate]
-) -> list[str]:
-    """One more device at a time for the voter whose devices have the most work each."""
-    lightest = max(min(costs[m] for m in voters), 1e-6)
-    weight = {m: max(1, int(costs[m] / lightest)) for m in voters}
-    held = Counter(min(d.new_heads, default=d.target) for d in free)
-    added: Counter[str] = Counter()
-    replicas = []
-    for _ in free:
-        member = max(voters, key=lambda m: (weight[m] / (1 + added[m]), held[m] > added[m]))
-        added[member] += 1
-        replicas.append(member)
-    return replicas
-
-
-def _speed_up(
-    targets: dict[str, str], costs: Mapping[str, float], workers: Sequence[Candidate]
-) -> None:
-    """Swap two devices' members where that clearly shortens the slower one's work."""
-    placed = [d for d in workers if d.id in targets]
-
-    def work(device: Candidate, member: str) -> float:
-        return costs.get(member, 0.0) * device.slowness
-
-    def share(slow: Candidate, other: Candidate) -> float:
-        """Unlike members, such as int8 and float, make equal devices look unequal. So shipping
-        a backbone, or swapping back, must promise more than such an error."""
-        back = targets[slow.id] in other.cached and targets[other.id] in slow.cached
-        doubtful = back or any(d.has_head or d.new_heads for d in (slow, other))
-        return _WORTH_A_DOUBTFUL_SWAP if doubtful else _WORTH_A_SWAP
-
-    while placed:
-        slow = max(placed, key=lambda d: work(d, targets[d.id]))
-        heavy = targets[slow.id]
-        now = work(slow, heavy)
-        swaps = [
-            (after, d.id)
-            for d in placed
-            if d.can_take(heavy) and slow.can_take(targets[d.id]) and d.ready
-            if now - (after := max(work(d, heavy), work(slow, targets[d.id]))) >= _WORTH_A_SWAP_MS
-            and now - after >= share(slow, d) * now
-        ]
-        if not swaps:
-            return
-        other = min(swaps)[1]
-        targets[slow.id], targets[other] = targets[other], heavy
 
 
 def _meanwhile(

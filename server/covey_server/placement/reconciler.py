@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping, Sequence
 from covey_server.devices.device import Device
 from covey_server.devices.registry import Registry, Tenant
 from covey_server.placement.candidates import Needs, too_new, too_slow
-from covey_server.placement.planner import Plan
+from covey_server.placement.values import Plan
 
 
 class Reconciler:

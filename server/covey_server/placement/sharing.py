@@ -9,15 +9,14 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from math import inf
 
-from covey_server.placement.planner import (
+from covey_server.placement.planner import ordered, plan, spares
+from covey_server.placement.values import (
     Candidate,
     Chooser,
     CurrentEnsemble,
     Placement,
     Plan,
-    ordered,
-    plan,
-    spares,
+    load_of,
 )
 
 _LEAST_MS = 1.0  # below this, a request's work is its messages, and measured times are noise
@@ -201,7 +200,7 @@ class _Sharing:
 
     def _replicate(self, voters: Sequence[tuple[str, str]]) -> None:
         """Each device with no voter takes one: that whose devices have the most work each."""
-        work = {(n, m): max(self._demands[n].chooser.costs[m], _LEAST_MS) for n, m in voters}
+        work = {(n, m): max(load_of(self._demands[n].chooser, m), _LEAST_MS) for n, m in voters}
         copies = dict.fromkeys(voters, 1)
         idle = sorted(
             {device for free in self._free.values() for device in free if not self._load[device]}

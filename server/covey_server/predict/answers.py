@@ -1,7 +1,5 @@
 """From a finished ballot to the answer that the caller gets."""
 
-from typing import Any
-
 from covey_core.errors import Unavailable
 from covey_server import metrics
 from covey_server.predict.ballot import Ballot
@@ -30,8 +28,7 @@ async def answer_of(ballot: Ballot, options: Options) -> Answer:
             | task.voting.combine([window[slot] for slot in slots], calibration, options)
             for span, window in zip(ballot.spans, ballot.windows(), strict=True)
         ]
-    missing: list[Any] = [ballot.missing[slot] for slot in sorted(ballot.missing)]
-    missing += generation.vacancies
+    missing = [ballot.missing[slot] for slot in sorted(ballot.missing)] + generation.vacancies
     answer["generation"] = generation.record.number
     answer["voters"] = [names[slot] for slot in slots]
     answer["missing"] = missing
@@ -53,6 +50,7 @@ async def answer_of(ballot: Ballot, options: Options) -> Answer:
             vote.update(summary=task.answers.summarise(vote), agrees=agrees)
     for slot, agrees in zip(slots, agreed, strict=True):
         generation.seats[slot].votes[agrees] += 1
+    generation.count_asked(ballot.asked)
     metrics.MEMBER_RUNS.observe(sum(map(bool, ballot.asked.values())))
     if missing:
         metrics.DEGRADED.inc()

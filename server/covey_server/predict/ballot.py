@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 
 from covey_core.arrays import Outputs
 from covey_core.inputs.base import Packed, Prepared
-from covey_server.deployments.generation import Cascade, Generation
+from covey_server.deployments.generation import AskingOrder, Generation
 from covey_server.devices.device import Device
 from covey_server.devices.jobs import Fault, Job
 from covey_tasks.answers import Missing
@@ -29,6 +29,7 @@ class Ballot:
         self._prepared = prepared
         self._payloads = [each.payload for each in prepared]
         self.packed = bool(prepared) and isinstance(prepared[0], Packed)
+        self._hopeless: Collection[int] = ()
         self._jobs: dict[int, Job] = {}
         self._loop = asyncio.get_running_loop()
         self._done: asyncio.Future[None] = self._loop.create_future()
@@ -37,11 +38,9 @@ class Ballot:
         """The `hopeless` slots are not asked: they could not reply in time."""
         generation = self.generation
         generation.ballots += 1
+        self._hopeless = hopeless
         self._timer = self._loop.call_later(seconds / 2, self._half_time, seconds / 2)
         try:
-            for slot in hopeless:
-                self.asked[slot] = []
-                self._miss(slot, next(iter(generation.seats[slot].devices), None), _LATE)
             self._advance()
             await self._done
         finally:
@@ -86,7 +85,9 @@ class Ballot:
     def _ask(self, slot: int, reason: str | None = None) -> None:
         """Give the slot to its soonest device that has not failed it, or note it as missing."""
         seat, tried = self.generation.seats[slot], self.asked.setdefault(slot, [])
-        if found := seat.soonest(tried):
+        if slot in self._hopeless:
+            self._miss(slot, next(iter(seat.devices), None), _LATE)
+        elif found := seat.soonest(tried):
             device, batcher = found
             tried.append(device)
             if self.packed and not device.takes_files(seat.form.sha256):
@@ -153,7 +154,7 @@ class CascadeBallot(Ballot):
         self,
         generation: Generation,
         prepared: Sequence[Prepared | Packed],
-        cascades: Sequence[Cascade],
+        cascades: Sequence[AskingOrder],
     ) -> None:
         super().__init__(generation, prepared)
         generation.turn = (generation.turn + 1) % len(cascades)

@@ -12,29 +12,31 @@ from covey_server.predict.windows import WindowedBallot
 from covey_tasks.voting import Options
 
 
-def mode_for(options: Options, ranking: Ranking, usual: str) -> str:
-    """The mode that was asked for; else the `usual` one, where the pool and the request allow."""
-    mode, coverage = options.mode, options.coverage or ranking.task.voting.usual_coverage
+def check_mode(options: Options, ranking: Ranking) -> None:
+    """Refuse a mode that the pool, or the rest of the request, rules out."""
+    mode = options.mode
     if mode is None:
-        return usual if coverage is None and usual in ranking.modes else "all"
+        return
     if mode not in ranking.modes:
         raise BadInput(
             f"This pool answers in mode {' or '.join(ranking.modes)}, not {mode}: the others "
             "need one class an input, and cascade needs a scored pool.",
             "unknown_mode",
         )
-    if coverage is not None and mode != "all":
+    if _promises_coverage(options, ranking) and mode != "all":
         raise BadInput(
             f"Coverage cannot be promised in mode {mode}, where the input decides who votes. "
             "Use mode=all.",
             "coverage_unavailable",
         )
-    return mode
 
 
 async def ballot_for(
-    generation: Generation, prepared: Sequence[Prepared | Packed], mode: str
+    generation: Generation, prepared: Sequence[Prepared | Packed], options: Options
 ) -> Ballot:
+    mode = options.mode
+    if mode is None:
+        mode = "all" if _promises_coverage(options, generation.ranking) else generation.usual_mode
     if len(prepared[0].spans) > 1:
         return WindowedBallot(generation, cast(Sequence[Prepared], prepared))
     if mode == "cascade":
@@ -42,3 +44,7 @@ async def ballot_for(
     if mode == "early":
         return EarlyBallot(generation, prepared)
     return Ballot(generation, prepared)
+
+
+def _promises_coverage(options: Options, ranking: Ranking) -> bool:
+    return bool(options.coverage or ranking.task.voting.usual_coverage)

@@ -18,7 +18,7 @@ from covey_server.predict import admission
 from covey_server.predict.answers import answer_of
 from covey_server.predict.ballot import Ballot
 from covey_server.predict.decoding import Decoder
-from covey_server.predict.modes import ballot_for, mode_for
+from covey_server.predict.modes import ballot_for, check_mode
 from covey_server.predict.tally import Tally
 from covey_tasks.answers import Answer
 from covey_tasks.voting import Options
@@ -69,10 +69,10 @@ class Service:
         seconds, now = options.timeout or self._serving.timeout, time.monotonic()
         request = _Request(item, options, patient, seconds, now, now + seconds)
         while True:
-            mode = mode_for(options, self._deployment.serving, self._serving.mode)
+            check_mode(options, self._deployment.serving)
             generation = await self._prepare(request)
             if generation and len(generation.seats) >= generation.quorum:
-                ballot = await self._vote(request, generation, mode)
+                ballot = await self._vote(request, generation)
                 if ballot is None:
                     continue
                 if len(ballot.votes) >= generation.quorum:
@@ -97,9 +97,9 @@ class Service:
                 self.kind, request.item, specs, deadline, self._threads
             )
 
-    async def _vote(self, request: _Request, generation: Generation, mode: str) -> Ballot | None:
+    async def _vote(self, request: _Request, generation: Generation) -> Ballot | None:
         """The finished ballot, or None if the request must start again."""
-        ballot = await ballot_for(generation, request.prepared, mode)
+        ballot = await ballot_for(generation, request.prepared, request.options)
         if generation is not self._deployment.generation:
             return None
         outlooks = admission.pressing(generation)
@@ -159,7 +159,7 @@ class Service:
         if len(values) > limits.batch_items:
             raise too_many_items(limits.batch_items)
         ranking = deployment.serving
-        mode_for(options, ranking, self._serving.mode)
+        check_mode(options, ranking)
         numbers = math.prod(ranking.task.shape) * (1 + ranking.k * options.explain)
         if len(values) > (fitting := max(1, _MOST_NUMBERS // numbers)):
             raise too_many_items(fitting, " with answers as large as these")

@@ -11,11 +11,12 @@ from covey_core.arrays import Array
 from covey_core.names import printable
 from covey_core.pool import Scored
 from covey_core.text import percent, some, table
+from covey_selector.classes.cascade import CASCADE, CASCADE_TOLERANCE
 from covey_selector.classes.costs import CHEAPEST, WITHIN, cheapest_of, cost_front
 from covey_selector.classes.gain import Gain, cross_validated_gain
 from covey_selector.classes.selection import DEFAULT_TOLERANCE
 from covey_selector.classes.voting import accuracy_curve, member_accuracy, vote_labels
-from covey_selector.search.choice import Selection
+from covey_selector.search.choice import Cascade, Selection
 from covey_tasks.choosing import Choice
 from covey_tasks.classes import diagnosis
 from covey_tasks.remedies import OtherPreprocessing
@@ -27,6 +28,7 @@ _FEW_IN_A_CLASS = 10
 _MOST_CLASS_ROWS = 30
 _AUTO = {
     "pareto": (0.0, "the smallest", "the lowest loss"),
+    CASCADE: (CASCADE_TOLERANCE, "the quickest", "the best accuracy"),
     CHEAPEST: (WITHIN, "the cheapest", "the best accuracy"),
 }
 
@@ -69,7 +71,8 @@ class ClassReports(PoolReports):
             self._gain(scored, members, choice, chosen),
         ]
         if scored.costs_ms:
-            parts.append(_against_cost(scored, members))
+            front = _against_cost(scored, members)
+            parts.append(Report(front.value) if chosen.cascade else front)
         value = {key: each for part in parts for key, each in part.value.items()}
         lines = [line for part in parts for line in part.lines]
         return Report(value, lines, self.selector.warnings(scored, members))
@@ -81,7 +84,7 @@ class ClassReports(PoolReports):
         alone = member_accuracy(scored.outputs, scored.labels)
         best = int(alone.argmax())
         costs = scored.costs_ms or [1.0] * len(members)
-        spent = sum(costs[member] for member in chosen.members)
+        spent = chosen.cascade.cost if chosen.cascade else sum(costs[m] for m in chosen.members)
         value: dict[str, Any] = {
             "gain": None,
             "best_single": {"member": members[best], "accuracy": float(alone[best])},
@@ -93,8 +96,9 @@ class ClassReports(PoolReports):
         if len(scored.labels) < 2:
             return Report(value, ["One sample is too few to tell whether an ensemble helps."])
 
-        def choose(outputs: Array, labels: Array) -> list[int]:
-            return self.selector.select(Scored(outputs, labels, costs_ms=costs), choice).members
+        def choose(outputs: Array, labels: Array) -> list[int] | Cascade:
+            found = self.selector.select(Scored(outputs, labels, costs_ms=costs), choice)
+            return found.cascade or found.members
 
         gain = cross_validated_gain(scored.outputs, scored.labels, choose, choice.seed)
         value["gain"] = {"value": gain.value, **asdict(gain), "verdict": gain.verdict}
@@ -110,8 +114,9 @@ class ClassReports(PoolReports):
             f"Gain: {100 * gain.value:+.2f} points (95% interval {100 * gain.low:+.2f} to "
             f"{100 * gain.high:+.2f}), for {spent / costs[best]:.1f}× the compute "
             f"({basis or 'if all members cost alike'}).",
-            verdict,
         ]
+        if not chosen.cascade:  # which is chosen to be quicker than one model, not better
+            lines.append(verdict)
         return Report(value, lines)
 
 
@@ -123,13 +128,27 @@ def _steps(scored: Scored, members: Sequence[str], choice: Choice, chosen: Selec
         for step, member in enumerate(chosen.members, 1)
     ]
     lines = [table(["step", "member", "alone", "vote"], rows)]
-    value: dict[str, Any] = {"accuracy": curve}
+    value: dict[str, Any] = {"accuracy": curve, "stages": None}
+    if chosen.cascade and chosen.cascade.thresholds:
+        stages = _stages(members, chosen.cascade)
+        value, lines = value | stages.value, list(stages.lines)
     if choice.k == "auto":
         usual = (DEFAULT_TOLERANCE, "the smallest", "the best accuracy along the order")
         default, which, of = _AUTO.get(choice.method, usual)
         value["tolerance"] = within = default if choice.tolerance is None else choice.tolerance
         lines.append(f"This is {which} ensemble within {within:g} of {of}.")
     return Report(value, lines)
+
+
+def _stages(members: Sequence[str], cascade: Cascade) -> Report:
+    stages, rows = [], []
+    for member, threshold, settles in zip(
+        cascade.members, [*cascade.thresholds, None], cascade.settles, strict=True
+    ):
+        stages.append({"member": members[member], "threshold": threshold, "settles": settles})
+        rule = "always" if threshold is None else f"if its top class leads by {threshold:g}"
+        rows.append((len(stages), members[member], rule, f"{settles:.0%} of inputs"))
+    return Report({"stages": stages}, [table(["stage", "member", "answers", "settles"], rows)])
 
 
 def _against_cost(scored: Scored, names: Sequence[str]) -> Report:

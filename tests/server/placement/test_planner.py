@@ -10,7 +10,8 @@ from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule
 
-from covey_server.placement.planner import Candidate, CurrentEnsemble, plan
+from covey_server.placement.planner import plan
+from covey_server.placement.values import Candidate, CurrentEnsemble
 
 MEMBERS = "abcdefgh"
 
@@ -21,6 +22,7 @@ class Chooser:
     standbys: int = 2
     order: str = MEMBERS
     weights: dict = field(default_factory=dict)
+    reach: dict = field(default_factory=dict)
 
     @property
     def costs(self):
@@ -147,6 +149,33 @@ def test_equal_devices_do_not_pass_round_a_member_that_makes_each_look_slow(head
     assert sum(a != b for a, b in pairwise(holders)) == most
     world.change(holders[-1], slowness=10)
     assert world.settle().routes["a"] != (holders[-1],)
+
+
+def cascade(reaching_the_large=0.2):
+    return Chooser(2, 0, weights={"a": 60, "b": 10}, reach={"b": 1, "a": reaching_the_large})
+
+
+@pytest.mark.parametrize(("reach", "large"), [(0.05, 2), (0.17, 4), (0.5, 6)])
+def test_a_cascades_replicas_follow_each_stages_load(reach, large):
+    assert Counter(settled(cascade(reach), 8).plan.targets.values()) == {"a": large, "b": 8 - large}
+
+
+def test_a_cascades_large_member_goes_to_the_fastest_device():
+    world = settled(cascade(0.05), 3)
+    _, fast = world.plan.routes["b"]
+    for name in world.devices:
+        world.change(name, slowness=1 if name == fast else 2, has_head=True)
+    assert world.settle().routes["a"] == (fast,)
+
+
+def test_equal_devices_pass_on_a_cascades_large_member_once_at_most():
+    world, holders = settled(cascade(0.01), 5), []
+    for _ in range(5):
+        holders.append(world.holder("a"))
+        for name in world.devices:
+            world.change(name, slowness=3 if name == holders[-1] else 1)
+        world.settle()
+    assert len(set(holders)) == 2 and holders[1:] == holders[1:2] * 4
 
 
 def test_heavy_members_get_more_replicas():

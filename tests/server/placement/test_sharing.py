@@ -6,8 +6,8 @@ from dataclasses import replace
 from hypothesis import given
 from hypothesis import strategies as st
 
-from covey_server.placement.planner import Candidate, CurrentEnsemble
 from covey_server.placement.sharing import Demand, Memory, plan_fleet
+from covey_server.placement.values import Candidate, CurrentEnsemble
 from tests.server.placement.test_planner import Chooser
 
 PLENTY = Memory({}, {})
