@@ -26,7 +26,9 @@ def ensemble_text(ensemble: dict[str, Any]) -> str:
 
 
 def _wrapped(line: str) -> str:
-    return textwrap.fill(line, _WIDTH, subsequent_indent="  ", break_on_hyphens=False, break_long_words=False)
+    return textwrap.fill(
+        line, _WIDTH, subsequent_indent="  ", break_on_hyphens=False, break_long_words=False
+    )
 
 
 def rollout_text(result: dict[str, Any]) -> str:
@@ -42,28 +44,30 @@ def rollout_text(result: dict[str, Any]) -> str:
 
 
 def devices_text(devices: list[dict[str, Any]], by_pool: bool = False) -> str:
-    header = ["device", "state", "member", "latency ms", "provider", "note"]
-    rows = [
-        (
-            *(
-                device["name"],
-                device["state"],
-                _members(device) if by_pool else device["member"],
-                device["latency_ms"],
-            ),
-            (device["provider"] or "").removesuffix("ExecutionProvider") or None,
-            _note(device),
-        )
-        for device in devices
-    ]
-    return table(header, rows)
+    """A row for each member that a device holds. Its notes follow on lines of their own."""
+    rows, notes = [], {}
+    for device in devices:
+        first, *others = (_members(device) if by_pool else None) or [device["member"]]
+        provider = (device["provider"] or "").removesuffix("ExecutionProvider") or None
+        rows.append((device["name"], device["state"], first, device["latency_ms"], provider))
+        rows += [("", "", member, "", "") for member in others]
+        notes[len(rows)] = _note(device)
+    lines = []
+    header = ["device", "state", "member", "latency ms", "provider"]
+    for number, line in enumerate(table(header, rows).split("\n")):
+        lines.append(line)
+        if note := notes.get(number):
+            lines.append(_wrapped(f"  {note}"))
+    return "\n".join(lines)
 
 
-def _members(device: dict[str, Any]) -> str | None:
+def _members(device: dict[str, Any]) -> list[str]:
     held = device["members"]
-    idle = held.keys() - device.get("voting_for", held) if device["state"] == "voting" else ()
-    said = (f"{pool}: {member}{' (not voting)' * (pool in idle)}" for pool, member in held.items())
-    return ", ".join(said) or None
+    voting = device.get("voting_for", held) if device["state"] == "voting" else held
+    return [
+        f"{pool}: {member}" if pool in voting else f"{pool}: {member} (not voting)"
+        for pool, member in held.items()
+    ]
 
 
 def _note(device: dict[str, Any]) -> str:

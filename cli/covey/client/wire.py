@@ -1,10 +1,12 @@
 """What the two clients share: building a request from an input, and reading the reply."""
 
 import io
+import logging
 import os
 import ssl
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, Literal, TypeAlias, TypedDict, TypeVar
 
@@ -138,6 +140,8 @@ def reaching(url: httpx.URL) -> Iterator[None]:
 
 def read(response: httpx.Response) -> Any:
     """The reply's JSON, or its error as an exception."""
+    if warning := response.headers.get("x-covey-warning"):
+        _warn_once(warning)
     if response.status_code == 204:
         return None
     try:
@@ -164,6 +168,11 @@ def typed(reply: object, kind: type[Value]) -> Value:
 
 def item_error(result: Mapping[str, Any]) -> errors.CoveyError:
     return _BY_CODE.get(result["code"], errors.BadInput)(result["error"], result["code"])
+
+
+@lru_cache(maxsize=64)
+def _warn_once(warning: str) -> None:
+    logging.getLogger("covey.client").warning("Warning: %s", warning)
 
 
 def _params(query: Query) -> dict[str, object]:

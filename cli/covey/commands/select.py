@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 import click
 
 from covey.options import PATH, SEED, K, json_option, option, report, say
-from covey_core.errors import BadInput, CoveyError, Unavailable
 from covey.remote import Remote, remote_options
+from covey_core.errors import BadInput, CoveyError, Unavailable
 from covey_core.text import table
 
 if TYPE_CHECKING:

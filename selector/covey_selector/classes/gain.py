@@ -10,8 +10,8 @@ import numpy as np
 
 from covey_selector.arrays import Array
 from covey_selector.classes.cascade import cascade_vote
-from covey_selector.search.choice import Cascade
 from covey_selector.classes.voting import soft_vote
+from covey_selector.search.choice import Cascade
 
 FOLDS, REPEATS = 5, 3
 NEGLIGIBLE = 0.01

@@ -16,13 +16,15 @@ from typing import Any
 from urllib.parse import parse_qsl
 
 import msgspec
+from fastapi import FastAPI
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
-from starlette.types import ASGIApp, Message, Receive, Scope, Send
+from starlette.types import Message, Receive, Scope, Send
 
 from covey_core.errors import BadInput, CoveyError, NotFound, Overloaded
 from covey_core.pool_routes import is_per_pool, unnamed
 from covey_server import metrics
+from covey_server.api import ignored
 from covey_server.api.access import Access
 from covey_server.api.bodies import read_body
 from covey_server.api.schemas import Reselection, TokenRequest, options_of
@@ -73,7 +75,7 @@ def error_response(error: CoveyError, path: str = "") -> Response:
 
 class Gateway:
     def __init__(
-        self, app: ASGIApp, coordinator: Coordinator, access: Access, direct: Mapping[str, Handler]
+        self, app: FastAPI, coordinator: Coordinator, access: Access, direct: Mapping[str, Handler]
     ) -> None:
         self._app = app
         self._coordinator = coordinator
@@ -96,6 +98,8 @@ class Gateway:
             if message["type"] == "http.response.start":
                 status = message["status"]
                 message["headers"] = [*message["headers"], (b"x-request-id", request_id)]
+                if warnings := scope.get(ignored.WARNINGS):
+                    message["headers"].append((b"x-covey-warning", " ".join(warnings).encode()))
             await send(message)
 
         scope["app"] = self._app
@@ -109,6 +113,10 @@ class Gateway:
                 _take_pool_from_query(scope)
             if scope["query_string"] and path.startswith("/v1/admin") and path != UPLOAD_PATH:
                 _refuse_misplaced(scope)
+            if scope["query_string"] and not route and path.startswith("/v1/"):
+                scope[ignored.WARNINGS] = ignored.in_route(
+                    scope["query_string"], scope["method"], path, self._app.openapi()
+                )
             if route:
                 await self._predict(scope, receive, send_with_id, headers)
             elif path.startswith(FILES_PATH):  # its handler streams it to the disk
@@ -159,6 +167,10 @@ class Gateway:
             min(self._limits.queued_bytes, self._limits.body_bytes),
         )
         _require_place(tally.waiting, places)
+        if query := scope["query_string"]:
+            scope[ignored.WARNINGS] = ignored.in_prediction(
+                query, served.deployment.serving.task, scope["path"]
+            )
         # The items of a batch wait for their turn instead.
         if scope["path"] == "/v1/predict" or FORM_KEY in scope:
             service.admit(options_of(scope["query_string"]))

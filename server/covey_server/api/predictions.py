@@ -18,6 +18,7 @@ from covey_server.api.gateway import (
     json_response,
     served_of,
 )
+from covey_server.api.ignored import WARNINGS
 
 router = APIRouter(tags=["predict"])
 
@@ -68,6 +69,8 @@ async def predict(request: Request) -> Response:
     answer = await service.predict(item, options)
     if options.summary and (png := await asyncio.to_thread(service.kind.display.preview, item)):
         answer = {**answer, "thumbnail": png}
+    if warnings := request.scope.get(WARNINGS):
+        answer = {**answer, "warnings": warnings}
     return json_response(answer)
 
 
@@ -95,9 +98,10 @@ async def predict_batch(request: Request) -> Response:
     if not isinstance(values, list) or not values:
         raise BadInput("A batch must be a form of files or a JSON list, and not empty.")
     results = await served.service.predict_many(values, read, options)
-    return json_response(
-        {"results": [error_body(r) if isinstance(r, CoveyError) else r for r in results]}
-    )
+    reply = {"results": [error_body(r) if isinstance(r, CoveyError) else r for r in results]}
+    if warnings := request.scope.get(WARNINGS):
+        reply["warnings"] = warnings
+    return json_response(reply)
 
 
 @router.get("/v1/ensemble", response_model=schemas.Ensemble, responses=schemas.errors())

@@ -74,6 +74,7 @@ class _Voted(BaseModel):
         None, description="For a sound: each window's `start` and `end` in seconds, and its answer."
     )
     summary: dict[str, Any] | None = None
+    warnings: list[str] | None = Field(None, description="What the query held in vain.")
     id: str | None = Field(None, description="With --history; null if the answer is not kept.")
 
 
@@ -92,7 +93,9 @@ def _answer_model(task: type[Task]) -> type[BaseModel]:
 
 
 ANSWER: Any = reduce(or_, map(_answer_model, TASK_KINDS.values()))
-BATCH: Any = create_model("Batch", results=(list[ANSWER | Error], ...))
+BATCH: Any = create_model(
+    "Batch", results=(list[ANSWER | Error], ...), warnings=(list[str] | None, None)
+)
 
 
 class Voter(BaseModel):

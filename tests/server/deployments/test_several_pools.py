@@ -67,8 +67,9 @@ def test_a_file_sent_to_a_table_pool_is_told_what_it_takes(fleet):
 def test_status_says_which_members_do_not_vote(fleet):
     fleet.admin("POST", "pools/wide/reselect", k=1)
     until(lambda: sorted(len(d["voting_for"]) for d in fleet.devices().values()) == [2, 3])
-    rows = [row for row in fleet.covey("status").stdout.splitlines() if "door: " in row]
-    assert sorted(row.count("(not voting)") for row in rows) == [0, 1]
+    rows = fleet.covey("status").stdout.splitlines()
+    assert sorted(row.count("(not voting)") for row in rows if "wide: " in row) == [0, 1]
+    assert max(map(len, rows)) <= 100
     assert all(list(device["members"]) == names(fleet) for device in fleet.devices().values())
     fleet.admin("POST", "pools/wide/rollback")
 
