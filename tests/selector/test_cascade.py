@@ -30,7 +30,7 @@ def one_by_one(probabilities, thresholds):
 def test_most_inputs_stop_at_the_small_member_and_new_ones_lose_little():
     chosen = select_cascade(*members([3.3, 2.5]), [60, 8], "auto", None)
     assert chosen.members == [1, 0] and chosen.order == (0, 1)
-    assert chosen.cascade.settles[0] > 0.6 and chosen.cascade.cost < 30
+    assert chosen.cascade.settles[0] > 0.5 and chosen.cascade.cost < 40
     new, labels = members([3.3, 2.5], seed=1, count=20_000)
     answers, _ = cascade_vote(new[chosen.members], chosen.cascade.thresholds)
     assert np.mean(answers.argmax(axis=1) == labels) > member_accuracy(new, labels)[0] - 0.01

@@ -50,7 +50,7 @@ async def answer_of(ballot: Ballot, options: Options) -> Answer:
             vote.update(summary=task.answers.summarise(vote), agrees=agrees)
     for slot, agrees in zip(slots, agreed, strict=True):
         generation.seats[slot].votes[agrees] += 1
-    generation.count_asked(ballot.asked)
+    generation.count_asked(ballot.asked.keys())
     metrics.MEMBER_RUNS.observe(sum(map(bool, ballot.asked.values())))
     if missing:
         metrics.DEGRADED.inc()
