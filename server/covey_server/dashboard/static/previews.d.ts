@@ -1,0 +1,1 @@
+export function rowView(row: Record<string, unknown>): HTMLElement;
