@@ -158,9 +158,13 @@ class Display(Generic[Spec]):
         """A PNG that shows a file of this kind."""
         return None
 
-    def preview(self, item: Item) -> bytes | None:
-        """A PNG to go with the answer, if no browser can draw the item itself."""
+    def sketch(self, data: bytes) -> Array | None:
+        """A small uint8 H×W×C grid that changes if any part of a still scene does."""
         return None
+
+    def preview(self, data: bytes) -> dict[str, bytes]:
+        """What a browser needs beside a file to show it: a `thumbnail` PNG, a `playable` WAV."""
+        return {}
 
     def playable(self, data: bytes) -> tuple[str, bytes] | None:
         """A media type and a file that a browser plays, if this kind is played."""

@@ -18,12 +18,11 @@ from covey_server.feedback import labels, review
 from covey_server.feedback.history import History
 from covey_server.feedback.retraining import Retraining
 from covey_server.feedback.rollout import Terms
-from covey_server.feedback.table import REVIEWED, Filter, HistoryTable, parse_id
+from covey_server.feedback.table import REVIEWED, UNLABELLED, Filter, HistoryTable, parse_id
 from covey_tasks.shown import UNFAMILIAR
 
 router = APIRouter(tags=["history"], responses=schemas.errors(404, 409))
 
-_THUMBNAIL_SIDE = 320
 _MOST_LABELS = 1000
 # An input is a caller's bytes: a browser must not run it, whatever it is.
 _PRIVATE = {
@@ -46,6 +45,7 @@ class Filters(BaseModel):
     unfamiliar: bool | None = None
     labelled: bool | None = None
     like: Text | None = Field(None, description="The near duplicates of the answer with this id.")
+    pool: Text | None = Field(None, description="The pool's name, unless it is the default one.")
 
 
 class Paging(Filters):
@@ -74,6 +74,11 @@ class Page(BaseModel):
     next: str | None
 
 
+class SeenLabel(BaseModel):
+    label: Text | None = None
+    other: StrictBool = False
+
+
 class Label(BaseModel):
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
 
@@ -81,6 +86,7 @@ class Label(BaseModel):
     label: Text | StrictInt | StrictFloat | None = Field(None, description="Null takes it back.")
     new: StrictBool = Field(False, description="The class is one that the pool lacks.")
     other: StrictBool = Field(False, description="It is none of the classes.")
+    was: SeenLabel | None = Field(None, description="Refuse the change if it is no longer so.")
 
 
 class Job(BaseModel):
@@ -112,6 +118,25 @@ async def delete_many(request: Request, query: Annotated[Filters, Query()]) -> d
     return {"deleted": await _history(request).delete(replace(only, labelled=bool(only.labelled)))}
 
 
+@router.get("/v1/admin/dashboard/count", include_in_schema=False)
+async def count(request: Request, query: Annotated[Filters, Query()]) -> dict[str, int]:
+    """How many answers fit, for the dashboard to say what a deletion would take."""
+
+    def work(table: HistoryTable) -> dict[str, int]:
+        fitting = _filter(request, table, query).conditions()
+        states = {"labelled": REVIEWED, "unlabelled": UNLABELLED}
+        return {name: table.count(*fitting, state, most=None) for name, state in states.items()}
+
+    return await _history(request).use(work)
+
+
+@router.get("/v1/admin/history/{id}", response_model=Item)
+async def one(request: Request, id: str) -> Response:
+    """One kept answer."""
+    item = await _history(request).use(lambda table: table.view(table.one(parse_id(id))))
+    return json_response(item, headers=_PRIVATE)
+
+
 @router.delete("/v1/admin/history/{id}")
 async def delete_one(request: Request, id: str) -> dict[str, int]:
     """Delete one answer, with its input and label."""
@@ -126,10 +151,12 @@ async def kept_input(request: Request, id: str) -> Response:
 
 
 @router.get("/v1/admin/history/{id}/thumbnail", response_class=Response, responses=_BYTES)
-async def thumbnail(request: Request, id: str) -> Response:
+async def thumbnail(
+    request: Request, id: str, side: Annotated[int, Query(ge=16, le=1024)] = 320
+) -> Response:
     """A small PNG of the input, if it can be drawn."""
     data, kind = await _input(request, id), served_of(request).service.kind
-    if png := await asyncio.to_thread(kind.display.thumbnail, data, _THUMBNAIL_SIDE):
+    if png := await asyncio.to_thread(kind.display.thumbnail, data, side):
         return Response(png, 200, _PRIVATE, "image/png")
     raise NotFound(f"A {kind.noun} has no thumbnail. Ask for its input.")
 
@@ -172,7 +199,8 @@ async def give_labels(
         if "label" not in each.model_fields_set and not each.other:
             raise BadInput(f"{str(each.id)[:40]} has no `label`. To take one back, give null.")
         text = None if each.label is None else str(each.label)
-        changes.append(labels.LabelChange(parse_id(each.id), text, each.new, each.other))
+        was = (each.was.label, each.was.other) if each.was else None
+        changes.append(labels.LabelChange(parse_id(each.id), text, each.new, each.other, was))
     items = await asyncio.shield(
         history.use(lambda table: labels.give(table, history, task, changes))
     )

@@ -67,11 +67,13 @@ async def predict(request: Request) -> Response:
     else:
         item = await asyncio.to_thread(service.kind.requests.from_bytes, data)
     answer = await service.predict(item, options)
-    if options.summary and (png := await asyncio.to_thread(service.kind.display.preview, item)):
-        answer = {**answer, "thumbnail": png}
+    extras: dict[str, object] = {}
+    if options.summary and isinstance(item, bytes):
+        spec = served_of(request).deployment.serving.pool.input
+        extras |= await coordinator_of(request).active.decoder.preview(service.kind, item, spec)
     if warnings := request.scope.get(WARNINGS):
-        answer = {**answer, "warnings": warnings}
-    return json_response(answer)
+        extras["warnings"] = warnings
+    return json_response({**answer, **extras} if extras else answer)
 
 
 @router.post(

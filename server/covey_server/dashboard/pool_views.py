@@ -1,5 +1,6 @@
 """What the page shows of a pool: each method's curve, and some samples. Run these on a thread."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -7,6 +8,8 @@ import numpy as np
 from covey_core.inputs.kinds import kind_of
 from covey_core.pool import Pool
 from covey_server.deployments.ranking import Ranking
+from covey_server.feedback.comparison import inputs_of
+from covey_server.feedback.labels import Lesson
 from covey_tasks import task_of
 from covey_tasks.choosing import Choice
 
@@ -63,6 +66,17 @@ def samples(pool: Pool) -> list[dict[str, Any]]:
             found.append({"truth": truths[row], "file": sent, "thumbnail": thumbnail})
         else:
             found.append({"truth": truths[row], "fields": sent})
+    return found
+
+
+def examples(ranking: Ranking, fair: Sequence[Lesson], hashes: set[str]) -> dict[str, Any]:
+    """The `thumbnail` or the `fields` of each of these inputs that can still be found."""
+    found: dict[str, Any] = {}
+    for key, item in inputs_of(ranking, fair).items():
+        if key in hashes and isinstance(item, bytes):
+            found[key] = {"thumbnail": ranking.kind.display.thumbnail(item, _THUMBNAIL_SIDE)}
+        elif key in hashes:
+            found[key] = {"fields": item}
     return found
 
 

@@ -8,7 +8,7 @@ import asyncio
 import time
 from collections.abc import Callable, Hashable
 from functools import cache
-from importlib.resources import files
+from pathlib import Path
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Query, Request, Response
@@ -56,8 +56,9 @@ _curves, _samples = _Latest(), _Latest()
 
 @cache
 def _files() -> dict[str, bytes]:
-    folder = files("covey_server.dashboard") / "static"
-    return {f.name: f.read_bytes() for f in folder.iterdir() if f.name.split(".")[-1] in _TYPES}
+    folder = Path(__file__).with_name("static")
+    served = (path for path in folder.rglob("*") if path.suffix[1:] in _TYPES)
+    return {path.relative_to(folder).as_posix(): path.read_bytes() for path in served}
 
 
 @router.api_route("/", methods=["GET", "HEAD"])
@@ -65,7 +66,7 @@ async def page() -> Response:
     return await static("index.html")
 
 
-@router.get("/static/{name}")
+@router.get("/static/{name:path}")
 async def static(name: str) -> Response:
     if name not in _files():
         raise NotFound("The dashboard has no such file.")
@@ -73,7 +74,9 @@ async def static(name: str) -> Response:
 
 
 def _state(request: Request, admin: bool) -> dict[str, Any]:
-    return snapshot.take(coordinator_of(request), served_of(request), admin)
+    coordinator = coordinator_of(request)
+    served = served_of(request) if coordinator.active.served else None
+    return snapshot.take(coordinator, served, admin)
 
 
 @router.get("/v1/dashboard")
@@ -92,6 +95,25 @@ async def curves(request: Request) -> Response:
     return await _curves.respond(
         request, pool_views.curves_key(ranking), lambda: pool_views.curves(ranking)
     )
+
+
+@router.get("/v1/dashboard/classes")
+async def classes(request: Request) -> Response:
+    names = served_of(request).deployment.ranking.task.vocabulary()
+    return json_response(list(names), headers=_DATA_HEADERS)
+
+
+@router.get("/v1/admin/dashboard/examples")
+async def examples(request: Request) -> Response:
+    """The inputs whose answers the last retraining changed, while the pool or history has them."""
+    served = served_of(request)
+    if not (served.history and served.retraining):
+        raise NotFound("This coordinator keeps no history.")
+    comparison = served.retraining.status()["comparison"] or {}
+    wanted = {example["input"] for example in comparison.get("examples", ())}
+    fair = await served.rollout.fair_labels()
+    found = await asyncio.to_thread(pool_views.examples, served.deployment.ranking, fair, wanted)
+    return json_response(found, headers=_DATA_HEADERS)
 
 
 @router.get("/v1/admin/dashboard/samples")

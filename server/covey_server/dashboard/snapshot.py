@@ -18,21 +18,35 @@ from covey_server.predict.tally import Tally
 from covey_tasks.voting import conformal_quantile
 
 _GENERATIONS_SHOWN = 50
+_DRIFT_ANSWERS, _DRIFT_FEWEST = 50, 20
+_DRIFT_SHARE = 0.25  # as for the alert CoveyDrift
 # Any caller sees what a device does. What it is, and the text of its errors, is for the admin.
 _FOR_CALLERS = ("name", "state", "member", "members", "loading", "latency_ms")
 
 
-def take(coordinator: Coordinator, served: Served, admin: bool) -> dict[str, Any]:
+def take(coordinator: Coordinator, served: Served | None, admin: bool) -> dict[str, Any]:
+    """`served` is the chosen pool, or None if there is no pool at all."""
     registry = coordinator.active.registry
-    deployment, stack = served.deployment, served.policies.stack
-    ranking, devices, policy = deployment.ranking, registry.views(), stack[-1]
+    devices = registry.views()
     return {
         "version": __version__,
         "time": time.time(),
         "admin": admin,
         "needs_key": bool(coordinator.settings.api_keys),
-        "ready": deployment.can_answer(),
+        "max_body_bytes": coordinator.settings.limits.body_bytes,
+        "timeout": registry.serving.timeout,
+        "events": list(reversed(registry.events))[:_GENERATIONS_SHOWN] if admin else [],
+        "devices": devices if admin else [_for_callers(device) for device in devices],
         "pools": [_standing(each, admin) for each in coordinator.active.served.values()],
+        **(_chosen(served, admin) if served else {"pool": None}),
+    }
+
+
+def _chosen(served: Served, admin: bool) -> dict[str, Any]:
+    deployment, stack = served.deployment, served.policies.stack
+    ranking, policy = deployment.ranking, stack[-1]
+    return {
+        "ready": deployment.can_answer(),
         "pool": {
             "name": deployment.title,
             "version": ranking.pool.version,
@@ -49,8 +63,6 @@ def take(coordinator: Coordinator, served: Served, admin: bool) -> dict[str, Any
             "methods": ranking.task.selector.methods,
             "curves": curves_key(ranking),
         },
-        "max_body_bytes": coordinator.settings.limits.body_bytes,
-        "timeout": registry.serving.timeout,
         "policy": {"id": policy.id, "method": policy.method, "k": policy.k, "size": ranking.k},
         "rollback": {"method": stack[-2].method, "k": stack[-2].k, "pool": stack[-2].pool}
         if stack[1:]
@@ -58,9 +70,7 @@ def take(coordinator: Coordinator, served: Served, admin: bool) -> dict[str, Any
         "pending": deployment.serving is not ranking,
         "kept": served.history.status() if admin and served.history else None,
         "retraining": _retraining(served) if admin else None,
-        "events": list(reversed(registry.events))[:_GENERATIONS_SHOWN] if admin else [],
         "ensemble": deployment.ensemble() if deployment.generation else None,
-        "devices": devices if admin else [_for_callers(device) for device in devices],
         "history": [
             {
                 "generation": record.number,
@@ -87,6 +97,10 @@ def _standing(served: Served, admin: bool) -> dict[str, Any]:
         "noun": ranking.kind.noun,
         "task": ranking.task.kind,
         "ready": deployment.can_answer(),
+        "recovering": not deployment.can_answer()
+        and deployment.may_answer_soon()
+        and not deployment.failure(),
+        "drift": _drift(served.service.tally) if admin else None,
         "refusal": generation and _refusal(generation),
         "degraded": bool(generation and voters < generation.record.k),
         "voters": voters,
@@ -98,6 +112,14 @@ def _standing(served: Served, admin: bool) -> dict[str, Any]:
         "generation": generation.record.number if generation else 0,
         "policy": ranking.policy.id,
     }
+
+
+def _drift(tally: Tally) -> dict[str, int] | None:
+    """The latest answers, if far more of them are unfamiliar than false alarms would explain."""
+    latest = tally.latest(_DRIFT_ANSWERS, since=time.time() - 3600)
+    if latest.answers >= _DRIFT_FEWEST and latest.unfamiliar > _DRIFT_SHARE * latest.answers:
+        return {"answers": latest.answers, "unfamiliar": latest.unfamiliar}
+    return None
 
 
 def _retraining(served: Served) -> dict[str, Any] | None:

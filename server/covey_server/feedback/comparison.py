@@ -39,8 +39,9 @@ _Cases = dict[bytes, tuple[Item, str]]
 
 
 class _Outcome(NamedTuple):
-    """One label, with the old pool's merit and answer, and then the new one's."""
+    """One input's hash and label, with the old pool's merit and answer, then the new one's."""
 
+    key: bytes
     label: str
     was: float
     said: str
@@ -61,21 +62,15 @@ class _Ensemble:
         self.rows: dict[bytes, int] = {}
         training = pool.training()
         self.knows_its_training = training is not None
-        self.excluded = {key for key, _ in self._keyed(training)} if training else set()
+        self.excluded = {key for key, _ in _keyed(ranking, training)} if training else set()
         if pool.is_scored:
             samples = pool.samples()
-            for row, (key, item) in enumerate(self._keyed(samples)):
+            for row, (key, item) in enumerate(_keyed(ranking, samples)):
                 if pool.fair[row]:
                     self.cases[key], self.rows[key] = (item, teacher.text(samples.labels[row])), row
                 else:
                     self.excluded.add(key)
         self.excluded -= self.rows.keys()
-
-    def _keyed(self, samples: Samples) -> list[tuple[bytes, Item]]:
-        kind, spec = self.ranking.kind, self.ranking.pool.input
-        return [
-            (_key(sent), sent) for sent in (kind.samples.as_sent(x, spec) for x in samples.inputs)
-        ]
 
     def can_take(self, item: Item) -> bool:
         kind, spec = self.ranking.kind, self.ranking.pool.input
@@ -121,9 +116,9 @@ def _compare(old: Ranking, new: Ranking, fair: Sequence[Lesson]) -> dict[str, An
     if len(cases) < _FEWEST:
         return _unknown(len(cases), f"{len(cases)} labels are unseen by both")
     labels = [label for _, label in cases.values()]
-    outcomes = list(map(_Outcome, labels, *before.judge(cases), *after.judge(cases)))
+    outcomes = list(map(_Outcome, cases, labels, *before.judge(cases), *after.judge(cases)))
     found = _measure(before, after, outcomes)
-    own = [outcome for key, outcome in zip(cases, outcomes, strict=True) if key in after.rows]
+    own = [outcome for outcome in outcomes if outcome.key in after.rows]
     trusted = after.knows_its_training or after.voters <= old.members.keys()
     doubtful = 0 if trusted else len(cases) - len(own)
     # The new pool may have been fitted on any label but its own samples. So a loss counts, and a
@@ -173,21 +168,20 @@ def _measure(before: _Ensemble, after: _Ensemble, outcomes: Sequence[_Outcome]) 
         "changed": len(changed),
         "better": int((gains > 0).sum()),
         "worse": int((gains < 0).sum()),
-        "examples": [{"label": o.label, "old": o.said, "new": o.says} for o in changed[:_EXAMPLES]],
+        "examples": [
+            {"label": o.label, "old": o.said, "new": o.says, "input": o.key.hex()}
+            for o in changed[:_EXAMPLES]
+        ],
     }
 
 
 def _cases(before: _Ensemble, after: _Ensemble, fair: Sequence[Lesson]) -> _Cases:
     """An old pool that hides what it was fitted on might be flattered by the new one's samples,
     so those count only if there is nothing else."""
-    kind, spec = before.ranking.kind, before.ranking.pool.input
     cases = dict(before.cases)
     if before.knows_its_training or not cases:
         cases |= after.cases
-    for lesson in fair:
-        with suppress(CoveyError):
-            sent = kind.samples.as_sent(kind.samples.as_stored(lesson.data, spec), spec)
-            cases[_key(sent)] = (sent, lesson.label)
+    cases |= _fair_cases(before.ranking, fair)
     keys = sorted(cases.keys() - before.excluded - after.excluded)
     random.Random(0).shuffle(keys)
     affordable = int(_RUN_SECONDS / max(before.cost, after.cost, 1e-6))
@@ -197,6 +191,28 @@ def _cases(before: _Ensemble, after: _Ensemble, fair: Sequence[Lesson]) -> _Case
         if not lacking or (runs and all(side.can_take(cases[key][0]) for side in lacking)):
             chosen[key], runs = cases[key], runs - bool(lacking)
     return chosen
+
+
+def inputs_of(ranking: Ranking, fair: Sequence[Lesson]) -> dict[str, Item]:
+    """What a comparison's examples can name as their `input`, as a caller would send it."""
+    own = _keyed(ranking, ranking.pool.samples()) if ranking.pool.is_scored else []
+    kept = [(key, item) for key, (item, _) in _fair_cases(ranking, fair).items()]
+    return {key.hex(): item for key, item in own + kept}
+
+
+def _fair_cases(ranking: Ranking, fair: Sequence[Lesson]) -> _Cases:
+    samples, spec = ranking.kind.samples, ranking.pool.input
+    cases: _Cases = {}
+    for lesson in fair:
+        with suppress(CoveyError):
+            sent = samples.as_sent(samples.as_stored(lesson.data, spec), spec)
+            cases[_key(sent)] = (sent, lesson.label)
+    return cases
+
+
+def _keyed(ranking: Ranking, samples: Samples) -> list[tuple[bytes, Item]]:
+    items = [ranking.kind.samples.as_sent(sample, ranking.pool.input) for sample in samples.inputs]
+    return [(_key(item), item) for item in items]
 
 
 def _key(sent: bytes | dict[str, object]) -> bytes:

@@ -3,36 +3,54 @@
 import hashlib
 from collections import OrderedDict
 from collections.abc import Collection
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
 
 from covey_core.arrays import FEATURES, Array
+from covey_core.errors import CoveyError
 from covey_selector.novelty import unit
 from covey_server.deployments.ranking import Ranking
 from covey_tasks.voting import Vote
 
 _REMEMBERED = 512
+_SKETCHES_TRIED = 32
+_SHADES, _CELLS = 24, 3  # so many cells of two sketches that differ by so much are a change
+_LIGHT = 20  # the shades by which a whole sketch may be lighter or darker
 
 
 class Scene(NamedTuple):
     """What tells one input from another. `direction` is the unit vector of `member`'s features,
-    and those within `radius` of it are alike."""
+    and those within `radius` of it are alike. Features can miss a small door, so the input's
+    `sketch` must agree too; it decides alone if no member voted."""
 
     digest: bytes
     answer: str
     member: int | None = None
     direction: Array | None = None
     radius: float = 0.0
+    sketch: Array | None = None
 
 
 def scene_of(data: bytes, answer: str, votes: list[Vote], ranking: Ranking) -> Scene:
-    digest, teacher = hashlib.sha256(data).digest(), ranking.task.teacher()
-    if votes and teacher and FEATURES in votes[0].outputs:
+    scene, teacher = Scene(hashlib.sha256(data).digest(), answer), ranking.task.teacher()
+    if votes:
         member, outputs, _ = votes[0]
-        if radius := teacher.near(ranking.pool, member):
-            return Scene(digest, answer, member, unit(outputs[FEATURES][None])[0], radius)
-    return Scene(digest, answer)
+        radius = teacher.near(ranking.pool, member) if teacher and FEATURES in outputs else None
+        if not radius:
+            return scene
+        direction = unit(outputs[FEATURES][None])[0]
+        scene = scene._replace(member=member, direction=direction, radius=radius)
+    with suppress(CoveyError):  # no member has vouched for an input without votes
+        return scene._replace(sketch=ranking.kind.display.sketch(data))
+    return scene
+
+
+def look_alike(one: Array, other: Array) -> bool:
+    change = one.astype(np.int16) - other
+    light = np.clip(change.mean(), -_LIGHT, _LIGHT)
+    return bool((np.abs(change - light).max(axis=-1) > _SHADES).sum() < _CELLS)
 
 
 class NearDuplicates:
@@ -62,12 +80,18 @@ class NearDuplicates:
 
     def _match(self, scene: Scene) -> int | None:
         alike = {}
-        for number, known in self._scenes.items():
+        for number, known in reversed(self._scenes.items()):
             if known.digest == scene.digest:
                 return number
             if (known.answer, known.member) == (scene.answer, scene.member):
-                alike[number] = known.direction
-        if not alike or scene.direction is None:
-            return None
-        distances = 1 - np.array(list(alike.values())) @ scene.direction
-        return list(alike)[distances.argmin()] if distances.min() < scene.radius else None
+                alike[number] = known
+        numbers = list(alike)
+        if alike and scene.direction is not None:
+            distances = 1 - np.array([k.direction for k in alike.values()]) @ scene.direction
+            numbers = [numbers[i] for i in np.argsort(distances) if distances[i] < scene.radius]
+        if scene.sketch is None:
+            return numbers[0] if numbers and scene.direction is not None else None
+        for number in numbers[:_SKETCHES_TRIED]:
+            if (sketch := alike[number].sketch) is not None and look_alike(scene.sketch, sketch):
+                return number
+        return None

@@ -13,7 +13,7 @@ from covey_core.inputs.base import Item
 from covey_selector.novelty import unit
 from covey_server.deployments.ranking import Ranking
 from covey_server.feedback.duplicates import NearDuplicates, scene_of
-from covey_server.feedback.table import LabelState, Queue, listed
+from covey_server.feedback.table import FOLDED_WORTH, LabelState, Queue, listed
 from covey_tasks.answers import Answer
 from covey_tasks.shown import Summary
 from covey_tasks.voting import Vote
@@ -61,7 +61,7 @@ def row_of(
     else:
         scene = duplicates.fold(number, scene_of(data, said, votes, ranking), ranking.pool.version)
         if scene is not None:
-            queue, worth = Queue.FOLDED, -1.0
+            queue, worth = Queue.FOLDED, FOLDED_WORTH
     shown_votes = [
         {"member": name, "summary": task.answers.summarise(task.voting.explain(vote))}
         for name, vote in zip(answer.get("voters", ()), votes, strict=True)

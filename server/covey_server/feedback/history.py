@@ -138,12 +138,14 @@ class History:
             ) from error
 
     async def _transact(self, work: Callable[[HistoryTable], Result]) -> Result:
-        return await self._database.run(lambda store: work(HistoryTable(store, self._deployment)))
+        run = self._database.run_on_history
+        return await run(lambda store: work(HistoryTable(store, self._deployment)))
 
     async def _recount(self) -> None:
         global _last_number
         orphans = await self._transact(lambda table: table.absent(self.files.unsettled()))
         await asyncio.to_thread(self.files.settle, orphans)
+        await self._transact(HistoryTable.unfold_orphans)
         self.count, self.used, last = await self._transact(HistoryTable.totals)
         self._counted, _last_number = True, max(_last_number, last)  # a Pi's clock may be behind
 

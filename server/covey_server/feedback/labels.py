@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from typing import Any
 
 import msgspec
-from sqlalchemy import select, update
+from sqlalchemy import Row, select, update
 
 from covey_core.errors import BadInput, Conflict, NotFound
 from covey_server.feedback.history import History
 from covey_server.feedback.review import FAIR
-from covey_server.feedback.table import UNINDEXED_ID, HistoryTable, LabelState
+from covey_server.feedback.table import UNINDEXED_ID, HistoryTable, LabelState, label_of
 from covey_server.storage.schema import HISTORY
 from covey_tasks import Task
 from covey_tasks.teaching import Teacher
@@ -21,12 +21,14 @@ _LABELLED = HISTORY.c.verdict == int(LabelState.LABELLED)
 
 @dataclass(frozen=True)
 class LabelChange:
-    """A change with neither a `label` nor `other` takes the label back."""
+    """A change with neither a `label` nor `other` takes the label back. `was` is the label and
+    `other` that its author saw, if the change is to be refused where they have changed since."""
 
     number: int
     label: str | None = None
     new: bool = False
     other: bool = False
+    was: tuple[str | None, bool] | None = None
 
 
 @dataclass(frozen=True)
@@ -74,11 +76,24 @@ def give(
             state, shown = LabelState.LABELLED, teacher.parse(change.label, earlier, change.new)
             right = teacher.is_right(msgspec.json.decode(row.answer), shown)
             earlier.append(shown)
+        if change.was and (state, shown) != (row.verdict, row.shown):
+            _require_unchanged(row, change.was)
         if row.input is None and state != LabelState.NONE:
             history.files.make_durable(row.id)  # a label must not outlast its input in a power cut
         values = {"verdict": int(state), "shown": shown, "was_right": right if row.said else None}
         table.execute(update(HISTORY).where(HISTORY.c.id == row.id).values(values))
     return [table.view(table.one(change.number)) for change in changes]
+
+
+def _require_unchanged(row: Row[Any], was: tuple[str | None, bool]) -> None:
+    label, other = label_of(row)
+    if (label, other) != was:
+        now = "marked as none of the classes" if other else f"labelled {label!r}"
+        raise Conflict(
+            f"Someone else has changed answer {row.id} meanwhile: it is now "
+            f"{now if label or other else 'unlabelled'}. Label it again to overrule that.",
+            "stale",
+        )
 
 
 def labelled_rows(table: HistoryTable, only_fair: bool = False) -> Sequence[Any]:

@@ -18,6 +18,7 @@ from covey_server.feedback.table import (
     UNLABELLED,
     Filter,
     HistoryTable,
+    LabelState,
     Queue,
 )
 from covey_server.storage.schema import HISTORY
@@ -57,9 +58,13 @@ def waiting(table: HistoryTable) -> int:
 
 
 def live_accuracy(table: HistoryTable, pool: str) -> dict[str, Any]:
-    """The accuracy of this pool version on the fair labels, with Wilson's 95% interval."""
+    """The accuracy of this pool version on the fair labels, with Wilson's 95% interval.
+
+    An input of no class counts as wrong if it passed as familiar, and otherwise not at all.
+    """
     c = HISTORY.c
-    query = select(c.was_right, func.count()).where(table.own, REVIEWED)
+    rightly_doubted = (c.verdict == int(LabelState.OTHER)) & c.unfamiliar
+    query = select(c.was_right, func.count()).where(table.own, REVIEWED, ~rightly_doubted)
     rows = table.execute(query.where(FAIR, c.pool == pool).group_by(c.was_right))
     counts = {row[0]: row[1] for row in rows}
     count = sum(counts.values())

@@ -29,6 +29,12 @@ class Rollout:
     policies: Policies
     history: History | None
 
+    async def fair_labels(self) -> list[labels.Lesson]:
+        if not self.history:
+            return []
+        rows = await self.history.use(lambda table: labels.labelled_rows(table, only_fair=True))
+        return await asyncio.to_thread(labels.lessons, self.history, rows)
+
     async def replace(
         self, pool: Pool, terms: Terms, reason: str, tell: Callable[..., object], base: str = ""
     ) -> dict[str, Any]:
@@ -42,10 +48,8 @@ class Rollout:
                 f"{deployment.title} is {' to '.join(kinds_of(deployment.ranking.pool))}, and this "
                 f"pool is {' to '.join(kinds_of(pool))}. Deploy it under another name, with --pool."
             )
-        old, new, fair = deployment.serving, await policies.ranking_on(pool), []
-        if history:
-            rows = await history.use(lambda table: labels.labelled_rows(table, only_fair=True))
-            fair = await asyncio.to_thread(labels.lessons, history, rows)
+        old, new = deployment.serving, await policies.ranking_on(pool)
+        fair = await self.fair_labels()
         known, comparison = deployment.ranking, await asyncio.to_thread(compare, old, new, fair)
         tell(comparison=comparison)
         result: dict[str, Any] = {

@@ -10,7 +10,7 @@ from enum import IntEnum
 from typing import Any
 
 import msgspec
-from sqlalchemy import ColumnElement, Row, delete, func, insert, select
+from sqlalchemy import ColumnElement, Row, delete, exists, func, insert, select, update
 
 from covey_core.errors import BadInput, NotFound
 from covey_server.storage.schema import HISTORY
@@ -18,6 +18,9 @@ from covey_server.storage.store import Store
 
 _SMALL_COLUMNS = [column for column in HISTORY.c if column.name not in ("input", "features")]
 _MOST_COUNTED = 10_000
+_IN_A_SCENE = HISTORY.c.scene.is_not(None)
+
+FOLDED_WORTH = -1.0  # below any other, so near duplicates are the first to make room
 
 UNINDEXED_ID = HISTORY.c.id + 0
 """Keeps the database from choosing an index for the id's sake, where another is far quicker."""
@@ -91,6 +94,8 @@ class HistoryTable:
 
     def add(self, rows: Sequence[dict[str, Any]]) -> None:
         self.execute(insert(HISTORY), list(rows))
+        if scenes := {row["scene"] for row in rows if row.get("scene")}:
+            self.unfold_orphans(HISTORY.c.scene.in_(scenes))  # their first may have made room
 
     def totals(self) -> tuple[int, int, int]:
         """The count, the bytes and the last id."""
@@ -99,9 +104,9 @@ class HistoryTable:
         count, size, last = (int(value or 0) for value in found.one())
         return count, size, last
 
-    def count(self, *conditions: ColumnElement[bool]) -> int:
-        """The count stops at ten thousand, so that it stays quick."""
-        some = select(HISTORY.c.id).where(self.own, *conditions).limit(_MOST_COUNTED).subquery()
+    def count(self, *conditions: ColumnElement[bool], most: int | None = _MOST_COUNTED) -> int:
+        """The count stops at `most`, so that it stays quick."""
+        some = select(HISTORY.c.id).where(self.own, *conditions).limit(most).subquery()
         return int(self.execute(select(func.count()).select_from(some)).scalar_one())
 
     def one(self, number: int) -> Row[Any]:
@@ -135,14 +140,31 @@ class HistoryTable:
 
     def remove(self, numbers: Sequence[int]) -> None:
         for start in range(0, len(numbers), 500):
-            self.execute(delete(HISTORY).where(HISTORY.c.id.in_(numbers[start : start + 500])))
+            part = numbers[start : start + 500]
+            self.execute(delete(HISTORY).where(HISTORY.c.id.in_(part)))
+            self.unfold_orphans(HISTORY.c.scene.in_(part))
+
+    def unfold_orphans(self, among: ColumnElement[bool] = _IN_A_SCENE) -> None:
+        """Where the first answer of a scene has gone, the next takes its place in the queue."""
+        c = HISTORY.c
+        scenes = select(c.scene).where(self.own, among).distinct().subquery()
+        gone = select(scenes.c.scene).where(~exists().where(c.id == scenes.c.scene))
+        for scene in self.execute(gone).scalars().all():
+            folded = (self.own, c.scene == scene)
+            first = select(c.id).where(*folded).order_by(c.verdict + 0, UNINDEXED_ID).limit(1)
+            successor = self.execute(first).scalar_one()
+            self.execute(update(HISTORY).where(*folded).values(scene=successor))
+            worth = c.worth - FOLDED_WORTH + c.priority
+            ranked = {"scene": None, "queue": int(Queue.RANKED), "worth": worth}
+            self.execute(update(HISTORY).where(c.id == successor).values(ranked))
 
     def view(self, row: Row[Any]) -> dict[str, Any]:
+        label, other = label_of(row)
         return {
             "id": str(row.id),
             "time": row.id / 1e6,
-            "label": row.shown if row.verdict == LabelState.LABELLED else None,
-            "other": row.verdict == LabelState.OTHER,
+            "label": label,
+            "other": other,
             "right": row.was_right,
             "unfamiliar": row.unfamiliar,
             "random": row.queue == Queue.RANDOM,
@@ -151,6 +173,12 @@ class HistoryTable:
             "pool": row.pool,
             "answer": msgspec.Raw(row.answer),
         }
+
+
+def label_of(row: Row[Any]) -> tuple[str | None, bool]:
+    """The row's label, and whether it was marked as none of the classes."""
+    label = row.shown if row.verdict == LabelState.LABELLED else None
+    return label, row.verdict == LabelState.OTHER
 
 
 def listed(names: Iterable[str]) -> str:

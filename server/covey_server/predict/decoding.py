@@ -7,15 +7,18 @@ hold up the ordinary ones, and are refused at once if their turn would come too 
 import asyncio
 import os
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import suppress
-from typing import Any
+from functools import partial
+from typing import Any, TypeVar
 
 from covey_core.errors import Overloaded, TimedOut
 from covey_core.inputs.base import InputKind, Item, Opened, Prepared
 from covey_server import metrics
 from covey_server.settings import Limits
+
+Result = TypeVar("Result")
 
 _THREADS = min(4, os.cpu_count() or 1)
 _INLINE_BYTES = 128 << 10
@@ -58,13 +61,22 @@ class Decoder:
             prepared = await (_by(work, deadline, kind.noun) if deadline else work)
         else:
             self.limits.require_memory(opened.memory, kind.noun)
-            prepared = await self._prepare_large(opened, deadline, kind.noun)
+            prepared = await self._run_large(opened, opened.prepare, deadline, kind.noun)
         metrics.DECODE_SECONDS.observe(time.monotonic() - started)
         return prepared
 
-    async def _prepare_large(
-        self, opened: Opened, deadline: float | None, noun: str
-    ) -> list[Prepared]:
+    async def preview(self, kind: InputKind[Any], data: bytes, spec: Any) -> dict[str, bytes]:
+        """It decodes the file again, so it takes its turn with the large items."""
+        opened = await asyncio.to_thread(kind.open, data, [spec], self.limits.pixels)
+        decode = partial(kind.display.preview, data)
+        if opened.memory <= _LARGE_SHARE * self.limits.decode_bytes:
+            return await asyncio.to_thread(decode)
+        self.limits.require_memory(opened.memory, kind.noun)
+        return await self._run_large(opened, decode, None, kind.noun)
+
+    async def _run_large(
+        self, opened: Opened, decode: Callable[[], Result], deadline: float | None, noun: str
+    ) -> Result:
         busy = Overloaded(f"The coordinator is busy decoding other large {noun}s. Retry shortly.")
         ahead = self._owed * self._seconds_a_byte
         if deadline and not self._has_room(opened) and time.monotonic() + 2 * ahead > deadline:
@@ -81,7 +93,7 @@ class Decoder:
             raise
         self._running.append(opened.memory)
         started = time.monotonic()
-        work = asyncio.get_running_loop().run_in_executor(self._large, opened.prepare)
+        work = asyncio.get_running_loop().run_in_executor(self._large, decode)
         work.add_done_callback(lambda _: self._done(work, opened.memory, started))
         # Shielded: its memory is held until the thread ends, whoever stops waiting.
         return await (
@@ -103,7 +115,7 @@ class Decoder:
         self._freed = asyncio.Event()
 
 
-async def _by(work: "asyncio.Future[list[Prepared]]", deadline: float, noun: str) -> list[Prepared]:
+async def _by(work: "asyncio.Future[Result]", deadline: float, noun: str) -> Result:
     try:
         return await asyncio.wait_for(work, max(0.0, deadline - time.monotonic()))
     except asyncio.TimeoutError:

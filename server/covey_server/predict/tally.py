@@ -73,6 +73,15 @@ class Tally:
         total.add(self._periods[-1])
         return total
 
+    def latest(self, answers: int, since: float) -> Counts:
+        """The last minutes that together hold so many answers, and none from before `since`."""
+        total = Counts()
+        for counts in reversed(self._periods):
+            if total.answers >= answers or counts.start < since:
+                break
+            total.add(counts)
+        return total
+
     def trend(self) -> list[dict[str, Any]]:
         """Each minute that had answers, for up to a day's worth of them; oldest first."""
         return [

@@ -68,6 +68,19 @@ def test_messages_about_an_outage_end_with_it_and_the_samples_come(visit, demo_f
     expect(page.locator(".notice.bad")).to_have_count(0)
 
 
+def test_a_missed_deadline_is_still_told_after_the_fleet_has_changed(visit, demo_fleet):
+    state = demo_fleet.http.get("/v1/admin/dashboard", headers=ADMIN).json()
+    page = opened(visit, demo_fleet)
+    late = {"error": "After 5000 ms, 0 members answered.", "code": "deadline_exceeded"}
+    page.route("**/predict?*", lambda route: route.fulfill(status=504, json=late))
+    page.locator(".sample").first.click()
+    polls(page)
+    state["devices"][0]["state"] = "lost"
+    page.route("**/admin/dashboard", lambda route: route.fulfill(json=state))
+    expect(page.locator("#device-count")).to_contain_text("1 lost")
+    expect(page.locator("#answer")).to_contain_text(late["error"])
+
+
 def test_a_file_that_cannot_be_used_is_named_and_never_sent(visit, keyed_fleet, tmp_path):
     page = opened(visit, keyed_fleet)
     sent = hold(page, "**/predict?*")

@@ -1,5 +1,7 @@
 """An admin's changes: the page does what it showed, once, and says how the fleet really is."""
 
+import signal
+
 import numpy as np
 import pytest
 
@@ -132,3 +134,37 @@ def test_a_pool_that_can_answer_no_row_is_not_called_serving(visit, tmp_path):
         page = visit(fleet)
         expect(page.locator("#outage")).to_contain_text(refused.json()["error"])
         expect(page.locator("#health")).to_have_text("Cannot answer")
+
+
+def test_with_no_pool_it_shows_the_devices_and_what_to_do_next(visit, tmp_path):
+    with Fleet(tmp_path, None, "--k", 1) as fleet:
+        page = visit(fleet, ADMIN_TOKEN)
+        expect(page.locator("#health")).to_have_text("No pool yet")
+        expect(page.locator("#welcome")).to_contain_text("covey deploy pool")
+        fleet.agent("d0")
+        button(page, "Drain d0").click()
+        confirm(page, "")
+        button(page, "Resume d0").click()
+        expect(page.locator("#toast")).to_contain_text("d0 was resumed")
+        fleet.covey("deploy", DEMO / "pool")
+        expect(page.locator("#figures")).to_be_visible()
+        expect(page.locator("#welcome")).to_be_hidden()
+
+
+def test_while_devices_come_back_after_a_restart_no_outage_is_claimed(visit, fleet):
+    for name in ("d0", "d1"):
+        fleet.kill(name, signal.SIGSTOP)
+    try:
+        fleet.kill("coordinator")
+        fleet.start()
+        state = fleet.http.get("/v1/dashboard").json()
+    finally:
+        for name in ("d0", "d1"):
+            fleet.kill(name, signal.SIGCONT)
+    assert not state["ready"]
+    page = visit(fleet)
+    page.route("**/v1/dashboard", lambda route: route.fulfill(json=state))
+    expect(page.locator("#health")).to_have_text("Getting ready")
+    expect(page.locator("#notices")).to_contain_text("each request waits")
+    expect(page.locator("#outage")).to_be_empty()
+    fleet.settle()

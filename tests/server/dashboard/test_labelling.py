@@ -1,8 +1,11 @@
 """Review, History and Retrain in the browser, on pictures, rows and boxes."""
 
+import io
+import itertools
 import shutil
 
 import pytest
+from PIL import ExifTags, Image
 
 from harness.detectors import detector, pool_of, scene
 from harness.fleet import ADMIN_TOKEN, Fleet, until
@@ -198,11 +201,89 @@ def test_the_history_is_paged_filtered_corrected_and_deleted(visit, fleet):
     expect(page.locator(".tile")).to_have_count(17)
     button(page, "Delete all").click()
     unseen = send(fleet, [picture("red", 99)])
+    expect(page.locator("#effect")).to_contain_text("Filter: “Red”. It deletes 16 answers")
     confirm(page, "unless they have a label")
     expect(page.locator("#toast")).to_contain_text("Deleted 16 answers")
     assert set(ids(fleet)) == {kept, *unseen, *blues} and kept in reds
     page.fill("[name=until]", "2020-01-01T00:00")
     expect(page.locator("#tiles")).to_have_text("No kept answer fits.")
+
+
+def test_a_date_without_a_time_deletes_nothing(visit, fleet):
+    sent = mixed(fleet, 4)
+    page = opened(visit, fleet, HISTORY)
+    page.focus("[name=until]")
+    page.keyboard.type("01012020")
+    expect(page.locator("#filter-note")).to_contain_text("“Before” needs a whole date and a time")
+    button(page, "Delete all").click()
+    expect(page.locator("#toast")).to_contain_text("Nothing was deleted")
+    assert page.locator("dialog[open]").count() == 0 and set(ids(fleet)) == set(sent)
+    page.fill("[name=until]", "2500-01-01T00:00")
+    expect(page.locator(".tiles:not([aria-busy])")).to_be_visible()
+    button(page, "Delete all").click()
+    expect(page.locator("#confirm-title")).to_have_text("Delete 4 answers?")
+    expect(page.locator("#effect")).to_contain_text("Filter: before Jan 1, 2500")
+
+
+def test_enter_accepts_unless_tab_chose_a_control(visit, fleet):
+    mixed(fleet, 8)
+    page = visit(fleet, path=REVIEW)
+    button(page, "Sign in").click()
+    page.keyboard.type(f"{ADMIN_TOKEN}\n")
+    expect(page.locator("#bar")).to_be_visible()
+    expect(button(page, "Sign out")).to_be_focused()
+    press(page, "Enter")
+    button(page, "Select all").click()
+    button(page, f"Deselect {len(shown(page)) - 1}").click()
+    press(page, "Enter")
+    assert stored(page, fleet).keys() == set(shown(page)[:2])
+    page.get_by_role("link", name="Metrics").focus()
+    press(page, "Tab", "Enter")
+    expect(button(page, "Sign in")).to_be_visible()
+
+
+def test_every_quick_tap_gives_a_label(visit, fleet):
+    mixed(fleet, 8)
+    page = opened(visit, fleet)
+    finger = page.context.new_cdp_session(page)
+    button(page, "red").scroll_into_view_if_needed()
+    box = button(page, "red").bounding_box()
+    place = {"x": box["x"] + 9, "y": box["y"] + 9, "button": "left", "pointerType": "pen"}
+    for taps in (1, 2, 3):
+        for step in ("mousePressed", "mouseReleased"):
+            finger.send("Input.dispatchMouseEvent", {"type": step, "clickCount": taps, **place})
+    assert stored(page, fleet) == dict.fromkeys(shown(page)[:3], "red")
+
+
+def test_unsaved_labels_are_counted_held_and_sent_again(visit, fleet):
+    mixed(fleet, 8)
+    page = opened(visit, fleet)
+    order, leaving = shown(page), "!dispatchEvent(new Event('beforeunload', {cancelable: true}))"
+    assert not page.evaluate(leaving)
+    page.route("**/labels", lambda route: route.abort())
+    press(page, "x", "Shift+ArrowRight", "x", "x")
+    expect(page.locator(".unsaved")).to_contain_text("4 labels are not saved")
+    assert page.evaluate(leaving)
+    page.locator(".pool", has_text="yard").click()
+    page.unroute("**/labels")
+    button(page, "Retry").click()
+    until(lambda: set(ids(fleet, labelled=True)) == set(order[:4]))
+    until(lambda: not page.evaluate(leaving))
+    expect(page.locator(".unsaved")).to_have_count(0)
+
+
+def test_another_admins_label_is_shown_and_only_then_overruled(visit, fleet):
+    mixed(fleet, 4)
+    page = opened(visit, fleet)
+    first = shown(page)[0]
+    label(fleet, {first: "blue"})
+    button(page, "red").click()
+    expect(page.locator("#toast")).to_contain_text("it is now labelled 'blue'")
+    expect(page.locator(".given").first).to_contain_text("blue")
+    assert stored(page, fleet) == {first: "blue"}
+    page.locator(".face").first.click()
+    button(page, "red").click()
+    assert stored(page, fleet) == {first: "red"}
 
 
 def test_it_says_when_the_history_is_off_or_full_of_labels(visit, fleet, demo_fleet):
@@ -246,6 +327,10 @@ def test_a_worse_model_is_refused_then_forced_then_rolled_back(visit, fleet):
     low, high = (f"−{-100 * found[end]:.1f}" for end in ("low", "high"))
     for text in (f"100.0% → {found['new']:.1%}", f"{low} to {high}", f"{found['worse']} worse"):
         expect(report).to_contain_text(text)
+    expect(report).to_contain_text("The new model does clearly worse")
+    cards = report.locator(".changed li")
+    expect(cards.locator("img")).to_have_count(len(found["examples"]))
+    expect(cards.first).to_contain_text(f"Before {found['examples'][0]['label']} ✓")
     button(page, "Serve it anyway").click()
     confirm(page, "even if it is clearly worse")
     expect(report).to_contain_text("The retrained model serves")
@@ -290,3 +375,69 @@ def test_kept_boxes_lie_on_their_picture_and_each_member_shows_its_own(visit, fl
     button(page, "View").click()
     expect(page.locator("#details figure:has(rect)")).to_have_count(2)
     expect(page.locator("#bar")).to_be_hidden()
+
+
+def sideways(data, form):
+    """The picture, stored turned, with the tag that puts it upright."""
+    exif, file = Image.Exif(), io.BytesIO()
+    exif[ExifTags.Base.Orientation] = 6
+    turned = Image.open(io.BytesIO(data)).transpose(Image.Transpose.ROTATE_90)
+    turned.save(file, form, exif=exif.tobytes(), lossless=True)
+    return file.getvalue()
+
+
+@pytest.mark.parametrize("form", ["TIFF", "WEBP"])
+def test_any_picture_is_drawn_upright_with_its_boxes(visit, fleet, form):
+    sent = sideways(scene((320, 160), {"red": (20, 30, 100, 110)}), form)
+    page = visit(fleet, ADMIN_TOKEN, "/?pool=yard")
+    page.wait_for_selector("#file[accept]", state="attached")
+    page.set_input_files("#file", {"name": "a", "mimeType": "image/x", "buffer": sent})
+    size = """where => {
+        const image = document.querySelector(where);
+        return image?.naturalWidth && image.naturalWidth / image.naturalHeight;
+    }"""
+    assert page.wait_for_function(size, arg="#answer .verdict img").json_value() == 2
+    expect(page.locator("#answer .verdict rect")).to_have_count(1)
+    page.get_by_role("link", name="History").click()
+    button(page, "View").first.click()
+    assert page.wait_for_function(size, arg="#details .verdict img").json_value() == 2
+
+
+def test_names_of_boxes_never_overlap_and_a_lone_voter_is_explained(visit, fleet):
+    sent = scene((320, 160), {"red": (20, 30, 100, 110)})
+    query = {"explain": True, "summary": True}
+    answer = fleet.http.post("/v1/pools/yard/predict", content=sent, params=query).json()
+    answer["votes"] = answer["votes"][:1]
+    answer["summary"]["regions"] = [
+        {"label": f"wheelbarrow {90 - i}%", "left": x, "top": 0.3, "right": 1, "bottom": 1}
+        for i, x in enumerate((0.1, 0.12, 0.15, 0.95))
+    ]
+    page = visit(fleet, path="/?pool=yard")
+    page.route("**/predict?*", lambda route: route.fulfill(json=answer))
+    page.wait_for_selector("#file[accept]", state="attached")
+    page.set_input_files("#file", {"name": "a", "mimeType": "image/png", "buffer": sent})
+    names = page.locator(".verdict text[visibility=visible]")
+    expect(names).to_have_count(4)
+    boxes = [name.bounding_box() for name in names.all()]
+    for a, b in itertools.combinations(boxes, 2):
+        left, right = sorted((a, b), key=lambda box: box["x"])
+        assert left["x"] + left["width"] <= right["x"] or abs(a["y"] - b["y"]) >= 11
+    whole = page.locator(".verdict img").bounding_box()
+    assert all(box["x"] + box["width"] <= whole["x"] + whole["width"] + 2 for box in boxes)
+    expect(page.locator("#answer")).to_contain_text("The ensemble's are calibrated")
+
+
+def test_a_phone_shows_each_pools_task_its_classes_and_drift(visit, fleet):
+    page = visit(fleet, ADMIN_TOKEN)
+    page.set_viewport_size({"width": 340, "height": 600})
+    expect(page.get_by_text("picture to boxes")).to_be_visible()
+    page.get_by_text("Its 3 classes").click()
+    expect(page.locator("#class-list .chip")).to_have_text(["blue", "green", "red"])
+    page.locator(".pool", has_text="yard").click()
+    for _ in range(2):  # more than a quarter of all that this fleet's tests send
+        send(fleet, [picture((0, 0, 0), 0)] * 200)
+    expect(page.locator("#drift")).to_contain_text("inputs to pool were unfamiliar")
+    page.get_by_text("Label some, and retrain").click()
+    expect(page.locator("#bar")).to_be_visible()
+    assert page.evaluate("document.documentElement.scrollWidth") <= 340
+    assert not any(pool["drift"] for pool in fleet.http.get("/v1/dashboard").json()["pools"])

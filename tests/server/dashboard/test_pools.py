@@ -81,6 +81,20 @@ def test_every_action_is_on_the_pool_in_the_address(visit, fleet):
     until(lambda: [pool["voters"] for pool in standings(fleet)] == [2, 2, 0])
 
 
+def test_what_became_of_a_change_is_told_under_whichever_pool_is_chosen(visit, fleet):
+    page = visit(fleet, ADMIN_TOKEN, "/?pool=door")
+    held = hold(page, "**/reselect")
+    button(page, "Preview").click()
+    button(page, "Apply").click()
+    late = arrived(page, held)
+    choose(page, PRICES)
+    late.fulfill(status=504, json={"error": "Shipping took too long.", "code": "deadline_exceeded"})
+    expect(page.locator("#toast")).to_contain_text("door: Shipping took too long.")
+    choose(page, "large")
+    polls(page)
+    expect(page.locator("#toast")).to_contain_text("door: Shipping took too long.")
+
+
 def test_nothing_of_one_pool_shows_under_another(visit, fleet):
     page = visit(fleet, ADMIN_TOKEN)
     held = [hold(page, pattern) for pattern in ("**/preview", "**/predict?*")]

@@ -171,6 +171,14 @@ def test_the_page_plays_a_clip_and_shows_its_spectrogram(fleet, visit):
     assert page.evaluate("document.querySelector('.verdict img').naturalWidth") == 192
 
 
+@pytest.mark.parametrize(("form", "codec"), [("aiff", "pcm_s16be"), ("wav", "adpcm_ms")])
+def test_the_page_plays_what_no_browser_decodes(fleet, visit, form, codec):
+    page, clip = visit(fleet), encoded(HUM, RATE, form, codec)
+    page.wait_for_selector("#file[accept*=audio]", state="attached")
+    page.set_input_files("#file", {"name": "a", "mimeType": "audio/x", "buffer": clip})
+    page.wait_for_function("() => document.querySelector('.sound audio')?.duration > 1")
+
+
 def test_a_kept_clip_is_seen_and_heard_in_review(fleet, visit):
     number = fleet.predict(wav(tone(310, 2, seed=7), tone(2400, 2, seed=7)))["id"]
     page = visit(fleet, ADMIN_TOKEN, "/?view=review")

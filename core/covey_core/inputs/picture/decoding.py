@@ -111,6 +111,11 @@ def upright_size(data: bytes) -> tuple[int, int]:
     return (height, width) if turned else (width, height)
 
 
+def browsers_agree(image: Image.Image) -> bool:
+    """Whether every browser draws it, and the way up that `decode` gives."""
+    return image.format in ("JPEG", "PNG", "GIF", "BMP") and _turn(image) is None
+
+
 def from_pixels(pixels: Array) -> Image.Image:
     return Image.fromarray(pixels[..., 0] if pixels.shape[2:] == (1,) else pixels)
 

@@ -34,6 +34,8 @@ from covey_core.inputs.picture.fitting import fit, preprocess, side_needed
 from covey_core.inputs.picture.plain_jpeg import plain_jpeg
 from covey_core.inputs.specs import PictureSpec
 
+_SKETCH_SIZE = (48, 48)
+_PREVIEW_SIDE = 640
 _QUICK_PIXELS = 100_000
 _QUICK_FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "GIF")
 _JSON_KEYS = ("image", "picture", "file", "data", "b64", "base64", "image_base64", "url")
@@ -121,6 +123,15 @@ class PictureDisplay(Display[PictureSpec]):
         image.thumbnail((side, side))
         image.save(buffer, "PNG")
         return buffer.getvalue()
+
+    def sketch(self, data: bytes) -> Array:
+        image = decoding.decode(decoding.open_picture(data))
+        return np.asarray(image.resize(_SKETCH_SIZE, Image.Resampling.BOX).convert("RGB"))
+
+    def preview(self, data: bytes) -> dict[str, bytes]:
+        if decoding.browsers_agree(decoding.open_picture(data)):
+            return {}
+        return {"thumbnail": self.thumbnail(data, _PREVIEW_SIDE)}
 
 
 class PictureData(DataReader[PictureSpec]):

@@ -103,8 +103,9 @@ class SoundDisplay(Display[SoundSpec]):
         ImageOps.colorize(grey, "#0b0724", "#fcf3b0", "#b5367a").save(buffer, "PNG")
         return buffer.getvalue()
 
-    def preview(self, item: Item) -> bytes | None:
-        return self.thumbnail(item, _PREVIEW_SIDE) if isinstance(item, bytes) else None
+    def preview(self, data: bytes) -> dict[str, bytes]:
+        thumbnail = self.thumbnail(data, _PREVIEW_SIDE)
+        return {"thumbnail": thumbnail, "playable": self.playable(data)[1]}
 
     def playable(self, data: bytes) -> tuple[str, bytes]:
         """WAV is the one format that every browser plays."""

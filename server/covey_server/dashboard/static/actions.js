@@ -18,7 +18,7 @@ export function rollBack(state) {
     ? `Pool ${now} gives way to ${model}, at ${named(state.rollback)}. Labels stay as they are.`
     : `The policy goes back one step, from ${named(state.policy)} to ${named(state.rollback)}.`];
   confirm(state.pools[1] ? `Roll back ${state.pool.name}` : "Roll back", effect, state, () => act("rollback", async () => {
-    const served = await call(ofPool("v1/admin/rollback"), { json: expectation(state), seconds: SHIPPING_SECONDS });
+    const served = await call(ofPool("v1/admin/rollback"), { json: expectation(state), seconds: SHIPPING_SECONDS, lasting: true });
     return [`Rolled back to ${model || named(state.rollback)}, as generation ${served.generation}.`, served.degraded ? "warn" : "good"];
   }));
 }
@@ -41,14 +41,14 @@ export function drain(device, state) {
   let outcome;
   confirm(`Drain ${device.name}`, (now) => (outcome = withoutDevice(device, now)), state, () => act(`Drain ${device.id}`, async () => {
     const [tone, text] = outcome;
-    const [{ generation, policy }] = state.pools; // the fleet's routes go by the default pool
-    const after = await call(path(device, "drain"), { json: { generation, policy }, seconds: SHIPPING_SECONDS });
+    const { generation, policy } = state.pools[0] ?? {}; // the fleet's routes go by the default pool
+    const after = await call(path(device, "drain"), { json: { generation, policy }, seconds: SHIPPING_SECONDS, lasting: true });
     return !WORKING.includes(after.state) && [`${device.name} was drained. ${text}`, tone]; // or resumed meanwhile
   }));
 }
 
 export const resume = (device) => act(`Resume ${device.id}`, async () => {
-  await call(path(device, "resume"), { method: "POST" });
+  await call(path(device, "resume"), { method: "POST", lasting: true });
   return [`${device.name} was resumed.`];
 });
 

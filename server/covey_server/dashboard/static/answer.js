@@ -3,6 +3,8 @@
 import { h, percent } from "./dom.js";
 import { votesOn, withRegions } from "./regions.js";
 
+const figures = ({ title, figure, regions }) => JSON.stringify([title, figure, regions?.map(({ label }) => label)]);
+
 export function answerView(answer, picture, truth) {
   const whole = answer.summary;
   const ends = whole.axis ?? [...answer.votes, answer].flatMap(({ summary }) => summary.bar ?? []);
@@ -25,10 +27,12 @@ export function answerView(answer, picture, truth) {
         h("p.chips",
           truth != null && h(`span.pill.${tone}`, `labelled ${truth}`),
           whole.flags.map((flag) => h("span.pill.warn", flag))))),
-    h("table.votes", { "aria-label": "Votes" },
+    answer.votes.length > 0 && h("table.votes", { "aria-label": "Votes" },
       answer.votes.map((vote) => row(vote.summary, [vote.member, vote.device && h("span.quiet", ` on ${vote.device}`)], agrees(vote) ? "agrees" : "differs")),
       answer.missing.map(({ member, reason }) => h("tr", h("th", { scope: "row" }, member), h("td.bad", { colspan: 3 }, reason))),
       row(whole, ["Ensemble", h("span.quiet", ` of generation ${answer.generation}`)], "whole")),
+    answer.votes.length === 1 && figures(whole) !== figures(answer.votes[0].summary) && h("p.quiet.small",
+      "The member's figures are its raw output. The ensemble's are calibrated on the pool's labelled samples, to match how often such answers are right."),
     votesOn(picture, answer.votes),
   ];
 }

@@ -1,6 +1,7 @@
 // Calling the coordinator, and keeping the token.
 
-import { toast } from "./messages.js";
+import { place } from "./address.js";
+import { toast, untilChange } from "./messages.js";
 
 const KEY = "covey-token";
 
@@ -123,13 +124,16 @@ export async function act(name, work) {
   if (running.has(name)) return;
   running.add(name);
   refresh();
+  const [from, pool] = [visit, place.pool];
+  const say = (text, tone) => toast(pool === place.pool ? text : `${pool ?? "The default pool"}: ${text}`, tone);
   try {
     const message = await work();
-    if (message) toast(...message);
+    if (message) say(...message);
   } catch (error) {
     if (error.code === "dropped") return;
-    toast(error.status ? error.message : `${error.message} The request may or may not have been carried out.`, "bad");
+    say(error.status ? error.message : `${error.message} The request may or may not have been carried out.`, "bad");
+    if (error.status === 504) untilChange("toast", null);
   }
-  running.delete(name);
+  if (from === visit) running.delete(name);
   refresh();
 }

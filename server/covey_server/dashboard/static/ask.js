@@ -116,12 +116,13 @@ async function ask(signal, request, picture, truth) {
   const options = { ...request, signal, progress: request.body && progress, seconds: fleet.timeout + SPARE_SECONDS };
   try {
     const answer = await call(ofPool("v1/predict?explain=true&top=3&mode=all&summary=true"), options);
+    const sound = answer.playable && Uint8Array.from(atob(answer.playable), (c) => c.charCodeAt(0));
     const view = answerView(answer, answer.thumbnail ? `data:image/png;base64,${answer.thumbnail}` : await picture, truth);
-    if (!signal.aborted) show($("answer"), view, soundView(answer, request.body, signal));
+    if (!signal.aborted) show($("answer"), view, soundView(answer, sound, signal));
   } catch (error) {
     if (signal.aborted) return;
     show($("answer"), notice("bad", error.message));
-    if (!error.status || error.status === 409 || error.status >= 429) untilChange("answer", showNothing);
+    if (!error.status || error.status === 409 || (error.status >= 429 && error.status !== 504)) untilChange("answer", showNothing);
   }
 }
 

@@ -119,9 +119,9 @@ function previewBox(measure, state) {
   const serving = ensemble?.members.map((member) => member.name) ?? [];
   const toShip = members.filter((member) => !member.ready).length;
   const apply = () => act("apply", async () => {
-    const served = await call(ofPool("v1/admin/reselect"), { json: { ...change, ...expectation(state) }, seconds: SHIPPING_SECONDS });
-    preview = null;
-    $("policy").elements.method.focus();
+    const served = await call(ofPool("v1/admin/reselect"), { json: { ...change, ...expectation(state) }, seconds: SHIPPING_SECONDS, lasting: true });
+    if (preview?.change === change) preview = null;
+    if (state.pool.curves === loaded.key) $("policy").elements.method.focus();
     const short = served.degraded ? `, but only ${served.members.length} of ${served.k} members have a device` : "";
     return [`Applied as generation ${served.generation}${short}.`, short ? "warn" : "good"];
   });

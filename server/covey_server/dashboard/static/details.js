@@ -20,7 +20,9 @@ export async function showDetails(item, input) {
   const { signal } = showing;
   const part = (name) => fetchPart(item.id, name, { signal, blob: true });
   const picture = async (name) => {
-    const src = URL.createObjectURL(await part(name));
+    const file = await part(name);
+    if (!/^image\/(jpeg|png|gif|bmp)$/.test(file.type)) throw new Error("A browser may not draw this format, or not upright.");
+    const src = URL.createObjectURL(file);
     signal.addEventListener("abort", () => URL.revokeObjectURL(src));
     await h("img", { src }).decode();
     return src;
@@ -32,7 +34,7 @@ export async function showDetails(item, input) {
   try {
     if (input.fields.length) row = await fetchPart(item.id, "input", { signal });
     else if (input.timed) [sound, src] = await Promise.all([part("playable"), picture("thumbnail")]);
-    else src = await picture("input").catch(() => picture("thumbnail")); // a browser cannot draw every format
+    else src = await picture("input").catch(() => picture("thumbnail?side=960")); // a browser cannot draw every format
   } catch (error) {
     problem = error.message;
   }

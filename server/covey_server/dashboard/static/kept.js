@@ -9,6 +9,7 @@ import { drawBar, forgetBar, selectButton } from "./keys.js";
 import { forgetSteps, inTurn } from "./labels.js";
 import { confirm, notice, once } from "./messages.js";
 import { drawRetraining } from "./retrain.js";
+import { planDeletion, unfinishedDate } from "./review/deleting.js";
 import { board, isOpen, lay, saving, targets, tilesView } from "./tiles.js";
 
 const PAGE = 30;
@@ -80,6 +81,7 @@ export function drawKept(state) {
   show($("list-title"), reviewing ? "Most worth labelling first" : place.like ? "Near duplicates of one answer" : "Newest first");
   show($("list-note"), !reviewing && place.like && h("a", link({}), "Show all"));
   show($("totals"), totalsView(state));
+  show($("filter-note"), unfinishedDate($("filters")));
   if (reviewing) drawRetraining(state, totals.labelled === 0 && !saving.size);
   show($("tools"), selectButton(), !reviewing && board.items.length > 0 && deleteButtons(state),
     h("button.small", { onclick: () => (load({ query: page.query }), redraw()) }, "Refresh"));
@@ -136,12 +138,15 @@ function deleteButtons(state) {
   const ask = (verb, text, paths) => once(() => board.frozen || isRunning("delete") ||
     confirm(verb, () => ["warn", `${text} This cannot be undone.`], state, () => remove(paths.map(ofPool))));
   const labelled = items.filter((item) => !isOpen(item)).length;
-  const which = Object.keys(query).length ? "that fit the filter" : "in the history";
-  const all = query.labelled === "true" ? `All labelled answers ${which} go, with their labels.` : `All answers ${which} go, on every page, unless they have a label.`;
+  const askAll = () => board.frozen || isRunning("delete") || act("count", async () => {
+    const [from, unfinished] = [page, unfinishedDate($("filters"))];
+    if (unfinished) return [`Nothing was deleted. ${unfinished}`, "bad"];
+    const { path, deleted, text } = await planDeletion(query, until);
+    if (from === page) confirm(`Delete ${count(deleted, "answer")}`, () => ["warn", `${text} This cannot be undone.`], state, () => remove([ofPool(path)]));
+  });
   const busy = { "aria-busy": isRunning("delete") };
   return [
-    // Not those that come after the admin has looked.
-    h("button.small", busy, { onclick: ask("Delete all", all, [`v1/admin/history?${new URLSearchParams({ ...query, until })}`]) }, "Delete all"),
+    h("button.small", busy, { onclick: once(askAll) }, "Delete all"),
     items.length > 0 && h("button.small", busy, {
       onclick: ask(`Delete ${count(items.length, "answer")}`, `The input goes too${labelled ? `, and ${count(labelled, "label")}` : ""}.`,
         items.map(({ id }) => `v1/admin/history/${id}`)),
@@ -182,4 +187,5 @@ $("filters").onchange = $("filters").onsubmit = (event) => {
   if (!page || JSON.stringify(filters()) !== JSON.stringify(page.query)) load();
   redraw();
 };
+$("filters").onkeyup = redraw;
 addEventListener("labelled", recount);

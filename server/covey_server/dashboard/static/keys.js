@@ -6,6 +6,7 @@ import { $, count, h, show } from "./dom.js";
 import { canUndo, give, undo } from "./labels.js";
 import { confirm, once } from "./messages.js";
 import { play } from "./previews.js";
+import { everyTap, focusIsChosen } from "./review/presses.js";
 import { board, current, isOpen, moveTo, returnTo, select, step, targets, toggle } from "./tiles.js";
 
 const KEYS = [..."1234567890abcdefghijklmnoqrstwyz"]; // p, u, v and x have other work
@@ -35,7 +36,7 @@ export function drawBar(now, known) {
   $("bar").hidden = !classes || (!board.items.length && !canUndo());
   const some = targets().length > 0;
   const control = (name, key, text, work, able = some) => h(name,
-    { onclick: once(work), "aria-disabled": !able && "true", "aria-keyshortcuts": key, "data-key": key },
+    { onclick: everyTap(work), "aria-disabled": !able && "true", "aria-keyshortcuts": key, "data-key": key },
     h("kbd", { "aria-hidden": true }, key === "Enter" ? "↵" : key), h("span", text));
   show($("choices"), keyed.map((name, i) => control("button", KEYS[i], name, () => pick(name))));
   show($("verbs"),
@@ -87,7 +88,7 @@ function actionFor({ key, shiftKey, ctrlKey, metaKey, repeat, target }) {
   const { typed } = $("typing").elements;
   if (ARROWS[key] && !ctrlKey && !metaKey) return () => step(...ARROWS[key], shiftKey);
   if (ctrlKey || metaKey) return !repeat && { a: selectAll, z: undo }[key];
-  if (target.closest("a, button") && [" ", "Enter"].includes(key)) return null;
+  if (focusIsChosen() && target.closest("a, button, summary, input") && [" ", "Enter"].includes(key)) return null;
   const item = current();
   const actions = {
     " ": () => item && toggle(item),
@@ -109,7 +110,7 @@ function press(event) {
     event.target.blur();
     return moveTo(current());
   }
-  const action = !event.target.matches("input, select") && actionFor(event);
+  const action = !event.target.matches("input:not([type=checkbox]), select") && actionFor(event);
   if (!action) return;
   event.preventDefault();
   action();

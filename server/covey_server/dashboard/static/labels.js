@@ -4,6 +4,7 @@ import { ofPool, place } from "./address.js";
 import { call, redraw, signedOut } from "./api.js";
 import { count } from "./dom.js";
 import { closeToast, toast } from "./messages.js";
+import { failed, watch } from "./review/unsaved.js";
 import { board, isOpen, labelOf, moveTo, returnTo, saving, targets, unsaved } from "./tiles.js";
 
 let last = Promise.resolve();
@@ -17,25 +18,31 @@ export function inTurn(work) {
 }
 
 /** Whether they were stored. A label is still sent if another pool is chosen meanwhile. */
-function store(items, changes, isNew) {
-  const [path, signal] = [ofPool("v1/admin/labels"), signedOut()];
-  items.forEach(({ id }, i) => saving.set(id, changes[i]));
-  return inTurn(async () => {
-    const json = items.map(({ id }, i) => ({ id, ...changes[i], new: isNew }));
+function store(items, changes, isNew, path = ofPool("v1/admin/labels")) {
+  const signal = signedOut();
+  items.forEach(({ id }, i) => (saving.set(id, changes[i]), failed.delete(id)));
+  return watch(inTurn(async () => {
+    const json = items.map(({ id, label, other }, i) => ({ id, ...changes[i], new: isNew, was: { label, other } }));
     const reply = await call(path, { json, signal, lasting: true, seconds: 20 }).catch((error) => error);
-    const failed = reply instanceof Error;
-    if (signal.aborted) return false;
+    const refused = reply.status >= 400 && reply.status < 500 && reply.status !== 401;
+    const now = reply.code === "stale" ? await asStored(items, path) : reply.items;
     items.forEach((item, i) => {
-      if (saving.get(item.id) === changes[i]) saving.delete(item.id);
-      unsaved[failed ? "add" : "delete"](item.id);
-      if (!failed) for (const copy of [item, ...board.items.filter(({ id }) => id === item.id)]) Object.assign(copy, reply.items[i]);
+      const latest = saving.get(item.id) ?? changes[i];
+      if (latest === changes[i]) saving.delete(item.id);
+      unsaved[refused ? "add" : "delete"](item.id);
+      if (now) for (const copy of [item, ...board.items.filter(({ id }) => id === item.id)]) Object.assign(copy, now[i]);
+      if (reply.items || refused || latest !== changes[i]) failed.delete(item.id);
+      else failed.set(item.id, { cause: reply.message, retry: () => store([item], [changes[i]], isNew, path) });
     });
-    if (failed) toast(`${count(items.length, "label")} ${reply.status ? "could not be" : "may not have been"} saved. ${reply.message}`, "bad");
+    if (refused) toast(`${count(items.length, "label")} could not be saved. ${reply.message}`, "bad");
     dispatchEvent(new Event("labelled"));
     redraw();
-    return !failed;
-  });
+    return Boolean(reply.items);
+  }));
 }
+
+const asStored = (items, path) =>
+  Promise.all(items.map(({ id }) => call(path.replace(/labels$/, `history/${id}`), { lasting: true }).catch(() => ({}))));
 
 /** `change(item)` gives each target's {label, other}. `isNew` allows a class that the pool lacks. Returns whether they were stored. */
 export async function give(change, isNew = false, items = targets()) {

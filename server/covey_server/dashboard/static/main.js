@@ -3,13 +3,18 @@
 import { rollBack, setUpJoining } from "./actions.js";
 import { ofPool, place } from "./address.js";
 import { call, isRunning, leavePool, refresh, setToken, signedIn, tokenFromAddress } from "./api.js";
+import { spreadLabels } from "./answers/labels.js";
 import { drawAsk, setUpAsk } from "./ask.js";
 import { bestAlone, drawChoice, setUpChoice } from "./choose.js";
 import { $, count, h, prose, show } from "./dom.js";
 import { able, drawDevices, drawFigures, drawHistory } from "./fleet.js";
+import { drawClasses } from "./fleet/classes.js";
+import { driftView } from "./fleet/drift.js";
+import { welcomeView } from "./fleet/welcome.js";
 import { drawKept, forgetKept } from "./kept.js";
-import { closeToast, drawConfirmation, dropOutdated, notice, once, toast } from "./messages.js";
+import { closeToast, drawConfirmation, dropOutdated, notice, once, toast, untilChange } from "./messages.js";
 import { chosen, drawPools, healthOf } from "./pools.js";
+import { unsavedView } from "./review/unsaved.js";
 import { drawTraffic, measure } from "./traffic.js";
 import { drawTrend } from "./trend.js";
 
@@ -45,14 +50,14 @@ async function poll() {
   if (mine !== polls) return;
   problem = error;
   if (fresh) {
-    const served = fresh.pool.name === (place.pool ?? fresh.pool.name);
+    const served = fresh.pool && fresh.pool.name === (place.pool ?? fresh.pool.name);
     [fleet, maybeAdmin] = [fresh, fresh.admin];
     if (served) [state, traffic] = [fresh, measure(fresh)];
     else if (state) leavePool();
   }
   if (error?.status === 401) {
     fleet = null;
-    if (state) leavePool();
+    if (state) (closeToast(), leavePool());
   }
   if (signedIn() && (error?.status === 401 || (fresh && !fresh.admin && !fresh.needs_key))) {
     useToken(null);
@@ -72,6 +77,7 @@ function health() {
   if (problem?.status === 401) return ["quiet", "Signed out"];
   if (problem) return problem.code === "standby" ? ["info", "Standing by"] : ["bad", "No connection"];
   if (!fleet) return ["quiet", "Connecting"];
+  if (!fleet.pool) return ["info", "No pool yet"];
   return chosen(fleet) ? healthOf(chosen(fleet), fleet.devices) : ["bad", "No such pool"];
 }
 
@@ -82,12 +88,12 @@ function outage() {
     const cause = problem.status ? problem.message : "The coordinator does not answer. Check that `covey serve` is running.";
     return `${cause} Trying again${state ? "; this is the last that was seen" : ""}.`;
   }
-  if (fleet && !chosen(fleet)) return `No pool “${place.pool.slice(0, 64).replaceAll("`", "'")}” is served. Choose one of those above.`;
+  if (fleet?.pool && !chosen(fleet)) return `No pool “${place.pool.slice(0, 64).replaceAll("`", "'")}” is served. Choose one of those above.`;
   if (!state) return null;
-  const { refusal, no_room, noun } = chosen(state);
+  const { refusal, no_room, noun, recovering } = chosen(state);
   if (refusal) return `No ${noun} can be answered. ${refusal}`;
   if (no_room && !state.ready) return `Nothing is answered. ${no_room}`;
-  if (!state.ensemble || state.ready) return null;
+  if (!state.ensemble || state.ready || recovering) return null;
   return `Nothing is answered: ${able(state.ensemble)} of ${count(state.ensemble.k, "member")} can vote. Resume a device, bring one back, or add one.`;
 }
 
@@ -95,9 +101,10 @@ function notices() {
   if (problem?.status === 401) return notice("info", "This coordinator needs an API key or the admin token. Sign in to see it.");
   if (problem || !state) return null;
   const { ensemble, pool, pools, policy, pending } = state;
-  const { failure, no_room } = chosen(state);
+  const { failure, no_room, recovering } = chosen(state);
   const change = `The change to ${policy.method}, k = ${policy.k}`;
   return [
+    recovering && ensemble && notice("info", `Devices are taking over or reconnecting. Meanwhile each request waits, for up to ${state.timeout} s.`),
     pending && failure
       ? notice("bad", `${change} has failed to ship. ${failure} covey keeps trying; Roll back withdraws it.`)
       : (no_room ? state.ready : failure) && notice("bad", no_room ?? failure),
@@ -113,20 +120,26 @@ function notices() {
 function draw() {
   const [tone, word] = health();
   show($("health"), h(`span.pill.${tone}`, word));
-  show($("outage"), outage() && notice("bad", outage()));
+  show($("outage"), outage() && notice("bad", outage()), unsavedView());
   show($("notices"), notices());
+  show($("drift"), !problem && state && driftView(state));
   show($("sign"), signedIn() ? "Sign out" : "Sign in");
   document.title = [word, state?.pools[1] && state.pool.name, "covey"].filter(Boolean).join(" · ");
   drawPools(fleet);
-  $("fleet").hidden = !state || place.view !== "fleet";
+  const bare = Boolean(fleet && !fleet.pool);
+  $("fleet").hidden = !bare && (!state || place.view !== "fleet");
+  $("fleet").classList.toggle("bare", bare);
+  show($("welcome"), bare && welcomeView(fleet));
   $("kept").hidden = !state || place.view === "fleet";
   for (const node of document.querySelectorAll("main, #pools")) node.classList.toggle("stale", Boolean(problem));
   show($("about"), state && `covey ${state.version} · pool ${state.pool.version.slice(0, 8)}, ${count(state.pool.members, "member")}`);
-  if (!state) return;
-  for (const node of document.querySelectorAll("[data-admin]")) node.hidden = !state.admin;
-  if (place.view === "fleet") drawFleet();
+  if (!state && !bare) return;
+  for (const node of document.querySelectorAll("[data-admin]")) node.hidden = !fleet.admin;
+  if (bare) drawDevices(fleet);
+  else if (place.view === "fleet") drawFleet();
   else drawKept(state);
-  drawConfirmation(state);
+  drawConfirmation(state ?? fleet);
+  spreadLabels();
 }
 
 function drawFleet() {
@@ -135,6 +148,7 @@ function drawFleet() {
   drawFigures(state, traffic, bestAlone(state.pool.measure));
   drawDevices(state);
   drawAsk(state);
+  drawClasses(state.pool);
   drawTraffic(state);
   drawHistory(state);
   if (state.admin) drawTrend();
@@ -142,6 +156,7 @@ function drawFleet() {
 
 function useToken(token) {
   [fleet, maybeAdmin] = [null, true];
+  closeToast();
   setToken(token);
   refresh();
 }
@@ -150,7 +165,7 @@ function useToken(token) {
 function forget() {
   state = traffic = null;
   if (problem?.status === 401) problem = null;
-  closeToast();
+  untilChange("toast", null);
   forgetKept();
   for (const dialog of document.querySelectorAll("dialog")) dialog.close();
   for (const id of ["figures", "device-count", "devices", "history", "traffic", "confirm-title", "effect", "join-warnings"]) show($(id));

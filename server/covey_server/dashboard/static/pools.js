@@ -5,8 +5,9 @@ import { $, h, show } from "./dom.js";
 
 const TABS = { fleet: "Fleet", review: "Review", history: "History" };
 
-export function healthOf({ ready, refusal, no_room, degraded }, devices) {
+export function healthOf({ ready, refusal, no_room, degraded, recovering }, devices) {
   if (!devices.length) return ["warn", "Waiting for devices"];
+  if (recovering && !refusal) return ["info", "Getting ready"];
   if (!ready || refusal) return ["bad", no_room ? "Does not fit" : "Cannot answer"];
   return degraded ? ["warn", "Degraded"] : ["good", "Serving"];
 }
@@ -20,9 +21,10 @@ export function drawPools(fleet) {
     return h("a.pool", link({ pool: pool.name }), { "data-key": pool.name, "aria-current": pool === chosen(fleet) && "true" },
       h("span.spread", h("strong", pool.name), h(`span.pill.${tone}`, word)),
       h("span.quiet.small", `${pool.noun} to ${pool.task} · ${pool.voters} of ${pool.size} voting`),
+      pool.drift && h("span.warn.small", "Many inputs are unfamiliar."),
       pool.failure && !pool.no_room && h("span.bad.small", "A member has failed to ship."));
   };
   show($("pools"), fleet && (fleet.pools.length > 1 || !chosen(fleet)) && fleet.pools.map(card));
-  show($("tabs"), fleet && (fleet.admin || place.view !== "fleet") && Object.entries(TABS).map(([view, title]) =>
+  show($("tabs"), fleet?.pool && (fleet.admin || place.view !== "fleet") && Object.entries(TABS).map(([view, title]) =>
     h("a", link({ view }), { "aria-current": view === place.view && "page" }, title)));
 }

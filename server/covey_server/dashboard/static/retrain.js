@@ -6,6 +6,7 @@ import { act, call, isRunning, signedOut } from "./api.js";
 import { $, count, h, number, percent, prose, show } from "./dom.js";
 import { inTurn } from "./labels.js";
 import { closeToast, confirm, once } from "./messages.js";
+import { changedAnswers, headline } from "./review/comparison.js";
 
 const STEPS = { fitting: "Learning from the labels", comparing: "Comparing it with the model that serves", shipping: "Sending it to the devices" };
 const VERDICTS = { better: ["good", "better"], worse: ["bad", "clearly worse"], same: ["info", "about the same"], cannot_tell: ["warn", "cannot tell"] };
@@ -68,14 +69,12 @@ function comparisonView(found) {
   const change = (v) => `${v < 0 ? "−" : "+"}${share ? Math.abs(100 * v).toFixed(v && Math.abs(v) < 0.001 ? 2 : 1) : number(Math.abs(v))}`;
   const fact = (name, text, note) => h("div", h("h3.quiet", name), h("p.value", text), h("p.quiet.small", note));
   return [
+    headline(found),
     h("div.facts",
       fact(share ? "Accuracy" : `The ${found.measure}; less is better`, `${value(found.old)} → ${value(found.new)}`,
         `on ${count(found.count, "label")} that neither was fitted on`),
       fact(share ? "Change, in points" : "Change", [change(found.new - found.old), " ", pill], `95% interval ${change(found.low)} to ${change(found.high)}`),
       fact("Answers that change", number(found.changed), `${found.better} better, ${found.worse} worse`)),
-    found.examples.length > 0 && h("details", h("summary.quiet.small", "Changed answers, the worst first"),
-      h("div.scrolls", { tabindex: 0 }, h("table",
-        h("tr", ["Label", "Before", "After"].map((name) => h("th", { scope: "col" }, name))),
-        found.examples.map((each) => h("tr", [each.label, each.old, each.new].map((text) => h("td", text))))))),
+    changedAnswers(found.examples, share),
   ];
 }

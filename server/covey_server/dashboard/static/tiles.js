@@ -7,6 +7,7 @@ import { $, h } from "./dom.js";
 import { once } from "./messages.js";
 import { forgetPreviews, isPlaying, play, previewOf, rowView } from "./previews.js";
 import { withRegions } from "./regions.js";
+import { failed } from "./review/unsaved.js";
 
 const MOST_COUNTED = 10_000; // by the coordinator
 
@@ -36,7 +37,7 @@ export function moveTo(item) {
   board.cursor = item?.id ?? null;
   redraw();
   const tile = $("tiles").querySelector(".at");
-  if (!document.activeElement.matches("input, select")) tile?.focus({ preventScroll: true });
+  if (!document.activeElement.matches("input:not([type=checkbox]), select")) tile?.focus({ preventScroll: true });
   tile?.scrollIntoView({ block: "nearest" });
 }
 
@@ -105,5 +106,5 @@ function verdict(item) {
   const { label, other } = labelOf(item);
   const text = other ? "none of these" : label;
   if (saving.has(item.id)) return h("span.pill.quiet.saving", text === null ? "taking back…" : `${text}…`);
-  return [text !== null && h(`span.pill.${item.right ? "good" : "info"}`, text), unsaved.has(item.id) && h("span.pill.bad", "not saved")];
+  return [text !== null && h(`span.pill.${item.right ? "good" : "info"}`, text), (unsaved.has(item.id) || failed.has(item.id)) && h("span.pill.bad", "not saved")];
 }

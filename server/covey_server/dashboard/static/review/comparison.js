@@ -1,0 +1,69 @@
+// How a retrained model compares with the one before it, in a sentence and in pictures.
+
+import { ofPool } from "../address.js";
+import { call, redraw } from "../api.js";
+import { h } from "../dom.js";
+import { rowView } from "../previews.js";
+
+const RETRY_MS = 5000;
+
+/**
+ * @typedef {object} Example  An input whose answer changes.
+ * @property {string} label
+ * @property {string} old
+ * @property {string} new
+ * @property {string} input  The hash by which the coordinator finds it.
+ */
+
+/** @type {Record<string, string>} */
+const HEADLINES = {
+  better: "The new model does better than the old one.",
+  worse: "The new model does clearly worse than the old one.",
+  same: "The new model and the old one do about as well.",
+  cannot_tell: "These labels are too few to tell which model does better.",
+};
+
+/** @param {{verdict: string}} comparison */
+export const headline = ({ verdict }) => h("p", h("strong", HEADLINES[verdict]));
+
+/** @typedef {Record<string, {thumbnail?: string, fields?: Record<string, unknown>}>} Inputs  By hash. */
+
+/** @type {{key?: string, inputs?: Inputs}} */
+let loaded = {};
+
+/** @param {string} key */
+async function load(key) {
+  const mine = (loaded = /** @type {typeof loaded} */ ({ key }));
+  try {
+    mine.inputs = await call(ofPool("v1/admin/dashboard/examples"), { seconds: 600 });
+    redraw();
+  } catch {
+    setTimeout(() => delete mine.key, RETRY_MS);
+  }
+}
+
+/**
+ * @param {Example[]} examples
+ * @param {boolean} exact  Whether an answer is right just if it equals the label.
+ */
+export function changedAnswers(examples, exact) {
+  if (!examples.length) return null;
+  const key = examples.map(({ input }) => input).join();
+  if (loaded.key !== key) load(key);
+  /** @type {(name: string, answer: string, label: string) => HTMLElement} */
+  const line = (name, answer, label) => h("p.small", h("span.quiet", `${name} `),
+    exact ? h(answer === label ? "span.good" : "span.bad", `${answer} ${answer === label ? "✓" : "✗"}`) : answer);
+  /** @param {Example} example */
+  const card = (example) => {
+    const { thumbnail, fields } = loaded.inputs?.[example.input] ?? {};
+    return h("li",
+      thumbnail && h("img", { src: `data:image/png;base64,${thumbnail}`, alt: `Labelled ${example.label}` }),
+      fields && rowView(fields),
+      h("p.small", h("span.quiet", "Label "), h("strong", example.label)),
+      line("Before", example.old, example.label),
+      line("After", example.new, example.label));
+  };
+  return [h("h3.quiet", "Changed answers, the worst first"), h("ul.changed", { tabindex: 0 }, examples.map(card))];
+}
+
+addEventListener("forget", () => (loaded = {}));
