@@ -96,6 +96,7 @@ class Task(ABC):
     def reports(self) -> PoolReports:
         return PoolReports(self.selector, f"Task: {self.kind}")
 
+    @property
     def teacher(self) -> Teacher | None:
         """None if its answers cannot be labelled one by one."""
         return None

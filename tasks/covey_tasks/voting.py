@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Generic, NamedTuple, Protocol, TypeVar
+from typing import Generic, NamedTuple, Protocol, TypeVar
 
 from covey_core.arrays import Array, Outputs
 from covey_core.errors import Conflict
@@ -11,7 +11,6 @@ from covey_core.inputs.base import Geometry
 from covey_core.pool import Pool, Scored
 from covey_selector import conformal
 
-Answer = Any  # for imports that have yet to move to answers.py
 OwnAnswer = TypeVar("OwnAnswer", bound=Mapping[str, object])
 Calibration = TypeVar("Calibration")
 

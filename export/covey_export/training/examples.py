@@ -33,7 +33,7 @@ Examples = dict[bytes, Example]
 
 
 def teacher_of(task: Task) -> Teacher:
-    teacher = task.teacher()
+    teacher = task.teacher
     assert teacher is not None
     return teacher
 

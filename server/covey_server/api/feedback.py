@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Body, Query, Request, Response
@@ -13,11 +14,11 @@ from covey_core.class_names import match_classes
 from covey_core.errors import BadInput, Conflict, CoveyError, NotFound
 from covey_server.api import schemas
 from covey_server.api.gateway import json_response, served_of
-from covey_server.api.pools import RolloutTerms
+from covey_server.api.pools import RolloutBody
 from covey_server.feedback import labels, review
 from covey_server.feedback.history import History
 from covey_server.feedback.retraining import Retraining
-from covey_server.feedback.rollout import Terms
+from covey_server.feedback.rollout import RolloutOptions
 from covey_server.feedback.table import REVIEWED, UNLABELLED, Filter, HistoryTable, parse_id
 from covey_tasks.shown import UNFAMILIAR
 
@@ -179,7 +180,7 @@ async def queue(request: Request, query: Annotated[Paging, Query()]) -> Response
     def page(table: HistoryTable) -> dict[str, Any]:
         return {
             **review.page(table, _filter(request, table, query), query.cursor, query.limit),
-            "classes": labels.classes(table, teacher),
+            "classes": teacher.offered(partial(labels.used, table)),
             "waiting": review.waiting(table),
             "labelled": table.count(REVIEWED),
             "accuracy": review.live_accuracy(table, ranking.pool.version),
@@ -210,10 +211,10 @@ async def give_labels(
 
 
 @router.post("/v1/admin/retrain", status_code=202, response_model=Job)
-async def retrain(request: Request, body: RolloutTerms | None = None) -> Response:
+async def retrain(request: Request, body: RolloutBody | None = None) -> Response:
     """Start to learn from the labels. The result serves unless it is clearly worse."""
-    terms = Terms(body.dry_run, body.force) if body else Terms()
-    return json_response(await _retraining(request).start(terms), 202)
+    options = RolloutOptions(body.dry_run, body.force) if body else RolloutOptions()
+    return json_response(await _retraining(request).start(options), 202)
 
 
 @router.get("/v1/admin/retrain", response_model=Job)
@@ -234,9 +235,9 @@ def _filter(request: Request, table: HistoryTable, query: Filters) -> Filter:
     only = Filter(query.since, query.until, None, query.unfamiliar, query.labelled, like)
     if label is None:
         return only
-    if teacher := task.teacher():
+    if teacher := task.teacher:
         with suppress(CoveyError):
-            return replace(only, label=teacher.parse(label, labels.classes(table, teacher), False))
+            return replace(only, label=teacher.parse(label, partial(labels.used, table), False))
         typed = Filter(label=label)
     else:
         names = [*task.vocabulary(), UNFAMILIAR]

@@ -16,7 +16,7 @@ from covey_core.pool_routes import check_pool_name
 from covey_server.api import schemas
 from covey_server.api.gateway import FILES_PATH, coordinator_of, json_response
 from covey_server.deployments.deployment import Deployment
-from covey_server.feedback.rollout import Terms
+from covey_server.feedback.rollout import RolloutOptions
 
 router = APIRouter(tags=["pools"], responses=schemas.errors(404, 409))
 
@@ -33,14 +33,14 @@ class ServedPool(BaseModel):
     problem: str | None
 
 
-class RolloutTerms(BaseModel):
+class RolloutBody(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
     dry_run: StrictBool = Field(False, description="Only compare.")
     force: StrictBool = Field(False, description="Serve it even if it is clearly worse.")
 
 
-class Sent(RolloutTerms):
+class Sent(RolloutBody):
     manifest: str = Field(description="The text of the pool's pool.json.")
 
 
@@ -66,7 +66,7 @@ async def deploy(request: Request, name: str, body: Sent) -> Response:
     if name not in active.served:
         check_pool_name(name)
     manifest = body.manifest.encode(errors="replace")
-    work = active.deploy(name, manifest, Terms(body.dry_run, body.force))
+    work = active.deploy(name, manifest, RolloutOptions(body.dry_run, body.force))
     return json_response(await asyncio.shield(work))
 
 

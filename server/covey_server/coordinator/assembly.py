@@ -24,7 +24,7 @@ from covey_server.devices.registry import Registry
 from covey_server.devices.watchdog import Watchdog
 from covey_server.feedback.history import History
 from covey_server.feedback.retraining import Retraining
-from covey_server.feedback.rollout import Rollout, Terms, arrival
+from covey_server.feedback.rollout import Rollout, RolloutOptions, wait_until_served
 from covey_server.predict.decoding import Decoder
 from covey_server.predict.service import Service
 from covey_server.settings import Settings
@@ -149,7 +149,7 @@ class Active:
             raise NotFound(f"There is no pool {title[:80]!r}. {others}", "unknown_pool")
         return self.served[title]
 
-    async def deploy(self, title: str, manifest: bytes, terms: Terms) -> dict[str, Any]:
+    async def deploy(self, title: str, manifest: bytes, options: RolloutOptions) -> dict[str, Any]:
         """Add a pool or replace one, and return once it serves; or name the files that it lacks."""
         pending = self._pending.begin(title, Pool(self.copies.folder, manifest))
         try:
@@ -158,24 +158,26 @@ class Active:
             if missing:
                 pending.uploading = True
                 return {"state": "incomplete", "missing": missing}
-            result = await self._put_in_place(pending, terms)
+            result = await self._put_in_place(pending, options)
             pending.require_wanted()
             return result
         finally:
             if not pending.uploading:
                 self._pending.end(pending)
 
-    async def _put_in_place(self, pending: PendingDeploy, terms: Terms) -> dict[str, Any]:
+    async def _put_in_place(
+        self, pending: PendingDeploy, options: RolloutOptions
+    ) -> dict[str, Any]:
         title, pool = pending.title, pending.pool
         async with self._changing:
             pending.require_wanted()
             old = self.served.get(title)
-            new = None if old or terms.dry_run else await self._add(title, pool)
+            new = None if old or options.dry_run else await self._add(title, pool)
         if old:
-            return await old.rollout.replace(pool, terms, "deployed", lambda **_: None)
+            return await old.rollout.replace(pool, options, "deployed", lambda **_: None)
         if new:
             ranking = new.deployment.ranking
-            outcome = await arrival(new.deployment, new.policies, ranking)
+            outcome = await wait_until_served(new.deployment, new.policies, ranking)
         else:
             ranking = await asyncio.to_thread(Ranking, first_policy(pool), pool, title)
             outcome = {"state": "compared"}

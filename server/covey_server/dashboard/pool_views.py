@@ -7,9 +7,9 @@ import numpy as np
 
 from covey_core.inputs.kinds import kind_of
 from covey_core.pool import Pool
+from covey_core.retraining import HistoryLabel
 from covey_server.deployments.ranking import Ranking
 from covey_server.feedback.comparison import inputs_of
-from covey_server.feedback.labels import Lesson
 from covey_tasks import task_of
 from covey_tasks.choosing import Choice
 
@@ -69,7 +69,7 @@ def samples(pool: Pool) -> list[dict[str, Any]]:
     return found
 
 
-def examples(ranking: Ranking, fair: Sequence[Lesson], hashes: set[str]) -> dict[str, Any]:
+def examples(ranking: Ranking, fair: Sequence[HistoryLabel], hashes: set[str]) -> dict[str, Any]:
     """The `thumbnail` or the `fields` of each of these inputs that can still be found."""
     found: dict[str, Any] = {}
     for key, item in inputs_of(ranking, fair).items():

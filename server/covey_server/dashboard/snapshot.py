@@ -59,7 +59,7 @@ def _chosen(served: Served, admin: bool) -> dict[str, Any]:
                 "timed": ranking.kind.timed,
                 "fields": ranking.kind.display.fields(ranking.pool.input),
             },
-            "teachable": ranking.task.teacher() is not None,
+            "teachable": ranking.task.teacher is not None,
             "methods": ranking.task.selector.methods,
             "curves": curves_key(ranking),
         },

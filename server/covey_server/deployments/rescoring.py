@@ -192,7 +192,7 @@ class Rescoring:
 
 def _absent(ranking: Ranking, new: Samples) -> list[str]:
     """The classes that an upload lacks, if they matter. Alone, it would make those unfamiliar."""
-    teacher = ranking.task.teacher()
+    teacher = ranking.task.teacher
     if not (teacher and ranking.task.vocabulary()):
         return []
     stored = ranking.pool.both_splits().labels

@@ -21,10 +21,10 @@ from covey_core.errors import CoveyError
 from covey_core.inputs.base import Item
 from covey_core.pool.manifest import Member
 from covey_core.pool.samples import Samples
+from covey_core.retraining import HistoryLabel
 from covey_core.runner import Runner
 from covey_core.text import percent, some
 from covey_server.deployments.ranking import Ranking
-from covey_server.feedback.labels import Lesson
 from covey_tasks.teaching import Teacher
 
 _Z = 1.96
@@ -53,7 +53,7 @@ class _Ensemble:
     """One pool's voters. `rows` finds its stored scores, and `excluded` holds the inputs that it
     was fitted on or that were picked for being hard; both go by the inputs' hashes."""
 
-    def __init__(self, ranking: Ranking, teacher: Teacher) -> None:
+    def __init__(self, ranking: Ranking, teacher: Teacher[Any]) -> None:
         self.ranking, self.teacher, pool = ranking, teacher, ranking.pool
         self.voters = set(ranking.order[: ranking.k])
         self.members = [ranking.index[member] for member in ranking.order[: ranking.k]]
@@ -99,7 +99,7 @@ class _Ensemble:
         return self.ranking.task.over_windows(runner.outputs(prepared.batch, 1))[MAIN]
 
 
-def compare(old: Ranking, new: Ranking, fair: Sequence[Lesson]) -> dict[str, Any]:
+def compare(old: Ranking, new: Ranking, fair: Sequence[HistoryLabel]) -> dict[str, Any]:
     """`verdict` is better, worse, same or cannot_tell, and `text` says it all in words."""
     found = _compare(old, new, fair)
     if lost := _only_in(old, new):
@@ -107,8 +107,8 @@ def compare(old: Ranking, new: Ranking, fair: Sequence[Lesson]) -> dict[str, Any
     return found
 
 
-def _compare(old: Ranking, new: Ranking, fair: Sequence[Lesson]) -> dict[str, Any]:
-    teachers = old.task.teacher(), new.task.teacher()
+def _compare(old: Ranking, new: Ranking, fair: Sequence[HistoryLabel]) -> dict[str, Any]:
+    teachers = old.task.teacher, new.task.teacher
     if not (teachers[0] and teachers[1]):
         return _unknown(0, f"covey cannot compare pools of the task {new.task.kind}")
     before, after = _Ensemble(old, teachers[0]), _Ensemble(new, teachers[1])
@@ -150,7 +150,7 @@ def _measure(before: _Ensemble, after: _Ensemble, outcomes: Sequence[_Outcome]) 
     # Few of these labels can be of a new class, so they show its cost and little of its gain.
     added = _only_in(after.ranking, before.ranking)
     grown = len(added) - len(_only_in(before.ranking, after.ranking))
-    allowed = grown / (2 * len(after.teacher.choices)) if grown > 0 else 0.0
+    allowed = grown / (2 * len(after.ranking.task.vocabulary())) if grown > 0 else 0.0
     verdict = "better" if low > 0 else "worse" if high < -allowed else "cannot_tell"
     if verdict == "cannot_tell" and reach < _NEGLIGIBLE * unit and not added:
         verdict = "same"
@@ -175,7 +175,7 @@ def _measure(before: _Ensemble, after: _Ensemble, outcomes: Sequence[_Outcome]) 
     }
 
 
-def _cases(before: _Ensemble, after: _Ensemble, fair: Sequence[Lesson]) -> _Cases:
+def _cases(before: _Ensemble, after: _Ensemble, fair: Sequence[HistoryLabel]) -> _Cases:
     """An old pool that hides what it was fitted on might be flattered by the new one's samples,
     so those count only if there is nothing else."""
     cases = dict(before.cases)
@@ -193,20 +193,20 @@ def _cases(before: _Ensemble, after: _Ensemble, fair: Sequence[Lesson]) -> _Case
     return chosen
 
 
-def inputs_of(ranking: Ranking, fair: Sequence[Lesson]) -> dict[str, Item]:
+def inputs_of(ranking: Ranking, fair: Sequence[HistoryLabel]) -> dict[str, Item]:
     """What a comparison's examples can name as their `input`, as a caller would send it."""
     own = _keyed(ranking, ranking.pool.samples()) if ranking.pool.is_scored else []
     kept = [(key, item) for key, (item, _) in _fair_cases(ranking, fair).items()]
     return {key.hex(): item for key, item in own + kept}
 
 
-def _fair_cases(ranking: Ranking, fair: Sequence[Lesson]) -> _Cases:
+def _fair_cases(ranking: Ranking, fair: Sequence[HistoryLabel]) -> _Cases:
     samples, spec = ranking.kind.samples, ranking.pool.input
     cases: _Cases = {}
-    for lesson in fair:
+    for given in fair:
         with suppress(CoveyError):
-            sent = samples.as_sent(samples.as_stored(lesson.data, spec), spec)
-            cases[_key(sent)] = (sent, lesson.label)
+            sent = samples.as_sent(samples.as_stored(given.data, spec), spec)
+            cases[_key(sent)] = (sent, given.label)
     return cases
 
 

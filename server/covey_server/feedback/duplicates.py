@@ -34,7 +34,7 @@ class Scene(NamedTuple):
 
 
 def scene_of(data: bytes, answer: str, votes: list[Vote], ranking: Ranking) -> Scene:
-    scene, teacher = Scene(hashlib.sha256(data).digest(), answer), ranking.task.teacher()
+    scene, teacher = Scene(hashlib.sha256(data).digest(), answer), ranking.task.teacher
     if votes:
         member, outputs, _ = votes[0]
         radius = teacher.near(ranking.pool, member) if teacher and FEATURES in outputs else None

@@ -42,7 +42,7 @@ def row_of(
 ) -> tuple[dict[str, Any], bytes]:
     """The entry's columns, and its input as a caller would send it."""
     number, sent, answer, votes, ranking = entry
-    task, kind, teacher = ranking.task, ranking.kind, ranking.task.teacher()
+    task, kind, teacher = ranking.task, ranking.kind, ranking.task.teacher
     if isinstance(sent, np.ndarray):
         sent = kind.samples.as_sent(sent, ranking.pool.input)
     data = msgspec.json.encode(sent) if isinstance(sent, Mapping) else kind.samples.compact(sent)
@@ -98,7 +98,7 @@ def _pack_features(entry: HistoryEntry) -> bytes | None:
     found = {}
     for vote in entry.votes:
         head = entry.ranking.pool.members[vote.member]
-        if head.backbone and FEATURES in vote.outputs and entry.ranking.task.teacher():
+        if head.backbone and FEATURES in vote.outputs and entry.ranking.task.teacher:
             found[head.backbone.sha256] = unit(vote.outputs[FEATURES][None]).astype("<f2").tobytes()
     return msgspec.msgpack.encode(found) if found else None
 

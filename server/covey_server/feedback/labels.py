@@ -9,6 +9,7 @@ import msgspec
 from sqlalchemy import Row, select, update
 
 from covey_core.errors import BadInput, Conflict, NotFound
+from covey_core.retraining import HistoryLabel
 from covey_server.feedback.history import History
 from covey_server.feedback.review import FAIR
 from covey_server.feedback.table import UNINDEXED_ID, HistoryTable, LabelState, label_of
@@ -31,17 +32,8 @@ class LabelChange:
     was: tuple[str | None, bool] | None = None
 
 
-@dataclass(frozen=True)
-class Lesson:
-    """A labelled input, as a caller would send it. `fair`: it is of the random share."""
-
-    data: bytes
-    label: str
-    fair: bool
-
-
-def teacher_of(task: Task) -> Teacher:
-    if teacher := task.teacher():
+def teacher_of(task: Task) -> Teacher[Any]:
+    if teacher := task.teacher:
         return teacher
     raise Conflict(
         f"Answers of the task {task.kind!r} cannot be labelled here. Label the inputs in another "
@@ -50,13 +42,11 @@ def teacher_of(task: Task) -> Teacher:
     )
 
 
-def classes(table: HistoryTable, teacher: Teacher) -> list[str]:
-    """The pool's classes, then those that only labels name; none if a label is a number."""
-    if not teacher.choices:
-        return []
+def used(table: HistoryTable) -> list[str]:
+    """The labels given so far."""
     # As an expression, or SQLite would read every row by the index on it.
     query = select(HISTORY.c.shown + "").where(table.own, _LABELLED).distinct()
-    return list(dict.fromkeys([*teacher.choices, *sorted(table.execute(query).scalars())]))
+    return sorted(table.execute(query).scalars())
 
 
 def give(
@@ -64,7 +54,7 @@ def give(
 ) -> list[dict[str, Any]]:
     """Store all of the changes or, if one is wrong, none."""
     teacher = teacher_of(task)
-    earlier = classes(table, teacher)
+    known = teacher.offered(lambda: used(table))
     for change in changes:
         row = table.one(change.number)
         state, shown, right = LabelState.NONE, row.said, None
@@ -73,9 +63,10 @@ def give(
         if change.other:
             state, right = LabelState.OTHER, row.unfamiliar
         elif change.label is not None:
-            state, shown = LabelState.LABELLED, teacher.parse(change.label, earlier, change.new)
+            state = LabelState.LABELLED
+            shown = teacher.parse(change.label, known.copy, change.new)
             right = teacher.is_right(msgspec.json.decode(row.answer), shown)
-            earlier.append(shown)
+            known.append(shown)
         if change.was and (state, shown) != (row.verdict, row.shown):
             _require_unchanged(row, change.was)
         if row.input is None and state != LabelState.NONE:
@@ -102,10 +93,10 @@ def labelled_rows(table: HistoryTable, only_fair: bool = False) -> Sequence[Any]
     return table.execute((query.where(FAIR) if only_fair else query).order_by(UNINDEXED_ID)).all()
 
 
-def lessons(history: History, rows: Sequence[Any]) -> list[Lesson]:
-    """Those whose inputs are here. It reads files, so call it on a thread."""
+def with_inputs(history: History, rows: Sequence[Any]) -> list[HistoryLabel]:
+    """The labels whose inputs are here. It reads files, so call it on a thread."""
     found = []
     for row in rows:
         with suppress(NotFound):
-            found.append(Lesson(history.input_of(row), row.shown, bool(row.fair)))
+            found.append(HistoryLabel(history.input_of(row), row.shown, bool(row.fair)))
     return found

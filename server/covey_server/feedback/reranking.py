@@ -30,7 +30,7 @@ def front_of_queue(table: HistoryTable) -> Sequence[Any]:
 
 def priorities(ranking: Ranking, rows: Sequence[Any], false_alarms: float) -> dict[int, float]:
     """Each row's new priority, by the best head on each of its backbones. Call it on a thread."""
-    pool, task, teacher = ranking.pool, ranking.task, ranking.task.teacher()
+    pool, task, teacher = ranking.pool, ranking.task, ranking.task.teacher
     heads = {}
     for head in (ranking.members[member] for member in reversed(ranking.order)):
         if head.backbone and head.training_features:

@@ -8,10 +8,10 @@ from typing import Any
 
 from covey_core.errors import Conflict, CoveyError, NotFound
 from covey_core.pool import Pool
-from covey_core.retraining import HistoryLabel, RetrainingOrder
+from covey_core.retraining import RetrainingOrder
 from covey_server.feedback import labels
 from covey_server.feedback.history import History
-from covey_server.feedback.rollout import Rollout, Terms
+from covey_server.feedback.rollout import Rollout, RolloutOptions
 from covey_server.feedback.worker import run_worker
 
 log = logging.getLogger("covey.history")
@@ -33,7 +33,7 @@ class Retraining:
             raise NotFound("No retraining has been started since the coordinator started.")
         return self._job
 
-    async def start(self, terms: Terms) -> dict[str, Any]:
+    async def start(self, options: RolloutOptions) -> dict[str, Any]:
         labels.teacher_of(self._rollout.deployment.ranking.task)
         rows = await self._history.use(labels.labelled_rows)
         if self._task and not self._task.done():
@@ -44,7 +44,7 @@ class Retraining:
                 "no_labels",
             )
         self._job = {"state": "fitting", "labels": len(rows), "notes": [], "comparison": None}
-        self._task = asyncio.create_task(self._run(self._job, rows, terms))
+        self._task = asyncio.create_task(self._run(self._job, rows, options))
         return self._job
 
     def stop(self) -> None:
@@ -55,13 +55,12 @@ class Retraining:
     async def taught(self, base: Pool, rows: Any) -> AsyncIterator[tuple[Pool, list[str]]]:
         """`base` once it has learnt these labels, and notes. Unless it serves, it then goes."""
         copies = self._rollout.policies.copies
-        lessons = await asyncio.to_thread(labels.lessons, self._history, rows)
+        given = await asyncio.to_thread(labels.with_inputs, self._history, rows)
         notes = []
-        if lost := len(rows) - len(lessons):
+        if lost := len(rows) - len(given):
             notes.append(f"{lost} labels are left out: their inputs are not here.")
         await asyncio.to_thread(copies.mend, base.manifest.files())
         with copies.left_alone():
-            given = [HistoryLabel(each.data, each.label, each.fair) for each in lessons]
             order = RetrainingOrder(str(base.folder), base.manifest_json, given)
             result = await run_worker(self._worker, order)
             pool = Pool(base.folder, result.manifest)
@@ -71,13 +70,13 @@ class Retraining:
         finally:
             copies.release(pool)
 
-    async def _run(self, job: dict[str, Any], rows: Any, terms: Terms) -> None:
+    async def _run(self, job: dict[str, Any], rows: Any, options: RolloutOptions) -> None:
         base = self._rollout.deployment.ranking.pool
         try:
             async with self.taught(base, rows) as (pool, notes):
                 job.update(state="comparing", notes=notes)
                 reason = f"retrained on {len(rows):,} labels"
-                job |= await self._rollout.replace(pool, terms, reason, job.update, base.version)
+                job |= await self._rollout.replace(pool, options, reason, job.update, base.version)
         except Exception as error:  # the admin is polling, and must not wait for ever
             known = isinstance(error, CoveyError | OSError)
             log.warning("The retrained pool does not serve: %s", error, exc_info=not known)

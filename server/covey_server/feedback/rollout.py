@@ -8,6 +8,7 @@ from typing import Any
 
 from covey_core.errors import Conflict, CoveyError
 from covey_core.pool import Pool
+from covey_core.retraining import HistoryLabel
 from covey_server.deployments.deployment import Deployment
 from covey_server.deployments.policies import Policies
 from covey_server.deployments.ranking import Ranking, kinds_of
@@ -18,7 +19,7 @@ from covey_server.storage.records import Change
 
 
 @dataclass(frozen=True)
-class Terms:
+class RolloutOptions:
     dry_run: bool = False
     force: bool = False
 
@@ -29,14 +30,19 @@ class Rollout:
     policies: Policies
     history: History | None
 
-    async def fair_labels(self) -> list[labels.Lesson]:
+    async def fair_labels(self) -> list[HistoryLabel]:
         if not self.history:
             return []
         rows = await self.history.use(lambda table: labels.labelled_rows(table, only_fair=True))
-        return await asyncio.to_thread(labels.lessons, self.history, rows)
+        return await asyncio.to_thread(labels.with_inputs, self.history, rows)
 
     async def replace(
-        self, pool: Pool, terms: Terms, reason: str, tell: Callable[..., object], base: str = ""
+        self,
+        pool: Pool,
+        options: RolloutOptions,
+        reason: str,
+        tell: Callable[..., object],
+        base: str = "",
     ) -> dict[str, Any]:
         """Returns once it serves. `tell` hears of the comparison, and of shipping.
 
@@ -56,9 +62,9 @@ class Rollout:
             "comparison": comparison,
             "members": [new.members[m].name for m in new.order[: new.k]],
         }
-        if terms.dry_run:
+        if options.dry_run:
             return {**result, "state": "compared"}
-        if comparison["verdict"] == "worse" and not terms.force:
+        if comparison["verdict"] == "worse" and not options.force:
             raise Conflict(
                 f"{comparison['text']} Nothing was changed; --force serves it all the same.",
                 "worse_model",
@@ -68,7 +74,7 @@ class Rollout:
                 raise Conflict("Another pool was put in place meanwhile. Try again.", "superseded")
             ranking = await policies.apply(Change(), pool, reason=reason)
         tell(state="shipping")
-        result |= await arrival(deployment, policies, ranking)
+        result |= await wait_until_served(deployment, policies, ranking)
         if history:
             with suppress(CoveyError):  # it serves, so a database that is lost now is no failure
                 share = deployment.registry.serving.false_alarms
@@ -78,8 +84,10 @@ class Rollout:
         return result
 
 
-async def arrival(deployment: Deployment, policies: Policies, ranking: Ranking) -> dict[str, Any]:
+async def wait_until_served(
+    deployment: Deployment, policies: Policies, ranking: Ranking
+) -> dict[str, Any]:
     """With no device yet, the pool is only stored."""
-    if not any(device.link for device in deployment.registry.devices.values()):
+    if not any(device.at_work for device in deployment.registry.devices.values()):
         return {"state": "stored", "ensemble": None}
     return {"state": "done", "ensemble": await policies.served(ranking)}

@@ -76,5 +76,6 @@ class Classes(Task):
         heading = f"{len(self.names)} classes: {some(self.names)}"
         return ClassReports(self.selector, heading, self.names)
 
+    @property
     def teacher(self) -> ClassTeacher:
-        return ClassTeacher(self)
+        return ClassTeacher(self.names)

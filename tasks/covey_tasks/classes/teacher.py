@@ -2,22 +2,20 @@
 
 import heapq
 import unicodedata
-from collections.abc import Collection, Sequence
-from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from collections.abc import Sequence
+from contextlib import suppress
 
 import numpy as np
 
 from covey_core.arrays import Array
-from covey_core.class_names import loose, places_in
+from covey_core.class_names import UnknownClass, loose, places_in
 from covey_core.errors import BadInput
 from covey_core.pool import Pool
 from covey_core.text import some
 from covey_selector.classes.voting import vote_labels
+from covey_tasks.classes.answers import ClassAnswer
 from covey_tasks.classes.familiarity import remembered
-
-if TYPE_CHECKING:
-    from covey_tasks.classes.task import Classes
+from covey_tasks.teaching import UsedLabels
 
 _LONGEST_NAME = 100
 _MOST_NEW = 1000
@@ -27,16 +25,16 @@ _NEAR_SHARE = 0.3  # of the usual distance from a known sample to the nearest ot
 class ClassTeacher:
     merit_name = None
 
-    def __init__(self, task: "Classes") -> None:
-        self._task, self.choices = task, task.names
+    def __init__(self, names: tuple[str, ...]) -> None:
+        self._names = names
 
-    def parse(self, value: str, earlier: Sequence[str], new: bool) -> str:
-        known = list(dict.fromkeys([*self.choices, *earlier]))
-        try:
+    def offered(self, used: UsedLabels) -> list[str]:
+        return list(dict.fromkeys([*self._names, *used()]))
+
+    def parse(self, value: str, used: UsedLabels, new: bool) -> str:
+        known = self.offered(used)
+        with suppress(UnknownClass):
             return known[places_in([value], known)[0]]
-        except BadInput as error:
-            if "could be any of" in str(error):
-                raise
         name = " ".join(unicodedata.normalize("NFC", value).split())
         if not new:
             raise BadInput(
@@ -49,34 +47,30 @@ class ClassTeacher:
                 f"{name[:40]!r} is no class name: use 1 to {_LONGEST_NAME} printable characters.",
                 "bad_name",
             )
-        if len(known) - len(self.choices) >= _MOST_NEW:
+        if len(known) - len(self._names) >= _MOST_NEW:
             raise BadInput(f"There are {_MOST_NEW} new classes already. Retrain first.")
         return name
 
     def text(self, label: Array) -> str:
-        return self.choices[int(label)]
-
-    def grown(self, texts: Sequence[str], lost: Collection[str]) -> "Classes":
-        names = dict.fromkeys([*self.choices, *texts])
-        return replace(self._task, names=tuple(name for name in names if name not in lost))
+        return self._names[int(label)]
 
     def encode(self, texts: Sequence[str]) -> tuple[Array, Array]:
-        index = {name: place for place, name in enumerate(self.choices)}
+        index = {name: place for place, name in enumerate(self._names)}
         labels = np.array([index.get(text, -1) for text in texts], np.int64)
         return labels, labels >= 0
 
-    def is_right(self, answer: Any, text: str) -> bool:
+    def is_right(self, answer: ClassAnswer, text: str) -> bool:
         return bool(answer.get("label") == text)
 
     def merits(
         self, pool: Pool, members: Sequence[int], outputs: Array, texts: Sequence[str]
     ) -> tuple[Array, list[str]]:
-        said = [self.choices[index] for index in vote_labels(outputs).tolist()]
+        said = [self._names[index] for index in vote_labels(outputs).tolist()]
         return np.array(
             [loose(a) == loose(b) for a, b in zip(said, texts, strict=True)], float
         ), said
 
-    def priority(self, answer: Any) -> float:
+    def priority(self, answer: ClassAnswer) -> float:
         first, second = heapq.nlargest(2, [*answer["probabilities"], 0.0])
         doubts = min(answer["disagreement"], 1) + bool(answer["unfamiliar"])
         return float(1 - (first - second) + 0.25 * doubts)

@@ -73,5 +73,6 @@ class Interval(Task):
     def reports(self) -> IntervalReports:
         return IntervalReports(self.selector, self.target)
 
+    @property
     def teacher(self) -> IntervalTeacher:
-        return IntervalTeacher(self)
+        return IntervalTeacher(self.voting, self.scale)

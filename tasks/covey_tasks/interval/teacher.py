@@ -1,7 +1,6 @@
 """Labelling an interval's answers with the true number."""
 
-from collections.abc import Collection, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -12,19 +11,21 @@ from covey_core.inputs.row.encoding import LARGEST, number_name
 from covey_core.pool import Pool
 from covey_selector import conformal
 from covey_selector.intervals import median_vote
-
-if TYPE_CHECKING:
-    from covey_tasks.interval.task import Interval
+from covey_tasks.interval.answers import IntervalAnswer, IntervalVoting
+from covey_tasks.teaching import UsedLabels
 
 
 class IntervalTeacher:
-    choices = ()
     merit_name = "interval score"
 
-    def __init__(self, task: "Interval") -> None:
-        self._task = task
+    def __init__(self, voting: IntervalVoting, scale: float) -> None:
+        self._voting = voting
+        self._scale = scale
 
-    def parse(self, value: str, earlier: Sequence[str], new: bool) -> str:
+    def offered(self, used: UsedLabels) -> list[str]:
+        return []
+
+    def parse(self, value: str, used: UsedLabels, new: bool) -> str:
         number = None if "," in value else numerals.parse(value.strip(), ".")
         if number is None or not abs(number) <= LARGEST:
             raise BadInput(
@@ -37,14 +38,11 @@ class IntervalTeacher:
     def text(self, label: Array) -> str:
         return number_name(float(label))
 
-    def grown(self, texts: Sequence[str], lost: Collection[str]) -> "Interval":
-        return self._task
-
     def encode(self, texts: Sequence[str]) -> tuple[Array, Array]:
         numbers = np.array([numerals.parse(text, ".") for text in texts], np.float64)
         return numbers, np.isfinite(numbers)
 
-    def is_right(self, answer: Any, text: str) -> bool:
+    def is_right(self, answer: IntervalAnswer, text: str) -> bool:
         return "lower" in answer and bool(answer["lower"] <= float(text) <= answer["upper"])
 
     def merits(
@@ -54,15 +52,16 @@ class IntervalTeacher:
 
         It is of the calibrated interval, which is what a caller gets.
         """
-        correction = conformal.quantile(self._task.calibrate(pool, members, 0), self._task.coverage)
+        coverage = self._voting.usual_coverage
+        correction = conformal.quantile(self._voting.calibrate(pool, members, 0), coverage)
         lower, upper = conformal.corrected(median_vote(outputs), correction or 0.0).T
         targets = self.encode(texts)[0]
         outside = np.maximum(np.maximum(lower - targets, targets - upper), 0)
-        score = upper - lower + 2 / (1 - self._task.coverage) * outside
+        score = upper - lower + 2 / (1 - coverage) * outside
         return -score, [f"{low:.4g} to {high:.4g}" for low, high in zip(lower, upper, strict=True)]
 
-    def priority(self, answer: Any) -> float:
-        width = (answer["upper"] - answer["lower"]) / self._task.scale
+    def priority(self, answer: IntervalAnswer) -> float:
+        width = (answer["upper"] - answer["lower"]) / self._scale
         return float(1.5 * width / (width + 2))
 
     def near(self, pool: Pool, member: int) -> None:
