@@ -11,6 +11,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from covey_core.arrays import FEATURES, MAIN, Array, Outputs, npz_bytes
+from covey_core.datasets.labelled import Inputs
 from covey_core.errors import BadInput, Conflict, NotFound
 from covey_core.files import sha256_file, write_atomically
 from covey_core.inputs.kinds import INPUT_KINDS, kind_of
@@ -22,11 +23,14 @@ from covey_core.pool.manifest import (
     Extra,
     Manifest,
     Member,
+    Parts,
     SampleSet,
     Suggestion,
     data_file,
+    data_files,
     member_file,
 )
+from covey_core.pool.parts import as_parts
 from covey_core.pool.reading import Pool, stored_name
 from covey_core.pool.samples import Samples, feature_rows, joined
 from covey_core.pool.scoring import Progress, batch_for, cost_ms, score_all
@@ -58,6 +62,7 @@ class PoolEditor:
     ) -> None:
         self.folder = folder
         self.manifest = replace(manifest, format=POOL_FORMAT)
+        self._earlier = manifest
         self._task = task
         self._read_samples = read_samples
         self._samples: Samples | None = None
@@ -65,6 +70,13 @@ class PoolEditor:
     @classmethod
     def of(cls, pool: Pool, task: Rules) -> "PoolEditor":
         return cls(pool.folder, pool.manifest, task, pool.samples if pool.is_scored else None)
+
+    @classmethod
+    def successor(cls, pool: Pool, task: Rules) -> "PoolEditor":
+        """An empty next version. It shares the pool's files wherever it can."""
+        editor = cls(pool.folder, Manifest(POOL_FORMAT, task.record(), ()), task)
+        editor._earlier = pool.manifest
+        return editor
 
     @property
     def samples(self) -> Samples | None:
@@ -103,13 +115,18 @@ class PoolEditor:
         else:
             probe = batch_for(self.samples.inputs[:_PROBE_SAMPLES], spec)
         expected = self._checked(name, runner.outputs(probe), len(probe))
-        cost, one_at_a_time = cost_ms(runner, probe), runner.one_at_a_time
+        earlier = next((m for m in self._earlier.members if m.name == name), None)
+        # A member that is made anew keeps the time that was measured beside its peers'.
+        cost = earlier.cost_ms if earlier else cost_ms(runner, probe)
+        one_at_a_time = runner.one_at_a_time
         del runner
         if scores is None and self.samples is not None:
             inputs = self.samples.inputs
             scores = score_all(
                 Runner(model, backbone=backbone), spec, inputs, progress, self._task.over_windows
             )
+        if scores and training_features is not None and self.manifest.is_scored_on_training:
+            scores = {key: values for key, values in scores.items() if key != FEATURES}
         member = Member(
             name=name,
             sha256=self._put(member_file, model),
@@ -123,9 +140,7 @@ class PoolEditor:
             backbone=None if backbone is None else self._put_backbone(backbone),
             extras=tuple(Extra(k, v.shape[1:]) for k, v in expected.items() if k != MAIN),
             one_at_a_time=one_at_a_time,
-            training_features=None
-            if training_features is None
-            else self._put_arrays({FEATURES: _narrowed(training_features)}),
+            training_features=self._put_features(training_features, earlier),
         )
         self.manifest = replace(self.manifest, members=(*self.manifest.members, member))
         return member
@@ -174,9 +189,9 @@ class PoolEditor:
             members.append(replace(member, scores=self._put_scores(member.name, scores, rows)))
         self.manifest = replace(self.manifest, members=tuple(members), samples=record)
 
-    def set_training(self, samples: Samples) -> None:
-        """Keep what the heads were fitted on. Files are shared if these are the samples too."""
-        self.manifest = replace(self.manifest, training=self._put_samples(samples)[0])
+    def train_on_samples(self) -> None:
+        """Record that the heads are fitted on the samples, which stay if others replace them."""
+        self.manifest = replace(self.manifest, training=self.manifest.samples)
 
     def suggest(self, suggestion: Suggestion | None) -> None:
         self.manifest = replace(self.manifest, suggested=suggestion)
@@ -185,19 +200,27 @@ class PoolEditor:
         return msgspec.json.format(msgspec.json.encode(self.manifest)) + b"\n"
 
     def _put_samples(self, samples: Samples) -> tuple[SampleSet, Samples]:
-        if isinstance(samples.inputs, np.ndarray):
-            stored = {"inputs": samples.inputs}
-        else:
-            encoded = list(map(INPUT_KINDS[samples.kind].compact, samples.inputs))
+        if not isinstance(samples.inputs, np.ndarray):
+            encoded = list(map(INPUT_KINDS[samples.kind].samples.compact, samples.inputs))
             samples = dataclasses.replace(samples, inputs=encoded)
-            stored = {
-                "inputs": np.frombuffer(b"".join(encoded), np.uint8),
-                "offsets": np.cumsum([0, *map(len, encoded)]),
-            }
+        sets = (each for m in (self._earlier, self.manifest) for each in (m.samples, m.training))
+        inputs = self._put_rows(samples.inputs, "inputs", *(each.inputs for each in sets if each))
         names = ("labels", "calibration", "groups", "folds", "origins", "uncorrected")
         labels = {n: getattr(samples, n) for n in names if getattr(samples, n) is not None}
-        record = SampleSet(len(samples.labels), self._put_arrays(stored), self._put_arrays(labels))
+        record = SampleSet(len(samples.labels), inputs, self._put_arrays(labels))
         return record, samples
+
+    def _put_features(self, features: Array | None, earlier: Member | None) -> Parts | None:
+        if features is None:
+            return None
+        stored = earlier.training_features if earlier else None
+        return self._put_rows(_narrowed(features), FEATURES, stored)
+
+    def _put_rows(self, rows: Inputs, name: str, *stored: Parts | None) -> Parts:
+        paths = [self.folder / file for file in dict.fromkeys(data_files(*stored))]
+        intact = (path for path in paths if path.is_file() and sha256_file(path) == path.stem)
+        parts = as_parts(rows, name, intact)
+        return tuple(p.stem if isinstance(p, Path) else self._put_arrays(p) for p in parts)
 
     def _put_scores(self, name: str, outputs: Outputs, rows: Array | None = None) -> str:
         """`rows` names the samples that the features are of, if not of all."""

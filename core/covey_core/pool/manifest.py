@@ -1,6 +1,6 @@
 """The records in a pool's `pool.json`. Any change here is a change of the stored format.
 
-Every field that format 2 added has a default, with which these records read format 1 too.
+Every field that a later format added has a default, with which these records read formats 1 and 2.
 """
 
 from typing import Annotated, Any, Literal
@@ -9,9 +9,12 @@ from msgspec import Meta, Struct
 
 from covey_core.inputs.specs import InputSpec
 
-POOL_FORMAT = 2
+POOL_FORMAT = 3
 
 Sha256 = Annotated[str, Meta(pattern=r"^[0-9a-f]{64}\Z")]
+
+Parts = Sha256 | Annotated[tuple[Sha256, ...], Meta(min_length=1)]
+"""The `.npz` files that hold some rows between them. Before format 3 there was always one."""
 
 
 class Backbone(Struct, frozen=True):
@@ -31,7 +34,7 @@ class Extra(Struct, frozen=True):
 class Member(Struct, frozen=True):
     """One ONNX file, alone or as the head of a backbone. Its hash is the member's identity.
 
-    `probe`, `scores` and `training_features` are the hashes of `.npz` files in the pool.
+    `probe` and `scores` are the hashes of `.npz` files in the pool.
     `tolerance` bounds how far a CPU's output on the probe may lie from the stored one, and
     `cost_ms` is the time for one input on one core of the machine that added the member.
     """
@@ -48,7 +51,7 @@ class Member(Struct, frozen=True):
     backbone: Backbone | None = None
     extras: tuple[Extra, ...] = ()
     one_at_a_time: bool = False  # its outputs would depend on the rest of a batch
-    training_features: Sha256 | None = None
+    training_features: Parts | None = None
 
     @property
     def models(self) -> dict[str, int]:
@@ -61,15 +64,15 @@ class Member(Struct, frozen=True):
         return sum(self.models.values())
 
     def files(self) -> set[str]:
-        data = filter(None, (self.probe, self.scores, self.training_features))
-        return {*map(member_file, self.models), *map(data_file, data)}
+        data = data_files(self.probe, self.scores, self.training_features)
+        return {*map(member_file, self.models), *data}
 
 
 class SampleSet(Struct, frozen=True):
     """Labelled samples, as hashes of `.npz` files."""
 
     count: int
-    inputs: Sha256
+    inputs: Parts
     labels: Sha256
 
 
@@ -93,10 +96,16 @@ class Manifest(Struct, frozen=True):
     training: SampleSet | None = None
     suggested: Suggestion | None = None
 
+    @property
+    def is_scored_on_training(self) -> bool:
+        if self.samples is None or self.training is None:
+            return False
+        return data_files(self.samples.inputs) == data_files(self.training.inputs)
+
     def files(self) -> set[str]:
         """Every file that the pool needs, relative to its folder."""
         sets = filter(None, (self.samples, self.training))
-        data = {data_file(name) for each in sets for name in (each.inputs, each.labels)}
+        data = {name for each in sets for name in data_files(each.inputs, each.labels)}
         return data.union(*(member.files() for member in self.members))
 
 
@@ -106,3 +115,8 @@ def member_file(sha256: str) -> str:
 
 def data_file(sha256: str) -> str:
     return f"data/{sha256}.npz"
+
+
+def data_files(*stored: Parts | None) -> list[str]:
+    parts = ((each,) if isinstance(each, str) else each for each in stored if each)
+    return [data_file(sha256) for each in parts for sha256 in each]

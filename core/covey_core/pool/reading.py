@@ -5,13 +5,13 @@ import statistics
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import pairwise
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from covey_core.arrays import FEATURES, MAIN, Array, Outputs, read_npz
+from covey_core.datasets.labelled import Inputs
 from covey_core.errors import BrokenPool
 from covey_core.files import sha256_file
 from covey_core.inputs.specs import InputSpec
@@ -19,10 +19,13 @@ from covey_core.pool.manifest import (
     POOL_FORMAT,
     Manifest,
     Member,
+    Parts,
     SampleSet,
     data_file,
+    data_files,
     member_file,
 )
+from covey_core.pool.parts import read_parts
 from covey_core.pool.samples import DRAWN, OWN, Samples
 from covey_core.stored import parse_record
 
@@ -124,6 +127,15 @@ class Pool:
         return self.is_scored and "folds" in self._labels
 
     @property
+    def has_history_labels(self) -> bool:
+        """Whether it has learnt any, which a retraining would unlearn if they were taken back."""
+        sets = filter(None, (self.manifest.samples, self.manifest.training))
+        return any(
+            "uncorrected" in arrays or np.any(arrays.get("origins", OWN) >= DRAWN)
+            for arrays in map(self._labels_of, sets)
+        )
+
+    @property
     def selection_count(self) -> int:
         return len(self._calibrating) - (0 if self.is_out_of_fold else int(self._calibrating.sum()))
 
@@ -169,14 +181,17 @@ class Pool:
         """Float32, a row for each sample of `training`."""
         if member.training_features is None:
             return None
-        return self._data(member.training_features, (FEATURES,))[FEATURES].astype(np.float32)
+        return np.asarray(self.rows(member.training_features, FEATURES), np.float32)
+
+    def rows(self, parts: Parts, name: str) -> Inputs:
+        return read_parts(list(map(self.checked, data_files(parts))), name)
 
     def features(self, member: Member) -> Features | None:
         """None for an unscored pool, or a member that gives none."""
         if member.scores is None or all(extra.name != FEATURES for extra in member.extras):
             return None
-        trained, training = self.training_features(member), self.manifest.training
-        if trained is not None and training and training.inputs == self._scored_on.inputs:
+        trained = self.training_features(member)
+        if trained is not None and self.manifest.is_scored_on_training:
             values, rows, others = trained, np.arange(len(trained)), trained[:0]
         else:
             arrays = self._data(member.scores, (stored_name(FEATURES), "feature_rows"))
@@ -271,10 +286,7 @@ class Pool:
         return self._data(samples.labels, ("labels", "calibration"), optional)
 
     def _samples(self, samples: SampleSet) -> Samples:
-        arrays = self._data(samples.inputs, ("inputs",), ("offsets",))
-        inputs: Any = arrays["inputs"]
-        if "offsets" in arrays:
-            inputs = [inputs[a:b].tobytes() for a, b in pairwise(arrays["offsets"])]
+        inputs = self.rows(samples.inputs, "inputs")
         kind = str(self.input.__struct_config__.tag)
         return Samples(inputs, **self._labels_of(samples), kind=kind)
 

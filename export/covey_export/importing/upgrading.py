@@ -36,7 +36,7 @@ def upgrade_pool(
                     warn(f"{member.name} gives no features: covey finds no last layer in it.")
                 if (new := new or cast) != old:
                     editor.remove_members([member.name])
-                    added = editor.add_member(
+                    member = editor.add_member(
                         member.name,
                         new,
                         member.input,
@@ -44,7 +44,6 @@ def upgrade_pool(
                         tolerance=member.tolerance,
                         progress=progress,
                     )
-                    member = replace(added, cost_ms=member.cost_ms)  # timed as its peers were
                     upgraded.append(member.name)
             members.append(member)
         editor.manifest = replace(editor.manifest, members=tuple(members))

@@ -93,13 +93,12 @@ class NewMember:
 
 @dataclass(frozen=True)
 class Fit:
-    """Fitted members, and the samples to score them on. Heads keep their `training` samples."""
+    """Fitted members, and the samples to score them on. Samples with folds have trained them too."""
 
     recipe: str
     samples: Samples
     members: Iterable[NewMember]
     suggested: Suggestion | None = None
-    training: Samples | None = None
     warnings: Sequence[str] = ()
 
 

@@ -71,15 +71,17 @@ def from_samples(samples: Samples | None, task: Task, spec: InputSpec) -> Exampl
 def merged(stored: Examples, history: Examples) -> Examples:
     """Labels that an earlier retraining took from the history count only if they are still there.
 
-    A label for one of the pool's own samples corrects it, for as long.
+    A label for one of the pool's own samples corrects it, for as long. New examples come last, so
+    that the stored ones keep their files.
     """
     examples = {
         key: replace(example, label=example.uncorrected)
         for key, example in stored.items()
-        if example.origin < DRAWN
+        if example.origin < DRAWN or key in history
     }
     for key, given in history.items():
-        examples[key] = replace(examples[key], label=given.label) if key in examples else given
+        is_own = key in examples and examples[key].origin < DRAWN
+        examples[key] = replace(examples[key], label=given.label) if is_own else given
     return examples
 
 

@@ -46,8 +46,8 @@ def train(
 def write(editor: PoolEditor, fit: Fit) -> None:
     """The editor scores each member that brings no scores of its own."""
     editor.set_samples(fit.samples)
-    if fit.training:
-        editor.set_training(fit.training)
+    if fit.samples.folds is not None:
+        editor.train_on_samples()
     editor.suggest(fit.suggested)
     for member in fit.members:
         editor.add_member(**vars(member))

@@ -8,7 +8,6 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-import msgspec
 import numpy as np
 
 from covey_core.arrays import Array
@@ -16,7 +15,7 @@ from covey_core.errors import Conflict
 from covey_core.inputs.kinds import kind_of
 from covey_core.pool import Pool
 from covey_core.pool.editor import PoolEditor
-from covey_core.pool.manifest import Manifest, Member, member_file
+from covey_core.pool.manifest import Member, member_file
 from covey_core.pool.samples import CHOSEN, OWN, Samples, take
 from covey_core.retraining import Retrained, RetrainingOrder
 from covey_core.text import some
@@ -68,6 +67,8 @@ def _refit(pool: Pool, training: Samples, history: Examples, say: Say) -> PoolEd
     kept = {label for e in examples.values() for label in (e.label, e.uncorrected)}
     lost = {example.label for example in before.values()} - kept
     task = old_task.grown([example.label for example in examples.values()], lost)
+    if len(kept) < 2:
+        raise Conflict("Fewer than two classes have a label now. Label some of each.")
 
     samples = as_samples(examples.values(), task, pool.input)
     places = {key_of(stored, pool.input): row for row, stored in enumerate(training.inputs)}
@@ -81,12 +82,8 @@ def _refit(pool: Pool, training: Samples, history: Examples, say: Say) -> PoolEd
     favour = _favour(samples, len(task.vocabulary()))
     members = head_members(task, samples, backbones, features, favour) + _others(pool, task, say)
 
-    editor = PoolEditor(pool.folder, Manifest(pool.manifest.format, task.record(), ()), task)
-    write(editor, Fit("heads", samples, members, pool.manifest.suggested, training=samples))
-    # Answers share the processor now, so a new timing would mislead selection.
-    costs = {member.name: member.cost_ms for member in pool.members}
-    timed = (msgspec.structs.replace(m, cost_ms=costs[m.name]) for m in editor.manifest.members)
-    editor.manifest = msgspec.structs.replace(editor.manifest, members=tuple(timed))
+    editor = PoolEditor.successor(pool, task)
+    write(editor, Fit("heads", samples, members, pool.manifest.suggested))
     added = [name for name in task.vocabulary() if name not in old_task.vocabulary()]
     say(
         f"The heads were fitted on {len(examples):,} labels, {len(history):,} of them from the "
@@ -153,12 +150,18 @@ def _rescore(pool: Pool, history: Examples, say: Say) -> PoolEditor:
         f"{len(unknown)} labels of {some(sorted(set(unknown)))} are left out: these members cannot "
         "learn a new class. Export the history, and train a new pool."
     )
-    if not history:
+    if not history and not pool.has_history_labels:
         raise Conflict(advice if unknown else "No label fits this pool's input.")
     editor = PoolEditor.of(pool, task)
     before = from_samples(editor.samples, task, spec)
     wanted = merged(before, history)
-    if not before or any(k not in wanted or wanted[k].label != e.label for k, e in before.items()):
+    if not wanted:  # its only samples were the history's, so it is unscored again
+        editor = PoolEditor.successor(pool, task)
+        for member in _others(pool, task, say):
+            editor.add_member(**vars(member))
+    elif not before or any(
+        k not in wanted or wanted[k].label != e.label for k, e in before.items()
+    ):
         editor.set_samples(as_samples(wanted.values(), task, spec))
     elif new := [example for key, example in wanted.items() if key not in before]:
         calibration = np.array([example.calibrates for example in new])

@@ -38,7 +38,7 @@ class Retraining:
         rows = await self._history.use(labels.labelled_rows)
         if self._task and not self._task.done():
             raise Conflict("An earlier retraining is still running. Wait for it to end.", "busy")
-        if not rows:
+        if not rows and not self._rollout.deployment.ranking.pool.has_history_labels:
             raise Conflict(
                 "No answer has a label yet. Label some on the review page, or with `covey label`.",
                 "no_labels",

@@ -10,6 +10,7 @@ import pytest
 
 from covey_core.inputs.specs import Column, TableSpec
 from covey_core.pool import Pool
+from covey_core.pool.manifest import data_file
 from covey_core.pool.samples import CHOSEN, DRAWN, Samples
 from covey_core.pool.transactions import new_pool
 from covey_core.retraining import HistoryLabel, RetrainingOrder
@@ -203,3 +204,43 @@ def test_uploaded_training_pictures_do_not_replace_the_out_of_fold_scores(fleet,
     done = fleet.covey("reselect", "--data", heads.parent / "photos")
     assert "fitted on 60 of these 60 pictures" in done.stdout + done.stderr
     assert fleet.ensemble()["pool"] == before
+
+
+def test_taking_back_the_only_label_of_a_class_unlearns_the_class_and_its_picture(fleet):
+    for forget in ("undo", "delete"):
+        (number,) = send(fleet, [picture("yellow", 5)])
+        label(fleet, {number: "yellow"}, new=True)
+        assert retrain(fleet, force=True)["state"] == "done"
+        assert "yellow" in fleet.ensemble()["task"]["names"]
+        if forget == "undo":
+            label(fleet, {number: None})
+        else:
+            assert call(fleet, "DELETE", f"history/{number}").is_success
+        assert retrain(fleet)["state"] == "done"
+        folder = fleet.state / "pools"
+        pool = Pool(folder, (folder / f"{fleet.ensemble()['pool']}.json").read_bytes())
+        assert sorted(pool.task["names"]) == sorted(KNOWN)
+        assert picture("yellow", 5) not in [*pool.samples().inputs, *pool.training().inputs]
+        assert refused(call(fleet, "POST", "retrain")) == (409, "no_labels")
+
+
+def test_without_heads_the_last_label_can_be_taken_back_too(tmp_path):
+    _, pictures, _ = held_out()
+    old = Pool.open(shutil.copytree(DEMO / "pool", tmp_path / "pool"))
+    new = relearnt(old, [(pictures[0], old.task["names"][0], True)])
+    assert new.manifest.samples.count == old.manifest.samples.count + 1
+    assert relearnt(new, []).samples().labels.tolist() == old.samples().labels.tolist()
+
+
+def test_a_retraining_stores_only_its_new_input_and_that_inputs_features(copy):
+    labels = [(picture("red", seed), "red", False) for seed in range(3)]
+    first = relearnt(copy, labels[1:])
+    second = relearnt(first, labels)  # an older answer gets its label later
+    for old, new, count in ((copy, first, 2), (first, second, 1)):
+        *shared, added = new.manifest.training.inputs
+        assert tuple(shared) == old.manifest.training.inputs
+        assert new.manifest.samples.inputs == new.manifest.training.inputs
+        assert len(new.rows(added, "inputs")) == count
+        for before, after in zip(old.members, new.members, strict=True):
+            assert after.training_features[:-1] == before.training_features
+            assert np.load(new.folder / data_file(after.scores)).files == ["outputs"]

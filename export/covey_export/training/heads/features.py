@@ -13,6 +13,7 @@ from covey_core.datasets.labelled import Inputs
 from covey_core.errors import BadInput, CoveyError
 from covey_core.inputs.kinds import kind_of
 from covey_core.inputs.picture.decoding import MAX_PIXELS
+from covey_core.pool.parts import digest_of
 from covey_core.runner import Runner
 from covey_export.named_sets import cache_folder
 from covey_export.training.heads.backbones import BackboneFile
@@ -29,7 +30,7 @@ def features_of(backbones: Sequence[BackboneFile], inputs: Inputs) -> dict[str, 
     """
     found: dict[str, list[bytes]] = {backbone.name: [] for backbone in backbones}
     with _cache() as cache:
-        digests = list(map(_digest, inputs))
+        digests = list(map(digest_of, inputs))
         for backbone in backbones:
             for digest in digests:
                 query = "SELECT value FROM features WHERE key = ?"
@@ -93,12 +94,6 @@ def _cache() -> Iterator[sqlite3.Connection]:
             f"The cache of features, {path}, cannot be used ({error}). "
             "Delete it, or set COVEY_DATA_DIR to another folder."
         ) from error
-
-
-def _digest(picture: bytes | Array) -> bytes:
-    if not isinstance(picture, bytes):
-        picture = repr(picture.shape).encode() + picture.tobytes()
-    return hashlib.sha256(picture).digest()
 
 
 def _key(backbone: BackboneFile, digest: bytes) -> bytes:

@@ -51,7 +51,7 @@ def fit_on_backbones(
         features[heads[-1].name] = features[first.name]
     say(f"Fitting each head on all {len(data.labels):,} {kind.noun}s.")
     members = head_members(data.task, samples, heads, features)
-    return Fit("heads", samples, members, _SUGGESTED, training=samples)
+    return Fit("heads", samples, members, _SUGGESTED)
 
 
 def out_of_fold_samples(data: TrainingData, features: Iterable[Array], seed: int) -> Samples:
