@@ -38,7 +38,7 @@ from covey.options import PATH, SEED, json_option, option, say
 @option("--target", metavar="COLUMN", help="The column of a table to predict.")
 @option(
     "--task",
-    type=click.Choice(["classes", "interval", "labels", "boxes"], case_sensitive=False),
+    type=click.Choice(["classes", "interval", "labels"], case_sensitive=False),
     help="What to predict of the target, if its values leave that open; labels: several at once.",
 )
 @option("--ignore", metavar="COLUMN", multiple=True, help="A column of a table to leave out.")
@@ -54,10 +54,10 @@ def train(data: Path, as_json: bool, **flags: Any) -> None:
     from covey_export.training import pipeline
     from covey_export.training.base import TrainingOptions
 
-    options = TrainingOptions(**flags)
-    options.check()
+    trainer, options, unused = pipeline.choose(data, TrainingOptions(**flags))
+    for warning in unused:
+        say(f"Warning: {warning}")
     require_free(options.out)
-    trainer = pipeline.trainer_for(data, options)
     loaded = trainer.load(data, options, say)
     try:
         pool, fit = pipeline.train(trainer, loaded, options, say)

@@ -83,11 +83,13 @@ def _split_folders(root: Path) -> dict[str, str]:
     inside = {loose(inner.name) for name in named for inner in _folders(root / name)}
     if inside and inside <= set(map(loose, others)):  # cat/, dog/, test/cat/, test/dog/
         return named | dict.fromkeys(others, TRAIN)
-    has_labels = any(
-        _is_label_file(p) for f in (root, *map(root.joinpath, named)) for p in f.iterdir()
-    )
+    files = [path for folder in (root, *map(root.joinpath, named)) for path in folder.iterdir()]
+    has_labels = any(map(_is_label_file, files))
+    has_notes = any(path.suffix.lower() in (".json", ".xml", ".txt") for path in files)
+    if not (inside or has_labels or has_notes) and (others or len(set(named.values())) < 3):
+        return {}  # nothing else could name a class
     several = len(set(named.values())) > 1 and (TRAIN in named.values() or inside or not others)
-    if several or (named and not others and (inside or has_labels)):
+    if several or (named and not others):
         return named | dict.fromkeys(others, _ASIDE)
     return {}
 
@@ -97,6 +99,11 @@ def _from_folders(root: Path, splits: dict[str, str], found: Survey) -> None:
     if not splits:
         folders = _folders(root)
         found.classes = _class_names(root, folders)
+        if len(named := [name for name in found.classes if split_named(name)]) > 1:
+            found.notes.append(
+                f"Warning: {' and '.join(named)} count as classes, and not as splits, since they "
+                "hold no class folders or label files."
+            )
         inner = [[split_named(inner.name) for inner in _folders(folder)] for folder in folders]
         # cat/train/ and cat/test/
         split_within = all(n and all(n) for n in inner) or any(

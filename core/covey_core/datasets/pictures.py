@@ -1,6 +1,8 @@
 """Reading labelled pictures: a folder in any usual layout, or an `.npz`."""
 
 import hashlib
+import mimetypes
+import zipfile
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -116,10 +118,21 @@ def load_dataset(data: Path | str, *, test: bool = False, choosing: bool = False
     path = Path(data)
     if path.is_dir():
         return from_folder(path, "choosing" if choosing else "measuring" if test else "training")
-    if path.exists():
+    if path.suffix.lower() == ".npz" and path.exists():
         return _from_npz(path)
+    if zipfile.is_zipfile(path):
+        with zipfile.ZipFile(path) as archive:
+            if "images.npy" in archive.namelist():
+                return _from_npz(path)
+        raise BadInput(f"{data} is an archive. Unpack it, and give its folder.")
+    if (mimetypes.guess_type(path)[0] or "").startswith("video/") and path.exists():
+        raise BadInput(
+            f"{data} is a video, which has no labels. Save its frames, as with `ffmpeg -i VIDEO "
+            "-vf fps=1 %05d.jpg`, sort them into one folder a class, and give the folder of those."
+        )
+    cause = "is one file, and no data set" if path.exists() else "does not exist"
     raise BadInput(
-        f"{data} does not exist. Give a folder of class folders, an .npz file, "
+        f"{data} {cause}. Give a folder of class folders, an .npz file, "
         f"or one of {', '.join(NAMED)}."
     )
 

@@ -18,8 +18,6 @@ from covey_tasks import Task
 
 Say = Callable[[str], None]
 
-NO_DETECTORS = "covey does not train detectors. Export one as ONNX, and use `covey pool add`."
-
 
 @dataclass(frozen=True)
 class TrainingOptions:
@@ -42,12 +40,13 @@ class TrainingOptions:
         """Whether a flag is given that only whole networks use."""
         return bool(self.recipe or self.epochs or self.weights) or self.pretrained is not None
 
+    def dropped_in(self, other: "TrainingOptions") -> list[str]:
+        """The flags that are given here, and that the other options lack."""
+        names = [n for n, v in vars(self).items() if v not in (None, (), getattr(other, n))]
+        return [f"--no-{n}" if getattr(self, n) is False else f"--{n}" for n in names]
+
     def check(self) -> None:
         """Refuse flags that contradict each other."""
-        if self.task == "boxes":
-            raise BadInput(NO_DETECTORS)
-        if self.task == "labels" and (self.names_networks or self.target):
-            raise BadInput("--task labels fits heads. It takes only --backbone, --members, --seed.")
         if (self.pretrained or self.weights) and (self.recipe or self.pretrained is False):
             raise BadInput(
                 "--pretrained and --weights fine-tune, while --recipe and --no-pretrained train "
@@ -93,7 +92,7 @@ class NewMember:
 
 @dataclass(frozen=True)
 class Fit:
-    """Fitted members, and the samples to score them on. Samples with folds have trained them too."""
+    """Fitted members, and the samples to score them on. Samples with folds trained them too."""
 
     recipe: str
     samples: Samples
@@ -110,6 +109,10 @@ class Trainer(ABC):
     @abstractmethod
     def holds(self, data: Path, options: TrainingOptions) -> bool:
         """Whether DATA is of this kind."""
+
+    @abstractmethod
+    def applicable(self, options: TrainingOptions) -> tuple[TrainingOptions, str]:
+        """The options less those that mean nothing for this kind, and a name for what it trains."""
 
     @abstractmethod
     def load(self, data: Path, options: TrainingOptions, say: Say) -> TrainingData: ...

@@ -1,6 +1,7 @@
 """What the trainers of pictures and of sounds share: their inputs are files with classes."""
 
 from abc import abstractmethod
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -21,9 +22,16 @@ class FileTrainer(Trainer):
     @abstractmethod
     def read_classes(self, data: Path, options: TrainingOptions) -> Dataset: ...
 
+    def applicable(self, options: TrainingOptions) -> tuple[TrainingOptions, str]:
+        options = replace(options, target=None, ignore=())
+        if options.task != "labels":
+            return options, f"{self.medium.noun}s"
+        heads = replace(options, recipe=None, epochs=None, pretrained=None, weights=None)
+        return heads, "several labels, which are learnt by heads on pretrained backbones"
+
     def load(self, data: Path, options: TrainingOptions, say: Say) -> TrainingData:
-        if options.task == "interval" or options.ignore:
-            raise BadInput("--task and --ignore are for a table. Give a CSV file and its --target.")
+        if options.task == "interval":
+            raise BadInput("--task interval is for a table. Give a CSV file and its --target.")
         if options.task == "labels":
             return _with_label_sets(data, self.medium, say)
         dataset = self.read_classes(data, options)

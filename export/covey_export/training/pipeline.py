@@ -29,8 +29,12 @@ _FROM_SCRATCH = (
 )
 
 
-def trainer_for(data: Path, options: TrainingOptions) -> Trainer:
-    return next(trainer for trainer in TRAINERS.values() if trainer.holds(data, options))
+def choose(data: Path, given: TrainingOptions) -> tuple[Trainer, TrainingOptions, list[str]]:
+    """The trainer for DATA, the options that it follows, and a warning for each other flag."""
+    trainer = next(trainer for trainer in TRAINERS.values() if trainer.holds(data, given))
+    options, subject = trainer.applicable(given)
+    options.check()
+    return trainer, options, [f"{f} does nothing for {subject}." for f in given.dropped_in(options)]
 
 
 def train(

@@ -144,6 +144,13 @@ def test_what_is_unclear_is_refused(tmp_path, files, cause):
         load_dataset(write(tmp_path, files))
 
 
+@pytest.mark.parametrize("classes", [("train", "test"), ("train", "test", "bus"), ("val", "test")])
+def test_classes_may_be_named_as_splits_are(tmp_path, classes):
+    write(tmp_path, [f"{name}/{name}.png" for name in classes])
+    assert found(tmp_path) == {name: name for name in classes}
+    assert "count as classes" in load_dataset(tmp_path).notes[0]
+
+
 def test_train_says_which_splits_it_used(tmp_path):
     for split in ("train", "valid", "test"):
         write_folder(tmp_path / "d" / split, {"red": 6, "blue": 6})

@@ -36,8 +36,8 @@ def fit_on_backbones(
     """With more members than backbones, each backbone in turn gets a further head."""
     kind = kind_of(backbones[0].spec)
     say(describe(data))
-    if len(data.labels) > _MANY_INPUTS:
-        say(f"Backbones take long on so many {kind.noun}s. --no-pretrained is quicker, and weaker.")
+    if len(data.labels) > _MANY_INPUTS and len(backbones) > 1 and not options.backbone:
+        say(f"Backbones take long on so many {kind.noun}s. --members 1 is quicker, and weaker.")
     features = features_of(backbones, data.inputs)
     samples = replace(out_of_fold_samples(data, features.values(), options.seed), kind=kind.tag)
     sizes = np.bincount(np.asarray(samples.groups))

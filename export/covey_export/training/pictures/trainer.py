@@ -12,15 +12,15 @@ import onnx
 from covey_core.datasets.boxes.reading import holds_boxes
 from covey_core.datasets.labelled import Inputs
 from covey_core.datasets.pictures import PICTURES, Dataset, load_dataset
-from covey_core.errors import BadInput
+from covey_core.errors import BadInput, CoveyError
 from covey_core.inputs.specs import PictureSpec
 from covey_export.importing.intake import dims_of
 from covey_export.named_sets import locate
 from covey_export.onnx.int8 import to_int8
-from covey_export.training.base import NO_DETECTORS, Fit, Say, TrainingData, TrainingOptions
+from covey_export.training.base import Fit, Say, TrainingData, TrainingOptions
 from covey_export.training.heads import backbones, hub
 from covey_export.training.heads.backbones import BackboneFile, Source
-from covey_export.training.labelled_files import FileTrainer
+from covey_export.training.labelled_files import FileTrainer, with_classes
 from covey_export.training.pictures.from_onnx import as_backbone, trial_pictures, whole_picture
 
 
@@ -36,11 +36,15 @@ class PictureTrainer(FileTrainer):
         converted = options.backbone or (backbones.any_converted() and data.exists())
         if not converted and not find_spec("torch"):
             raise ModuleNotFoundError(name="torch")
-        if holds_boxes(data) and not options.task:
-            raise BadInput(
-                f"{data} is labelled with boxes. {NO_DETECTORS} "
-                "To train a classifier on its folders, give --task classes."
-            )
+        if holds_boxes(data) or any(data.glob("*/_annotations.coco.json")):
+            has_classes = _has_classes(data)
+            if not (has_classes and options.task):
+                advice = " To train a classifier on its class folders, give --task classes."
+                raise BadInput(
+                    f"{data} is labelled with boxes, and covey does not train detectors. Train one "
+                    "with its maker's tools, export it as ONNX, and use `covey pool add`."
+                    + (advice if has_classes else "")
+                )
         dataset = load_dataset(locate(str(data)))
         return dataset.without_empty() if self.fits_heads(options) else dataset
 
@@ -53,6 +57,14 @@ class PictureTrainer(FileTrainer):
         from covey_export.training.pictures.mobilenets import fit_mobilenets
 
         return fit_mobilenets(data, options, say)
+
+
+def _has_classes(data: Path) -> bool:
+    try:
+        with_classes(load_dataset(data))
+    except CoveyError:
+        return False
+    return True
 
 
 def obtain(source: Source, say: Say) -> BackboneFile:

@@ -1,6 +1,7 @@
 """Training on sounds: heads on pretrained backbones, or multitask members from scratch."""
 
 from contextlib import AbstractContextManager
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -8,7 +9,6 @@ import numpy as np
 from covey_core.datasets.labelled import Inputs
 from covey_core.datasets.pictures import PICTURES, Dataset
 from covey_core.datasets.sounds import SOUNDS, load_sounds
-from covey_core.errors import BadInput
 from covey_core.files import files_under
 from covey_core.inputs.sound.decoding import decode
 from covey_core.inputs.specs import SoundSpec
@@ -34,9 +34,14 @@ class SoundTrainer(FileTrainer):
         files = files_under(folder) if folder.is_dir() else []
         return sum(map(SOUNDS.seems_one, files)) >= max(1, sum(map(PICTURES.seems_one, files)))
 
+    def applicable(self, options: TrainingOptions) -> tuple[TrainingOptions, str]:
+        options, subject = super().applicable(options)
+        if options.recipe:
+            subject += ", which are trained from scratch by one recipe, as with --no-pretrained"
+        pretrained = False if options.recipe or options.pretrained is False else None
+        return replace(options, recipe=None, pretrained=pretrained, weights=None), subject
+
     def read_classes(self, data: Path, options: TrainingOptions) -> Dataset:
-        if options.pretrained or options.weights:
-            raise BadInput("--pretrained and --weights are for pictures. For sounds: --backbone.")
         return load_sounds(data, "training")
 
     def backbone(self, source: Source, inputs: Inputs, say: Say) -> BackboneFile:

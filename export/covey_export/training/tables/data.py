@@ -9,6 +9,8 @@ import numpy as np
 
 from covey_core.arrays import Array
 from covey_core.datasets.csv_file import Table, TargetColumn, read_table
+from covey_core.datasets.pictures import PICTURES
+from covey_core.datasets.sounds import SOUNDS
 from covey_core.errors import BadInput, TooLarge
 from covey_core.inputs.row import numerals
 from covey_core.inputs.row.encoding import folded, number_name
@@ -50,6 +52,13 @@ def load_table(
     """Read a training file. `kind` is `classes` or `interval`; without it the target decides."""
     table = read_table(path, [target, *ignore] if target else [])
     if not target:
+        first = [Path(cells[0]) for cells in table.cells.values() if cells]
+        if any(medium.seems_one(cell) for cell in first for medium in (PICTURES, SOUNDS)):
+            raise BadInput(
+                f"{path} lists pictures or sounds. To train on them, give their folder as DATA. "
+                "If one may have several labels, add --task labels. To train on its other "
+                "columns, give a --target."
+            )
         names = list(table.cells)
         raise BadInput(
             f"Name the column to predict, such as --target {names[-1]!r}. "

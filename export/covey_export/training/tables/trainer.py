@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from covey_core.datasets.csv_file import is_table
-from covey_core.errors import BadInput
 from covey_core.pool.samples import Samples
 from covey_export.training.base import Fit, NewMember, Say, Trainer, TrainingData, TrainingOptions
 from covey_export.training.tables.data import load_table, split_rows
@@ -19,13 +19,14 @@ class TableTrainer(Trainer):
     def holds(self, data: Path, options: TrainingOptions) -> bool:
         if options.task == "labels":  # the CSV file then lists pictures or sounds
             return False
-        return options.target is not None or (is_table(data) and not data.is_dir())
+        return not data.is_dir() and (
+            is_table(data) or (options.target is not None and data.suffix.lower() != ".npz")
+        )
+
+    def applicable(self, options: TrainingOptions) -> tuple[TrainingOptions, str]:
+        return replace(options, backbone=(), pretrained=None, weights=None), "a table"
 
     def load(self, data: Path, options: TrainingOptions, say: Say) -> TrainingData:
-        if options.pretrained or options.weights or options.backbone:
-            raise BadInput(
-                "--backbone, --pretrained and --weights are for pictures, and DATA is a table."
-            )
         table = load_table(data, options.target, options.task, options.ignore)
         for note in table.notes:
             say(note)
