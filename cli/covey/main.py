@@ -14,7 +14,7 @@ from covey_core.errors import CoveyError
 # name: (its module in covey.commands, the extra that it needs)
 _COMMANDS = {
     "demo": ("demo", "server"),
-    "train": ("train", "train"),
+    "train": ("train", "server"),
     "pool": ("pool", "pool"),
     "select": ("select", "server"),
     "study": ("study", "pool"),

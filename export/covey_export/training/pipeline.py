@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
+from importlib.util import find_spec
 from pathlib import Path
 
 from covey_core.errors import CoveyError, Unavailable
@@ -68,7 +69,7 @@ def _fitting(
         fit = fit_on_backbones(data, backbones, options, say)
         return nullcontext(fit), [f"The pool lacks {n}, which could not be had." for n in lacking]
     from_scratch = replace(options, pretrained=False)
-    if options.backbone or trainer.fits_heads(from_scratch):
+    if options.backbone or trainer.fits_heads(from_scratch) or not find_spec("torch"):
         raise Unavailable(
             "None of the backbones could be had, so nothing was trained. "
             "Give a folder or ONNX file as --backbone."

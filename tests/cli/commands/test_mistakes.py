@@ -40,7 +40,7 @@ def test_a_mistake_gets_one_line(tmp_path, arguments, message):
 @pytest.mark.parametrize(
     ("absent", "arguments", "extra"),
     [
-        ("torch", ["train", "data.npz", "--out", "pool"], "train"),
+        ("torch", ["train", "data.npz", "--out", "pool", "--recipe", "small"], "train"),
         ("fastapi", ["serve", "pool"], "server"),
         ("grpc", ["agent"], "agent"),
     ],

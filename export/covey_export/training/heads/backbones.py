@@ -33,6 +33,7 @@ class Source:
     location: str
     side: int | None = None
     int8: bool = False
+    float_layers: tuple[str, ...] = ()
 
     def __str__(self) -> str:
         path = Path(self.location)
@@ -60,13 +61,24 @@ class _CacheRecord(msgspec.Struct):
 
 DEFAULTS = (
     Source("dinov2-small-154px-int8", "facebook/dinov2-small", 154, int8=True),
-    Source("mobilenetv2", "timm/mobilenetv2_100.ra_in1k"),
-    Source("dinov2-base-168px-int8", "facebook/dinov2-base", 168, int8=True),
-    Source("resnet50", "timm/resnet50.a1_in1k"),
+    Source("mobilenetv2", hub.MOBILENET),
+    # Rounding their inputs would move these two layers' outputs by 31% and 96%.
+    Source(
+        "dinov2-base-168px-int8",
+        "facebook/dinov2-base",
+        168,
+        int8=True,
+        float_layers=("encoder.layer.8.mlp.fc2", "encoder.layer.11.mlp.fc2"),
+    ),
+)
+"""For pictures. All are under Apache-2.0. A pool of fewer members takes the first."""
+
+_NAMED = (
+    *DEFAULTS,
     Source("dinov2-small", "facebook/dinov2-small"),
+    Source("resnet50", "timm/resnet50.a1_in1k"),
     Source("resnet18", "timm/resnet18.a1_in1k"),
 )
-"""All are under Apache-2.0. A pool of fewer members takes the first."""
 
 
 def sources_for(locations: Sequence[str]) -> list[Source]:
@@ -74,7 +86,7 @@ def sources_for(locations: Sequence[str]) -> list[Source]:
     sources: dict[str, Source] = {}
     for location in dict.fromkeys(locations):
         path = Path(location)
-        known = [s for s in DEFAULTS if s.name == location.lower() and not path.exists()]
+        known = [s for s in _NAMED if s.name == location.lower() and not path.exists()]
         stem = path.stem if path.is_file() else path.resolve().name
         stem = re.sub(r"[^A-Za-z0-9_-]+", "-", stem.partition(".")[0]).strip("-_") or "backbone"
         source = known[0] if known else Source(stem[: LONGEST_NAME - 10], location)
@@ -100,26 +112,18 @@ def cached(
     """What `convert` gave for this source and these settings. It is called if need be."""
     local = Path(source.location)
     converted = None
-    identity: object = source.location
+    identity: object = hub.PINS.get(source.location, source.location)
     if local.is_file():  # it may keep its weights in a side file, so it is always read anew
         converted = convert()
         identity = hashlib.sha256(converted[0]).hexdigest()
     elif local.is_dir():
         identity = [sha256_file(local / name) for name in hub.FILES if (local / name).is_file()]
     key = hashlib.sha256(repr((identity, *settings)).encode()).hexdigest()
-    path = _folder() / f"{key[:32]}.onnx"
+    path = cache_folder() / f"backbones-{_CACHE_FORMAT}" / f"{key[:32]}.onnx"
     record = _record_of(path) or _store(path, *(converted or convert()))
     tolerance = INT8_TOLERANCE if record.int8 else FLOAT_TOLERANCE
     origin = f"covey train: {source}"
     return BackboneFile(source.name, path, record.sha256, record.spec, origin, tolerance)
-
-
-def any_converted() -> bool:
-    return any(_folder().glob("*.json"))
-
-
-def _folder() -> Path:
-    return cache_folder() / f"backbones-{_CACHE_FORMAT}"
 
 
 def _record_of(path: Path) -> _CacheRecord | None:

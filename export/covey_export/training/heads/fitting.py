@@ -25,8 +25,6 @@ from covey_tasks import Classes, SeveralLabels, Task
 LINKS = {Classes.kind: ONE_CLASS, SeveralLabels.kind: SEVERAL_LABELS}
 """The kinds of task that a head can learn, and how its scores become their probabilities."""
 
-# Members of unlike strength: a fixed k would make weak ones vote.
-_SUGGESTED = Suggestion("brier", "auto")
 _MANY_INPUTS = 10_000
 
 
@@ -51,7 +49,8 @@ def fit_on_backbones(
         features[heads[-1].name] = features[first.name]
     say(f"Fitting each head on all {len(data.labels):,} {kind.noun}s.")
     members = head_members(data.task, samples, heads, features)
-    return Fit("heads", samples, members, _SUGGESTED)
+    # Members are of unlike strength, so a fixed k would make weak ones vote.
+    return Fit("heads", samples, members, Suggestion(data.task.selector.suggested_method, "auto"))
 
 
 def out_of_fold_samples(data: TrainingData, features: Iterable[Array], seed: int) -> Samples:

@@ -1,4 +1,4 @@
-"""From a timm or transformers folder to a backbone. Run as `python -m … FOLDER SIDE OUT`.
+"""From a timm or transformers folder to a backbone, through torch.
 
 The features are the last layer's, and then averages of earlier layers, each scaled to length 1.
 The last layer knows objects, and the earlier ones keep the textures and colours that it drops.
@@ -6,7 +6,6 @@ No code in the folder is run.
 """
 
 import json
-import sys
 from pathlib import Path
 from typing import Any
 
@@ -16,11 +15,9 @@ from torch.nn import functional
 
 from covey_core.arrays import FEATURES
 from covey_core.inputs.specs import PictureSpec
-from covey_export.importing.declared import declared
-from covey_export.importing.feeds import IMAGENET
 from covey_export.onnx.from_torch import export
 from covey_export.training.heads.hub import CONFIG
-from covey_export.training.pictures.from_onnx import USUAL_SIDE, trial_pictures
+from covey_export.training.pictures.from_onnx import USUAL_SIDE, normalisation_of, trial_pictures
 from covey_export.training.pictures.network import Classifier
 
 _LARGEST_SIDE = 384  # DINOv2 names 518, which costs seven times as much as 224
@@ -86,14 +83,12 @@ def _transformers(folder: Path, side: int) -> tuple[nn.Module, int]:
     model = getattr(model, "vision_model", model).float()
     if model.main_input_name != "pixel_values":
         raise ValueError("it is not a model for pictures.")
-    stated = declared(folder / CONFIG, {})
-    feed = stated.feed if stated and "std" not in stated.unclear else IMAGENET
     if model.config.model_type.startswith("dinov2"):
         side = side or USUAL_SIDE
         _fix_positions(model, side)
     side = side or getattr(model.config, "image_size", USUAL_SIDE)
-    mean, std = (v[::-1] if feed.channel_order == "bgr" else v for v in (feed.mean, feed.std))
-    return Classifier(_Transformers(model, feed.channel_order == "bgr"), mean, std), side
+    mean, std, bgr = normalisation_of(folder)
+    return Classifier(_Transformers(model, bgr), mean, std), side
 
 
 def _fix_positions(model: Any, side: int) -> None:
@@ -108,12 +103,3 @@ def convert(folder: Path, side: int = 0) -> bytes:
     load = _timm if "architecture" in json.loads((folder / CONFIG).read_bytes()) else _transformers
     module, side = load(folder, side)
     return export(module, trial_pictures(PictureSpec(side, side)), FEATURES)
-
-
-if __name__ == "__main__":
-    torch.set_num_threads(1)
-    try:
-        Path(sys.argv[3]).write_bytes(convert(Path(sys.argv[1]), int(sys.argv[2])))
-    except Exception as error:  # the libraries raise many kinds of error on foreign models
-        print("\n" + " ".join(str(error).split())[:300])
-        sys.exit(1)

@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +15,7 @@ from covey_core.errors import BadInput
 from covey_core.inputs.specs import PictureSpec
 from covey_core.runner import ONE_AT_A_TIME, Runner
 from covey_export.importing.declared import declared
-from covey_export.importing.feeds import METADATA_KEY
+from covey_export.importing.feeds import IMAGENET, METADATA_KEY
 from covey_export.importing.intake import Destination, Request, batch_of, dims_of, element_of
 from covey_export.importing.pictures import PictureImporter, PictureIntake
 from covey_export.onnx.building import Builder
@@ -27,6 +28,7 @@ from covey_export.onnx.graphs import (
     portable_bytes,
 )
 from covey_export.onnx.tracing import Trace
+from covey_export.training.heads.hub import CONFIG
 
 USUAL_SIDE = 224
 _MOST_FEATURES = 16_384
@@ -36,6 +38,15 @@ _IMAGENET_CLASSES = (1000, 1001)
 def whole_picture(height: int, width: int, channels: int = 3) -> PictureSpec:
     """The networks learnt from crops, but a head does as well or better on the whole picture."""
     return PictureSpec(height, width, 1 if channels == 1 else 3, interpolation="bicubic")
+
+
+def normalisation_of(folder: Path) -> tuple[Sequence[float], Sequence[float], bool]:
+    """A hub model's mean and deviation for red, green and blue, and whether it takes BGR."""
+    stated = declared(folder / CONFIG, {})
+    feed = stated.feed if stated and "std" not in stated.unclear else IMAGENET
+    if feed.channel_order == "bgr":
+        return feed.mean[::-1], feed.std[::-1], True
+    return feed.mean, feed.std, False
 
 
 def trial_pictures(spec: PictureSpec) -> Array:

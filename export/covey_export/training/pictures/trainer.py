@@ -1,11 +1,9 @@
 """Training on pictures: heads on pretrained backbones, or MobileNetV2s."""
 
-import subprocess
-import sys
-import tempfile
 from contextlib import AbstractContextManager
 from importlib.util import find_spec
 from pathlib import Path
+from textwrap import shorten
 
 import onnx
 
@@ -16,12 +14,12 @@ from covey_core.errors import BadInput, CoveyError
 from covey_core.inputs.specs import PictureSpec
 from covey_export.importing.intake import dims_of
 from covey_export.named_sets import locate
-from covey_export.onnx.int8 import to_int8
 from covey_export.training.base import Fit, Say, TrainingData, TrainingOptions
 from covey_export.training.heads import backbones, hub
 from covey_export.training.heads.backbones import BackboneFile, Source
 from covey_export.training.labelled_files import FileTrainer, with_classes
-from covey_export.training.pictures.from_onnx import as_backbone, trial_pictures, whole_picture
+from covey_export.training.pictures.from_onnx import as_backbone, whole_picture
+from covey_export.training.pictures.from_weights import built
 
 
 class PictureTrainer(FileTrainer):
@@ -32,9 +30,7 @@ class PictureTrainer(FileTrainer):
         return True
 
     def read_classes(self, data: Path, options: TrainingOptions) -> Dataset:
-        # Only backbones that are ONNX files by now, and data that is here, can do without torch.
-        converted = options.backbone or (backbones.any_converted() and data.exists())
-        if not converted and not find_spec("torch"):
+        if not self.fits_heads(options) and not find_spec("torch"):  # before a long reading
             raise ModuleNotFoundError(name="torch")
         if holds_boxes(data) or any(data.glob("*/_annotations.coco.json")):
             has_classes = _has_classes(data)
@@ -75,7 +71,7 @@ def obtain(source: Source, say: Say) -> BackboneFile:
         else:
             folder = hub.model_folder(source.location)
             say(f"Converting {source} to ONNX. This is done once.")
-            data = _from_folder(folder, source)
+            data = built(folder, source) or _through_torch(folder, source)
         return data, _spec_of(data)
 
     return backbones.cached(source, (source.side, source.int8), convert)
@@ -85,17 +81,12 @@ def _spec_of(data: bytes) -> PictureSpec:
     return whole_picture(*(side or 0 for side in dims_of(onnx.load_from_string(data))[1:]))
 
 
-def _from_folder(folder: Path, source: Source) -> bytes:
-    """torch runs in a process of its own, which gives its memory back before quantising starts."""
-    with tempfile.TemporaryDirectory() as scratch:
-        path = Path(scratch, "float.onnx")
-        module = f"{__package__}.from_folder"
-        command = [sys.executable, "-m", module, str(folder), str(source.side or 0), str(path)]
-        run = subprocess.run(command, capture_output=True, encoding="utf-8", errors="replace")
-        if run.returncode:
-            ended = f"its process ended with status {run.returncode}, perhaps for lack of memory"
-            cause = run.stdout.strip().rpartition("\n")[2] or ended
-            raise BadInput(f"It could not be converted: {cause}", "bad_model")
-        if not source.int8:
-            return path.read_bytes()
-        return to_int8(path, source.name, trial_pictures(_spec_of(path.read_bytes())), {})
+def _through_torch(folder: Path, source: Source) -> bytes:
+    hub.require_torch()
+    from covey_export.training.pictures.from_folder import convert
+
+    try:
+        return convert(folder, source.side or 0)
+    except Exception as error:  # the libraries raise many kinds of error on foreign models
+        cause = shorten(str(error), 300)
+        raise BadInput(f"It could not be converted: {cause}", "bad_model") from error

@@ -68,6 +68,7 @@ def obtain(window: SoundSpec, source: Source, say: Say) -> BackboneFile:
             model, intake = from_file(Path(source.location), window)
         else:
             folder = hub.model_folder(source.location)
+            hub.require_torch()
             say(f"Converting {source} to ONNX. This is done once.")
             from covey_export.training.sounds.from_hub import from_folder
 

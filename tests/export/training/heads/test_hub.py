@@ -1,6 +1,7 @@
 """Backbones from timm and transformers: tiny ones from folders, and a real one by name."""
 
 import socket
+from dataclasses import replace
 
 import numpy as np
 import onnx
@@ -12,16 +13,21 @@ from huggingface_hub import constants
 from safetensors.torch import save_file
 
 from covey_core.errors import BadInput, Unavailable
+from covey_core.inputs.specs import PictureSpec
 from covey_core.runner import Runner
 from covey_export.importing.feeds import IMAGENET
 from covey_export.importing.state_dicts import load_mobilenet
 from covey_export.training.heads import hub
-from covey_export.training.heads.backbones import DEFAULTS, sources_for
+from covey_export.training.heads.backbones import DEFAULTS, Source, sources_for
+from covey_export.training.pictures import from_folder
 from covey_export.training.pictures.from_folder import convert
+from covey_export.training.pictures.from_onnx import trial_pictures
+from covey_export.training.pictures.from_weights import built
 from covey_export.training.pictures.trainer import obtain
 from covey_selector.novelty import unit
 from tests.export.toys import COLOURS, covey_json, covey_without, tinted, write_folder
 
+BEYOND_THE_SERVER = ["torch", "torchvision", "timm", "transformers", "matplotlib", "av"]
 TINY = {"hidden_size": 16, "num_hidden_layers": 2, "num_attention_heads": 2}
 
 
@@ -36,12 +42,12 @@ def timm_folder(folder, architecture, **settings):
     return model
 
 
-def test_mobilenetv2_trains_from_its_folder_and_needs_torch_only_once(tmp_path):
+def test_mobilenetv2_trains_from_its_folder_with_no_torch(tmp_path):
     model = timm_folder(tmp_path / "mobilenet", DEFAULTS[1].location.removeprefix("timm/"))
     photos = write_folder(tmp_path / "photos", dict.fromkeys(COLOURS, 3))
     arguments = ["train", photos, "--backbone", tmp_path / "mobilenet", "--out"]
-    first = covey_json(*arguments, tmp_path / "a")["members"]
-    second = covey_without(["torch", "timm"], *arguments, tmp_path / "b")["members"]
+    first = covey_without(BEYOND_THE_SERVER, *arguments, tmp_path / "a")["members"]
+    second = covey_json(*arguments, tmp_path / "b")["members"]
     assert first[0]["sha256"] == second[0]["sha256"] and first[0]["accuracy"] == 1
     backbone, pixels = obtain(*sources_for([str(tmp_path / "mobilenet")]), print), tinted([0], 224)
     last = model.forward_head(model.forward_features(normalised(pixels)), pre_logits=True)
@@ -113,6 +119,63 @@ def test_a_hub_that_cannot_be_reached_is_asked_only_once(tmp_path, monkeypatch):
         monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path))
         with pytest.raises(Unavailable, match="refused"):
             hub.model_folder("timm/resnet18.a1_in1k")
+
+
+@pytest.mark.parametrize("source", DEFAULTS, ids=lambda source: source.name)
+def test_a_default_backbone_gives_the_features_that_torch_does(source, monkeypatch):
+    try:
+        folder = hub.model_folder(source.location)
+    except Unavailable as error:
+        pytest.skip(f"The hub is out of reach. {error}")
+    side = source.side or 224
+    pixels = trial_pictures(PictureSpec(side, side))[1:]
+    monkeypatch.setattr(from_folder, "export", lambda module, *_: module.eval())
+    with torch.no_grad():
+        expected = convert(folder, side)(torch.from_numpy(pixels)).numpy()
+    exact = Runner(built(folder, replace(source, int8=False))).run(pixels)
+    assert exact == pytest.approx(expected, abs=1e-4)
+    served = Runner(built(folder, source)).run(pixels)
+    assert (unit(served) * unit(expected)).sum(axis=1).min() > 0.98
+
+
+def test_damaged_weights_are_named(tmp_path):
+    transformers.Dinov2Model(transformers.Dinov2Config(**TINY)).save_pretrained(tmp_path)
+    assert Runner(built(tmp_path, Source("a", "", 28))).run(tinted([0], 28)).shape == (1, 32)
+    (tmp_path / hub.SAFETENSORS).write_bytes((tmp_path / hub.SAFETENSORS).read_bytes()[:-9])
+    with pytest.raises(BadInput, match="cannot be read"):
+        built(tmp_path, Source("a", ""))
+
+
+@pytest.fixture
+def snapshot(tmp_path, monkeypatch):
+    """Makes a model's folder in the cache of a hub that is offline."""
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
+    monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path))
+
+    def make(repository, revision, weights):
+        root = tmp_path / f"models--{repository.replace('/', '--')}"
+        (folder := root / "snapshots" / revision).mkdir(parents=True)
+        (root / "refs").mkdir(exist_ok=True)
+        (root / "refs" / "main").write_text(revision)
+        for name in (hub.CONFIG, weights):
+            (folder / name).write_text("{}")
+        return folder
+
+    return make
+
+
+def test_a_cached_model_with_only_pickled_weights_needs_no_network(snapshot):
+    folder = snapshot("maker/model", "a" * 40, "pytorch_model.bin")
+    assert hub.model_folder("maker/model") == folder
+
+
+def test_a_default_backbone_is_taken_only_at_its_revision_and_with_its_hash(snapshot):
+    snapshot(hub.MOBILENET, "a" * 40, hub.SAFETENSORS)
+    with pytest.raises(Unavailable, match="could not be downloaded"):
+        hub.model_folder(hub.MOBILENET)
+    snapshot(hub.MOBILENET, hub.PINS[hub.MOBILENET].revision, hub.SAFETENSORS)
+    with pytest.raises(Unavailable, match="hash that covey expects"):
+        hub.model_folder(hub.MOBILENET)
 
 
 def test_a_real_backbone_by_name_learns_waste_from_90_photos(tmp_path, shared_data):
