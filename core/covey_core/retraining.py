@@ -1,6 +1,13 @@
 """What a coordinator and its retraining worker send each other, as MessagePack."""
 
+from collections.abc import Mapping
+
 from msgspec import Struct
+
+from covey_core.inputs.specs import InputSpec
+from covey_core.text import some
+
+FEWEST_LABELS = 2  # of each class, before an untaught pool is taught
 
 
 class HistoryLabel(Struct, frozen=True):
@@ -11,7 +18,7 @@ class HistoryLabel(Struct, frozen=True):
     fair: bool
 
 
-class RetrainingOrder(Struct, frozen=True):
+class RetrainingOrder(Struct, frozen=True, tag=True):
     """The pool in force, whose files lie in `folder`, and every label of its history."""
 
     folder: str
@@ -24,3 +31,27 @@ class Retrained(Struct, frozen=True):
 
     manifest: bytes
     notes: list[str]
+    advice: str = ""  # on whether more labels would help
+
+
+class DescribingOrder(Struct, frozen=True, tag=True):
+    """Inputs of an untaught pool, whose features are wanted. `folder` is for temporary files."""
+
+    folder: str
+    spec: InputSpec
+    inputs: list[bytes]
+
+
+class Described(Struct, frozen=True):
+    """Each input's features on this backbone, as a unit vector of float16; empty if it is bad."""
+
+    backbone: str
+    features: list[bytes]
+
+
+def lack_of_labels(counts: Mapping[str, int]) -> str:
+    """Which classes have too few labels to be learnt; nothing if none has."""
+    lacking = [name for name, count in counts.items() if count < FEWEST_LABELS]
+    if not lacking:
+        return ""
+    return f"Label more examples of {some(lacking)}: each class needs {FEWEST_LABELS} at least."

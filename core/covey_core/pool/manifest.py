@@ -86,7 +86,8 @@ class Suggestion(Struct, frozen=True):
 class Manifest(Struct, frozen=True):
     """`task` is a task kind's own record, tagged by its `kind`; the core never reads it.
 
-    Every member is scored on `samples`. `training` is what the heads were fitted on.
+    Every member is scored on `samples`. `training` is what the heads were fitted on. An
+    untaught pool has no members yet, so it says what they will take in `untaught_input`.
     """
 
     format: int
@@ -95,6 +96,7 @@ class Manifest(Struct, frozen=True):
     samples: SampleSet | None = None
     training: SampleSet | None = None
     suggested: Suggestion | None = None
+    untaught_input: InputSpec | None = None
 
     @property
     def is_scored_on_training(self) -> bool:

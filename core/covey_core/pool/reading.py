@@ -95,7 +95,18 @@ class Pool:
     @property
     def input(self) -> InputSpec:
         """The first member's. The others' are of the same kind."""
-        return self.members[0].input
+        return self.manifest.untaught_input or self.members[0].input
+
+    @property
+    def is_untaught(self) -> bool:
+        return not self.members
+
+    @cached_property
+    def began_untaught(self) -> bool:
+        """Whether all that it knows, if anything, is from its history."""
+        if self.manifest.training is None:
+            return self.is_untaught
+        return bool(np.all(self._labels_of(self.manifest.training).get("origins", OWN) >= DRAWN))
 
     @property
     def members(self) -> tuple[Member, ...]:
@@ -305,6 +316,8 @@ def _parse(text: bytes, path: Path) -> Manifest:
     advice = "Restore it from a copy."
     manifest = parse_record(text, path, Manifest, POOL_FORMAT, advice, BrokenPool)
     members = manifest.members
+    if manifest.untaught_input and not (members or manifest.samples or manifest.training):
+        return manifest
     if not (
         0 < len(members) == len({m.name for m in members}) == len({m.sha256 for m in members})
         and all((m.scores is None) == (manifest.samples is None) for m in members)
