@@ -2,6 +2,7 @@
 
 import csv
 import re
+import shlex
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -57,16 +58,20 @@ def export_labelled(
             say(f"Skipped {item['id']}: {error}")
     if not (written or any(item["other"] for item in items)):
         raise BadInput("No labelled input fits this pool, so nothing was exported.")
-    source = str(folder)
+    source = [str(folder)]
     if columns:
         with (folder / TABLE).open("w", encoding="utf-8", newline="") as file:
             csv.writer(file).writerows(map(spreadsheet_safe, row) for row in rows)
-        source = f"{folder / TABLE} --target {target!r} --task {task.kind}"
+        source = [str(folder / TABLE), "--target", target, "--task", task.kind]
     renamed = {label: name for label, name in folders.items() if loose(label) != loose(name)}
     for label, name in renamed.items():
         say(f"The class {label!r} cannot name a folder, so it is in {name!r}.")
     value = {"folder": str(folder), "exported": written, "folders": folders}
-    return value, f"Wrote {written:,} labelled inputs. To train on them: covey train {source}"
+    command = shlex.join(["covey", "train", *source, "--out", f"{folder.resolve()}-pool"])
+    advice = f"To train on them: {command}"
+    if not columns and len(folders) < 2:
+        advice = "Training needs two classes, so copy them into your first data."
+    return value, f"Wrote {written:,} labelled inputs. {advice}"
 
 
 def _folder_for(label: str, folders: dict[str, str]) -> str:

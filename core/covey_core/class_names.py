@@ -7,6 +7,9 @@ from collections.abc import Sequence
 
 from covey_core.errors import BadInput
 
+_SEPARATORS = re.compile(r"[\s_/\\:]+")
+_JOINING_HYPHEN = re.compile(r"(?<=[^ -])-+(?=[^ -])| -+ ")
+
 
 class UnknownClass(BadInput):
     """A name stands for none of the classes. One that stands for several is a plain `BadInput`."""
@@ -15,8 +18,12 @@ class UnknownClass(BadInput):
 
 
 def loose(name: str) -> str:
-    """A name less its case, spacing and separators: a folder cannot be named `T-shirt/top`."""
-    return re.sub(r"[\s_\-/\\:]+", " ", unicodedata.normalize("NFKC", name).casefold()).strip()
+    """A name less its case, spacing and separators: a folder cannot be named `T-shirt/top`.
+
+    A hyphen that touches a word on one side only is a sign, as in `A-` and `-1`, and stays.
+    """
+    words = _SEPARATORS.sub(" ", unicodedata.normalize("NFKC", name).casefold()).strip()
+    return _JOINING_HYPHEN.sub(" ", words)
 
 
 def match_classes(names: Sequence[str], classes: Sequence[str]) -> list[int]:
@@ -42,10 +49,14 @@ def match_classes(names: Sequence[str], classes: Sequence[str]) -> list[int]:
 
 
 def places_in(names: Sequence[str], classes: Sequence[str]) -> list[int]:
-    """The index in `classes` of each name. "tench" also finds "n01440764 tench, Tinca tinca"."""
+    """The index in `classes` of each name. "tench" also finds "n01440764 tench, Tinca tinca".
+
+    But where the names hold both "oak" and "oak, red", those are two classes.
+    """
     whole = set(map(loose, classes))
+    spelt_out = set(map(loose, names))
     owners = defaultdict(set)
-    for name in classes:
+    for name in (name for name in classes if loose(name) not in spelt_out):
         for synonym in re.split(r",|(?<=^n\d{8})\s", name):
             owners[loose(synonym)].add(name)
     resolved = [

@@ -1,6 +1,7 @@
 """`covey history`, `covey label` and `covey retrain`."""
 
 import re
+import shlex
 import time
 from collections.abc import Iterator
 from datetime import datetime
@@ -10,6 +11,7 @@ from textwrap import shorten
 from typing import TYPE_CHECKING, Any
 
 import click
+from click.core import ParameterSource
 
 from covey.commands.deploy import rollout_options
 from covey.options import PATH, json_option, option, report, say
@@ -59,6 +61,9 @@ def history(
     query = {name: value for name, value in filters.items() if value not in (None, False)}
     if export and delete:
         raise click.UsageError("Export first, look at the result, and then delete.")
+    limited = click.get_current_context().get_parameter_source("limit")
+    if delete and limited is ParameterSource.COMMANDLINE:
+        raise click.UsageError("--limit does not narrow --delete. Use --since or --until.")
     if delete:
         done = client.request("DELETE", "/v1/admin/history", params=query)
         spared = "" if filters["labelled"] else " Labelled ones go only with --labelled."
@@ -132,7 +137,8 @@ def retrain(remote: Remote, dry_run: bool, force: bool, as_json: bool) -> None:
             time.sleep(0.25)
             job = client.request("GET", "/v1/admin/retrain")
     except KeyboardInterrupt:
-        result = "" if dry_run else " If its result comes to serve, `covey rollback` undoes that."
+        undo = shlex.join(["covey", "rollback", *(("--pool", remote.pool) if remote.pool else ())])
+        result = "" if dry_run else f" If its result comes to serve, `{undo}` undoes that."
         say(f"\nThe retraining goes on at the coordinator.{result}")
         raise
     for note in job["notes"]:

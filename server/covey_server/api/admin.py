@@ -114,7 +114,7 @@ async def drain(request: Request, device: str) -> Response:
     if asked.expected() != Expected():
         served_of(request).policies.require(asked.expected())
     found = active.enrolment.find(device)
-    warnings = await active.scheduler.effects_of_losing(found)
+    warnings = [effect.text for effect in await active.scheduler.effects_of_losing(found)]
     if asked.dry_run:
         return json_response({**active.registry.view_of(found), "warnings": warnings})
     view = await active.enrolment.drain(device, True)

@@ -94,6 +94,7 @@ class Job(BaseModel):
     model_config = ConfigDict(extra="allow")
 
     state: str
+    started: float = Field(description="Unix time.")
     labels: int
     notes: list[str]
     comparison: dict[str, Any] | None
@@ -220,7 +221,7 @@ async def retrain(request: Request, body: RolloutBody | None = None) -> Response
 @router.get("/v1/admin/retrain", response_model=Job)
 async def retraining(request: Request) -> Response:
     """How far the last retraining has come, and its comparison."""
-    return json_response(_retraining(request).status())
+    return json_response(await _retraining(request).status())
 
 
 async def _page(request: Request, read: Callable[[HistoryTable], dict[str, Any]]) -> Response:

@@ -62,7 +62,7 @@ class Served:
             self.tasks.append(asyncio.create_task(self.history.run()))
         self.rollout = Rollout(self.deployment, policies, self.history)
         self.retraining = (
-            Retraining(self.rollout, self.history, settings.retraining_worker)
+            Retraining(self.rollout, self.history, database, settings.retraining_worker)
             if self.history
             else None
         )
@@ -174,7 +174,7 @@ class Active:
             old = self.served.get(title)
             new = None if old or options.dry_run else await self._add(title, pool)
         if old:
-            return await old.rollout.replace(pool, options, "deployed", lambda **_: None)
+            return await old.rollout.replace(pool, options, "deployed")
         if new:
             ranking = new.deployment.ranking
             outcome = await wait_until_served(new.deployment, new.policies, ranking)

@@ -30,6 +30,8 @@ def curves(ranking: Ranking) -> dict[str, list[float | None]]:
         selection = task.selector.select(
             pool.selection, Choice(method, "auto", ranking.policy.seed)
         )
+        if selection.cascade:  # its choices depend on time, and show in the chart of that
+            continue
         sizes = range(1, _largest_k(ranking) + 1)
         # Pareto pruning's choices are not prefixes of one order, and only its front is known.
         front = {len(point.members): point.members for point in selection.front}
@@ -41,6 +43,15 @@ def curves(ranking: Ranking) -> dict[str, list[float | None]]:
             for k in sizes
         ]
     return found
+
+
+def qualities(ranking: Ranking) -> dict[str, float]:
+    """The task's measure of each member alone."""
+    pool, selector = ranking.pool, ranking.task.selector
+    return {
+        name: selector.quality(pool.fair_selection([index]))[selector.measure.field]
+        for index, name in enumerate(pool.names if pool.is_scored else ())
+    }
 
 
 def samples(pool: Pool) -> list[dict[str, Any]]:

@@ -51,7 +51,7 @@ class _Latest:
         return json_response(await asyncio.shield(work), headers=_DATA_HEADERS)
 
 
-_curves, _samples = _Latest(), _Latest()
+_curves, _members, _samples = _Latest(), _Latest(), _Latest()
 
 
 @cache
@@ -97,6 +97,22 @@ async def curves(request: Request) -> Response:
     )
 
 
+@router.get("/v1/dashboard/members")
+async def members(request: Request) -> Response:
+    ranking = served_of(request).deployment.ranking
+    return await _members.respond(
+        request, ranking.pool.version, lambda: pool_views.qualities(ranking)
+    )
+
+
+@router.get("/v1/admin/dashboard/without")
+async def without(request: Request, device: str) -> Response:
+    """What draining the device would cost each pool."""
+    active = coordinator_of(request).active
+    effects = await active.scheduler.effects_of_losing(active.enrolment.find(device))
+    return json_response(effects, headers=_DATA_HEADERS)
+
+
 @router.get("/v1/dashboard/classes")
 async def classes(request: Request) -> Response:
     names = served_of(request).deployment.ranking.task.vocabulary()
@@ -109,7 +125,7 @@ async def examples(request: Request) -> Response:
     served = served_of(request)
     if not (served.history and served.retraining):
         raise NotFound("This coordinator keeps no history.")
-    comparison = served.retraining.status()["comparison"] or {}
+    comparison = (await served.retraining.status())["comparison"] or {}
     wanted = {example["input"] for example in comparison.get("examples", ())}
     fair = await served.rollout.fair_labels()
     found = await asyncio.to_thread(pool_views.examples, served.deployment.ranking, fair, wanted)

@@ -1,20 +1,22 @@
 """The fleet at one moment, as the page shows it. This runs on the event loop, so it is cheap."""
 
 import time
-from contextlib import suppress
 from itertools import accumulate
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
 
 from covey_core import __version__
-from covey_core.errors import Conflict, NotFound
+from covey_core.errors import Conflict
 from covey_server import metrics
 from covey_server.coordinator.assembly import Served
 from covey_server.coordinator.leadership import Coordinator
 from covey_server.dashboard.pool_views import curves_key
 from covey_server.deployments.generation import Generation
+from covey_server.devices.registry import Registry
 from covey_server.predict.tally import Tally
+from covey_server.storage.records import Loss
 from covey_tasks.voting import conformal_quantile
 
 _GENERATIONS_SHOWN = 50
@@ -35,7 +37,7 @@ def take(coordinator: Coordinator, served: Served | None, admin: bool) -> dict[s
         "needs_key": bool(coordinator.settings.api_keys),
         "max_body_bytes": coordinator.settings.limits.body_bytes,
         "timeout": registry.serving.timeout,
-        "events": list(reversed(registry.events))[:_GENERATIONS_SHOWN] if admin else [],
+        "events": _events(registry) if admin else [],
         "devices": devices if admin else [_for_callers(device) for device in devices],
         "pools": [_standing(each, admin) for each in coordinator.active.served.values()],
         **(_chosen(served, admin) if served else {"pool": None}),
@@ -43,8 +45,8 @@ def take(coordinator: Coordinator, served: Served | None, admin: bool) -> dict[s
 
 
 def _chosen(served: Served, admin: bool) -> dict[str, Any]:
-    deployment, stack = served.deployment, served.policies.stack
-    ranking, policy = deployment.ranking, stack[-1]
+    deployment, ranking = served.deployment, served.deployment.ranking
+    policy, earlier = served.policies.stack[-1], served.policies.earlier
     return {
         "ready": deployment.can_answer(),
         "pool": {
@@ -64,12 +66,10 @@ def _chosen(served: Served, admin: bool) -> dict[str, Any]:
             "curves": curves_key(ranking),
         },
         "policy": {"id": policy.id, "method": policy.method, "k": policy.k, "size": ranking.k},
-        "rollback": {"method": stack[-2].method, "k": stack[-2].k, "pool": stack[-2].pool}
-        if stack[1:]
-        else None,
+        "rollback": earlier and {"method": earlier.method, "k": earlier.k, "pool": earlier.pool},
         "pending": deployment.serving is not ranking,
         "kept": served.history.status() if admin and served.history else None,
-        "retraining": _retraining(served) if admin else None,
+        "retraining": served.retraining.last if admin and served.retraining else None,
         "ensemble": deployment.ensemble() if deployment.generation else None,
         "history": [
             {
@@ -114,17 +114,34 @@ def _standing(served: Served, admin: bool) -> dict[str, Any]:
     }
 
 
+def _events(registry: Registry) -> list[dict[str, Any]]:
+    """What befell devices, newest first. A loss is stored, and says more than its plain event."""
+    losses = registry.losses.latest
+    told = {f"{loss.device} {loss.what}" for loss in losses}
+    events = [event for event in registry.events if event["text"] not in told]
+    events += [{"time": loss.time, "text": _loss_text(loss), "bad": True} for loss in losses]
+    return sorted(events, key=itemgetter("time"), reverse=True)[:_GENERATIONS_SHOWN]
+
+
+def _loss_text(loss: Loss) -> str:
+    sentences = [f"{loss.device} {loss.what}."]
+    for held in loss.held:
+        member = f"{held.member} of {held.pool}"
+        if not held.voting:
+            sentences.append(f"It stood by with {member}.")
+        elif held.successor:
+            successor = f"{held.successor} took over, with {held.successor_member}"
+            sentences.append(f"It voted with {member}; {successor}.")
+        else:
+            sentences.append(f"It voted with {member}; no device has taken over.")
+    return " ".join(sentences)
+
+
 def _drift(tally: Tally) -> dict[str, int] | None:
     """The latest answers, if far more of them are unfamiliar than false alarms would explain."""
     latest = tally.latest(_DRIFT_ANSWERS, since=time.time() - 3600)
     if latest.answers >= _DRIFT_FEWEST and latest.unfamiliar > _DRIFT_SHARE * latest.answers:
         return {"answers": latest.answers, "unfamiliar": latest.unfamiliar}
-    return None
-
-
-def _retraining(served: Served) -> dict[str, Any] | None:
-    with suppress(NotFound):
-        return served.retraining.status() if served.retraining else None
     return None
 
 

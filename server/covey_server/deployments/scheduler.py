@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+from dataclasses import dataclass
 
 from covey_core.errors import CoveyError
 from covey_server.deployments.deployment import Deployment
@@ -11,6 +12,14 @@ from covey_server.placement.sharing import Memory, plan_fleet
 from covey_server.placement.values import Plan
 
 log = logging.getLogger("covey.fleet")
+
+
+@dataclass(frozen=True)
+class Effect:
+    """What the loss of a device would do to one pool."""
+
+    text: str
+    stops: bool = False
 
 
 class Scheduler:
@@ -31,7 +40,7 @@ class Scheduler:
             registry.send_assignments()
             registry.plan_applied()
 
-    async def effects_of_losing(self, device: Device) -> list[str]:
+    async def effects_of_losing(self, device: Device) -> list[Effect]:
         """What would stop, or lose voters, if the other devices had to do without this one."""
         deployments = [d for d in self.deployments.values() if d.can_answer()]
         others = [d for d in self._registry.devices.values() if d is not device]
@@ -65,7 +74,7 @@ class Scheduler:
         return Memory(capacities, sizes)
 
 
-def _effect(deployment: Deployment, plan: Plan) -> str | None:
+def _effect(deployment: Deployment, plan: Plan) -> Effect | None:
     before = deployment.generation.voters_ready() if deployment.generation else 0
     after = max(len(plan.routes), len(set(plan.targets.values()).intersection(plan.wanted)))
     if after >= min(before, deployment.ranking.k):
@@ -75,7 +84,7 @@ def _effect(deployment: Deployment, plan: Plan) -> str | None:
         names = sorted(deployment.ranking.members[member].name for member in plan.no_room)
         cause = f"no other device has the memory for {', '.join(names)}"
     if after < deployment.quorum:
-        return f"The pool {deployment.title} stops answering: {cause}."
-    return (
+        return Effect(f"The pool {deployment.title} stops answering: {cause}.", stops=True)
+    return Effect(
         f"The pool {deployment.title} has {after} of {deployment.ranking.k} voters left: {cause}."
     )

@@ -55,8 +55,8 @@ class _Ensemble:
 
     def __init__(self, ranking: Ranking, teacher: Teacher[Any]) -> None:
         self.ranking, self.teacher, pool = ranking, teacher, ranking.pool
-        self.voters = set(ranking.order[: ranking.k])
-        self.members = [ranking.index[member] for member in ranking.order[: ranking.k]]
+        self.voters = set(ranking.wanted)
+        self.members = [ranking.index[member] for member in ranking.wanted]
         self.cost = sum(pool.members[member].cost_ms for member in self.members) / 1000
         self.cases: _Cases = {}
         self.rows: dict[bytes, int] = {}
@@ -91,6 +91,9 @@ class _Ensemble:
                 member = pool.members[index]
                 runner = pool.runner(member, threads=1)  # answers need the other cores
                 values[~stored] = [self._run(runner, member, item) for item in items]
+        cascade, stopping = self.ranking.cascade, self.ranking.task.voting.stopping
+        if cascade and cascade.thresholds and stopping:
+            outputs = stopping.as_served(outputs, cascade.thresholds)[0][None]
         labels = [label for _, label in cases.values()]
         return self.teacher.merits(pool, self.members, outputs, labels)
 

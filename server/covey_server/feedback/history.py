@@ -37,6 +37,7 @@ _WRITE_EVERY = 0.5
 _RETRY_SECONDS = 3.0
 _QUEUED_BYTES = 64 << 20
 _QUEUED_ITEMS = 4000
+_DELETED_AT_ONCE = 200  # on a full disk, one transaction must fit the database's reserve
 # The newest are spared if others can go, since a caller may yet label them.
 _FRESH_MICROSECONDS, _FRESH_SHARE = 60_000_000, 0.1
 _last_number = 0
@@ -120,7 +121,9 @@ class History:
                 deleted = await self._remove(lambda table: [table.one(only)])
             else:
                 deleted = 0
-                while count := await self._remove(lambda table: table.page(only, None, 2000)):
+                while count := await self._remove(
+                    lambda table: table.page(only, None, _DELETED_AT_ONCE)
+                ):
                     deleted += count
         self.may_have_room()
         return deleted
@@ -137,9 +140,11 @@ class History:
                 f"The input of {row.id} is not in this coordinator's state folder.", "input_missing"
             ) from error
 
-    async def _transact(self, work: Callable[[HistoryTable], Result]) -> Result:
+    async def _transact(
+        self, work: Callable[[HistoryTable], Result], adding: bool = False
+    ) -> Result:
         run = self._database.run_on_history
-        return await run(lambda store: work(HistoryTable(store, self._deployment)))
+        return await run(lambda store: work(HistoryTable(store, self._deployment)), adding)
 
     async def _recount(self) -> None:
         global _last_number
@@ -185,7 +190,7 @@ class History:
             large = {row["id"]: data for row, data in fitting if row["input"] is None}
             if large:
                 await asyncio.to_thread(self.files.store, large)
-            await self._transact(lambda table: table.add([row for row, _ in fitting]))
+            await self._transact(lambda table: table.add([row for row, _ in fitting]), adding=True)
             if large:
                 await asyncio.to_thread(self.files.settle)
             self._fresh.append((fitting[0][0]["id"], self.limit - room - self.used))
@@ -197,8 +202,9 @@ class History:
         elif self.used > self.limit / 2:
             self._full = True
             self._report(
-                "Labelled answers fill the history, so no more are kept. Export and delete some, "
-                "or raise --history-mb."
+                "Labelled answers fill the history, so no more are kept. Raise --history-mb; or "
+                "save them with `covey history --export DIR`, and run `covey history --labelled "
+                "--delete`. The next retraining unlearns what is deleted."
             )
 
     def _first_fresh(self) -> int:

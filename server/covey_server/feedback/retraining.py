@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import time
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from typing import Any
@@ -11,8 +12,10 @@ from covey_core.pool import Pool
 from covey_core.retraining import RetrainingOrder
 from covey_server.feedback import labels
 from covey_server.feedback.history import History
+from covey_server.feedback.job_record import Job, JobRecord
 from covey_server.feedback.rollout import Rollout, RolloutOptions
 from covey_server.feedback.worker import run_worker
+from covey_server.storage.database import Database
 
 log = logging.getLogger("covey.history")
 
@@ -21,20 +24,33 @@ class Retraining:
     """One job at a time. Its state is fitting, comparing, shipping, and then done, compared (a
     dry run), stored (no device is there), refused or failed."""
 
-    def __init__(self, rollout: Rollout, history: History, worker: Sequence[str]) -> None:
+    def __init__(
+        self, rollout: Rollout, history: History, database: Database, worker: Sequence[str]
+    ) -> None:
         self._rollout = rollout
         self._history = history
         self._worker = worker
-        self._job: dict[str, Any] | None = None
+        self._record = JobRecord(database, rollout.deployment.name)
+        self._job: Job | None = None
         self._task: asyncio.Task[None] | None = None
+        self._restoring = asyncio.create_task(self._restore())
 
-    def status(self) -> dict[str, Any]:
-        if self._job is None:
-            raise NotFound("No retraining has been started since the coordinator started.")
+    async def _restore(self) -> None:
+        self._job = await self._record.load()
+
+    @property
+    def last(self) -> Job | None:
         return self._job
 
-    async def start(self, options: RolloutOptions) -> dict[str, Any]:
+    async def status(self) -> Job:
+        await asyncio.shield(self._restoring)
+        if self._job is None:
+            raise NotFound("This pool has not been retrained. `covey retrain` starts that.")
+        return self._job
+
+    async def start(self, options: RolloutOptions) -> Job:
         labels.teacher_of(self._rollout.deployment.ranking.task)
+        await asyncio.shield(self._restoring)
         rows = await self._history.use(labels.labelled_rows)
         if self._task and not self._task.done():
             raise Conflict("An earlier retraining is still running. Wait for it to end.", "busy")
@@ -44,7 +60,9 @@ class Retraining:
                 "no_labels",
             )
         self._job = {"state": "fitting", "labels": len(rows), "notes": [], "comparison": None}
+        self._job["started"] = time.time()
         self._task = asyncio.create_task(self._run(self._job, rows, options))
+        await self._record.save(self._job)
         return self._job
 
     def stop(self) -> None:
@@ -70,15 +88,20 @@ class Retraining:
         finally:
             copies.release(pool)
 
-    async def _run(self, job: dict[str, Any], rows: Any, options: RolloutOptions) -> None:
+    async def _run(self, job: Job, rows: Any, options: RolloutOptions) -> None:
+        async def tell(**news: Any) -> None:
+            await self._record.save({**job, **news})  # so whoever sees it will after a restart too
+            job.update(news)
+
         base = self._rollout.deployment.ranking.pool
         try:
             async with self.taught(base, rows) as (pool, notes):
-                job.update(state="comparing", notes=notes)
+                await tell(state="comparing", notes=notes)
                 reason = f"retrained on {len(rows):,} labels"
-                job |= await self._rollout.replace(pool, options, reason, job.update, base.version)
+                result = await self._rollout.replace(pool, options, reason, tell, base.version)
         except Exception as error:  # the admin is polling, and must not wait for ever
             known = isinstance(error, CoveyError | OSError)
             log.warning("The retrained pool does not serve: %s", error, exc_info=not known)
             refused = isinstance(error, CoveyError) and error.code == "worse_model"
-            job.update(state="refused" if refused else "failed", error=str(error))
+            result = {"state": "refused" if refused else "failed", "error": str(error)}
+        await tell(**result)

@@ -1,7 +1,7 @@
 """Putting another pool in a deployment's place, if it has earned that."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
@@ -41,7 +41,7 @@ class Rollout:
         pool: Pool,
         options: RolloutOptions,
         reason: str,
-        tell: Callable[..., object],
+        tell: Callable[..., Awaitable[None]] | None = None,
         base: str = "",
     ) -> dict[str, Any]:
         """Returns once it serves. `tell` hears of the comparison, and of shipping.
@@ -57,11 +57,12 @@ class Rollout:
         old, new = deployment.serving, await policies.ranking_on(pool)
         fair = await self.fair_labels()
         known, comparison = deployment.ranking, await asyncio.to_thread(compare, old, new, fair)
-        tell(comparison=comparison)
         result: dict[str, Any] = {
             "comparison": comparison,
             "members": [new.members[m].name for m in new.order[: new.k]],
         }
+        if tell:
+            await tell(**result)
         if options.dry_run:
             return {**result, "state": "compared"}
         if comparison["verdict"] == "worse" and not options.force:
@@ -73,7 +74,8 @@ class Rollout:
             if deployment.ranking.pool.version != (base or known.pool.version):
                 raise Conflict("Another pool was put in place meanwhile. Try again.", "superseded")
             ranking = await policies.apply(Change(), pool, reason=reason)
-        tell(state="shipping")
+        if tell:
+            await tell(state="shipping")
         result |= await wait_until_served(deployment, policies, ranking)
         if history:
             with suppress(CoveyError):  # it serves, so a database that is lost now is no failure

@@ -1,6 +1,6 @@
 """The values that the coordinator stores. Changing one needs a migration."""
 
-from typing import Literal
+from typing import Any, Literal
 
 from msgspec import Struct
 from msgspec.structs import asdict
@@ -58,6 +58,10 @@ class GenerationRecord(Struct, frozen=True):
     names: tuple[str, ...]
     reason: str
     started: float  # Unix time
+
+
+class RetrainingRecord(Struct, frozen=True):
+    job: dict[str, Any]  # as `GET /v1/admin/retrain` gives it
 
 
 class DeviceRecord(Struct, frozen=True):

@@ -1,6 +1,7 @@
 """Labelling a classifier's answers."""
 
 import heapq
+import re
 import unicodedata
 from collections.abc import Sequence
 from contextlib import suppress
@@ -19,7 +20,12 @@ from covey_tasks.teaching import UsedLabels
 
 _LONGEST_NAME = 100
 _MOST_NEW = 1000
+_WORDNET_ID = re.compile(r"n\d{8} ")
 _NEAR_SHARE = 0.3  # of the usual distance from a known sample to the nearest other
+
+
+def _caseless(name: str) -> str:
+    return " ".join(unicodedata.normalize("NFC", name).casefold().split())
 
 
 class ClassTeacher:
@@ -33,14 +39,22 @@ class ClassTeacher:
 
     def parse(self, value: str, used: UsedLabels, new: bool) -> str:
         known = self.offered(used)
-        with suppress(UnknownClass):
-            return known[places_in([value], known)[0]]
         name = " ".join(unicodedata.normalize("NFC", value).split())
+        # Case never makes a class new. Other spacing or separators do, if the user says so.
+        for spelling in (str, _caseless) if new else (str, _caseless, loose):
+            found = [each for each in known if spelling(each) == spelling(value)]
+            if len(found) == 1:
+                return found[0]
         if not new:
-            raise BadInput(
-                f"The class {name[:_LONGEST_NAME]!r} is not among {some(known)}. To add it, say "
-                'that it is new: --new, or "new": true in JSON.',
-                "unknown_class",
+            hint = ""
+            with suppress(BadInput):
+                meant = known[places_in([value], known)[0]]
+                if _WORDNET_ID.match(meant):  # the commas of such a class part its synonyms
+                    return meant
+                hint = f" Did you mean {meant!r}?"
+            raise UnknownClass(
+                f"The class {name[:_LONGEST_NAME]!r} is not among {some(known)}.{hint} To add it, "
+                'say that it is new: --new, or "new": true in JSON.'
             )
         if not loose(name) or len(name) > _LONGEST_NAME or not name.isprintable():
             raise BadInput(
@@ -66,9 +80,12 @@ class ClassTeacher:
         self, pool: Pool, members: Sequence[int], outputs: Array, texts: Sequence[str]
     ) -> tuple[Array, list[str]]:
         said = [self._names[index] for index in vote_labels(outputs).tolist()]
-        return np.array(
-            [loose(a) == loose(b) for a, b in zip(said, texts, strict=True)], float
-        ), said
+        own = set(self._names)  # another pool's label may be spelt otherwise
+        right = [
+            answer == label if label in own else loose(answer) == loose(label)
+            for answer, label in zip(said, texts, strict=True)
+        ]
+        return np.array(right, float), said
 
     def priority(self, answer: ClassAnswer) -> float:
         first, second = heapq.nlargest(2, [*answer["probabilities"], 0.0])

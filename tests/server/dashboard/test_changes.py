@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from covey_core.inputs.specs import Column, TableSpec
+from covey_core.pool import Pool
 from covey_core.pool.samples import Samples
 from covey_core.pool.transactions import new_pool
 from covey_tasks import Interval
@@ -112,6 +113,7 @@ def test_the_history_has_every_loss_and_degraded_answers_count_as_answers(visit,
         voter, spares = fleet.in_state("voting")[0], fleet.in_state("standby")
         fleet.kill(spares[0])
         expect(page.locator("#history")).to_contain_text(f"{spares[0]} was lost")
+        expect(page.locator("#history")).to_contain_text("It stood by with m")
         for name in ("coordinator", voter, spares[1]):
             fleet.kill(name)
         expect(page.locator("#health")).to_have_text("No connection")
@@ -121,6 +123,8 @@ def test_the_history_has_every_loss_and_degraded_answers_count_as_answers(visit,
         assert fleet.http.get("/v1/dashboard").json()["ready"]
         expect(page.locator("#health")).to_have_text("Degraded")
         expect(page.locator("#history")).to_contain_text(f"{voter} did not come back")
+        expect(page.locator("#history")).to_contain_text(f"{spares[0]} was lost")
+        expect(page.locator("#history")).to_contain_text("It voted with m")
 
 
 def test_a_pool_that_can_answer_no_row_is_not_called_serving(visit, tmp_path):
@@ -168,3 +172,19 @@ def test_while_devices_come_back_after_a_restart_no_outage_is_claimed(visit, fle
     expect(page.locator("#notices")).to_contain_text("each request waits")
     expect(page.locator("#outage")).to_be_empty()
     fleet.settle()
+
+
+def test_it_shows_what_the_cascade_buys_and_where_inputs_stop(visit, fleet):
+    fleet.admin("POST", "reselect", method="cascade", k=2)
+    page, ensemble, pool = visit(fleet), fleet.ensemble(), Pool.open(DEMO / "pool")
+    page.set_viewport_size({"width": 340, "height": 600})
+    shares = [f"{stage['settles']:.1%} at {stage['member']}" for stage in ensemble["stages"]]
+    expect(page.locator(".stages .legend span")).to_have_text(shares)
+    rows = page.locator("#tradeoff tr")
+    expect(rows.nth(1)).to_contain_text(f"The cascade{ensemble['validation_accuracy']:.2%}")
+    right = pool.selection.outputs.argmax(axis=2) == pool.selection.labels
+    for name, accuracy in zip(pool.names, right.mean(axis=1), strict=True):
+        expect(rows.filter(has_text=name)).to_contain_text(f"{accuracy:.2%}")
+    expect(page.locator("#tradeoff .dot")).to_have_count(len(pool.names))
+    assert page.evaluate("document.documentElement.scrollWidth") <= 340
+    fleet.admin("POST", "rollback")

@@ -95,6 +95,19 @@ def test_what_became_of_a_change_is_told_under_whichever_pool_is_chosen(visit, f
     expect(page.locator("#toast")).to_contain_text("door: Shipping took too long.")
 
 
+def test_a_drain_is_not_green_if_no_other_device_has_the_memory(visit, tmp_path):
+    write_pool(large := wide_pool(tmp_path / "large", 10), 60_000_000)
+    with Fleet(tmp_path, large, "--k", 1) as fleet:
+        fleet.add(1)
+        fleet.agent("small", "--memory-mb", 50)
+        page = visit(fleet, ADMIN_TOKEN)
+        expect(page.locator(".device .pill")).to_have_text(["voting", "idle"])
+        button(page, "Drain d0").click()
+        expect(page.locator("#effect .bad")).to_contain_text("no other device has the memory")
+        button(page, "Confirm").click()
+        expect(page.locator("#history")).to_contain_text("large stops answering")
+
+
 def test_nothing_of_one_pool_shows_under_another(visit, fleet):
     page = visit(fleet, ADMIN_TOKEN)
     held = [hold(page, pattern) for pattern in ("**/preview", "**/predict?*")]

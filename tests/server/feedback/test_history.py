@@ -1,6 +1,7 @@
 """Keeping answers: the limit, who sees them, filters, export, and failing storage."""
 
 import json
+import shlex
 import time
 
 import psutil
@@ -118,8 +119,9 @@ def test_an_export_keeps_any_class_name_inside_it_and_trains(fleet, heads, tmp_p
     assert done["exported"] == len(data.labels) == 18
     assert data.classes[data.labels[data.inputs.index(picture("blue", 0))]] == "red"
     monkeypatch.setenv("COVEY_DATA_DIR", str(tmp_path / "cache"))
-    backbone = heads.parent / "b0.onnx"
-    report = covey_json("train", out, "--out", tmp_path / "pool", "--backbone", backbone)
+    said = fleet.covey("history", "--export", tmp_path / "it's here").stdout
+    _, *advised = shlex.split(said.partition("To train on them: ")[2])
+    report = covey_json(*advised, "--backbone", heads.parent / "b0.onnx")
     assert report["samples"] == 18
 
 

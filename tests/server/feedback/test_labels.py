@@ -1,7 +1,10 @@
-"""What a label stores, and what it counts for."""
+"""What a label stores and counts for, and what is remembered of learning from it."""
+
+import sqlite3
+from contextlib import closing
 
 from harness.history import call, get, ids, items, label, send
-from tests.server.feedback.using import picture, refused
+from tests.server.feedback.using import picture, refused, retrain
 
 
 def test_none_of_these_never_raises_the_live_accuracy(fleet):
@@ -32,3 +35,22 @@ def test_the_query_may_name_the_pool(fleet):
     assert ids(fleet, pool="pool") == ids(fleet, "review", pool="pool") == sent
     assert refused(call(fleet, "DELETE", "history", pool="other")) == (404, "unknown_pool")
     assert call(fleet, "DELETE", "history", pool="pool").json() == {"deleted": 1}
+
+
+def test_a_retrainings_result_and_its_being_cut_short_outlast_a_restart(fleet):
+    def restarted():
+        fleet.kill("coordinator")
+        fleet.start()
+        return get(fleet, "retrain")
+
+    label(fleet, dict.fromkeys(send(fleet, [picture("red", 0)]), "red"))
+    finished = retrain(fleet, dry_run=True)
+    assert finished["comparison"] and restarted() == finished
+    with closing(sqlite3.connect(fleet.state / "covey.db")) as database:
+        call(fleet, "POST", "retrain", {"dry_run": True})
+        database.execute("BEGIN IMMEDIATE")  # so that it cannot be stored as finished
+        fleet.kill("coordinator")
+    cut = restarted()
+    assert cut["state"] == "failed" and "A restart" in cut["error"]
+    assert cut["started"] > finished["started"]
+    fleet.settle()

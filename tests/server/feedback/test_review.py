@@ -153,5 +153,6 @@ def test_commands_say_what_the_history_keeps_and_spares(fleet):
     (number,) = send(fleet, [picture("red", 0)])
     assert "--new" in fleet.covey("label", number, "rde", check=False).stderr
     fleet.covey("label", number, "pink", "--new")
+    assert "--since" in fleet.covey("history", "--delete", "--limit", 1, check=False).stderr
     said = fleet.covey("history", "--delete", "--label", "pink").stdout
     assert said == "Deleted 0 answers. Labelled ones go only with --labelled.\n"

@@ -3,6 +3,7 @@
 import { ofPool } from "./address.js";
 import { act, call, expectation, SHIPPING_SECONDS } from "./api.js";
 import { $, count, show } from "./dom.js";
+import { foreseeDrain } from "./fleet/draining.js";
 import { confirm, notice, toast } from "./messages.js";
 
 const WORKING = ["voting", "standby", "loading", "idle"];
@@ -34,15 +35,17 @@ function withoutDevice({ id }, { devices, pools }) {
   const sizes = short.map(({ size }) => size);
   const upTo = new Set(sizes).size > 1 ? "up to " : "";
   if (short.length) return ["warn", `Answers${of(short)} are degraded: ${count(others, "device")} for ${upTo}${Math.max(...sizes)} members.`];
-  return ["good", `The other devices take its work${pools[1] ? ", as far as their memory allows" : ""}.`];
+  return ["good", "The other devices take its work."];
 }
 
 export function drain(device, state) {
   let outcome;
-  confirm(`Drain ${device.name}`, (now) => (outcome = withoutDevice(device, now)), state, () => act(`Drain ${device.id}`, async () => {
-    const [tone, text] = outcome;
+  const foreseen = foreseeDrain(device);
+  confirm(`Drain ${device.name}`, (now) => foreseen((outcome = withoutDevice(device, now))), state, () => act(`Drain ${device.id}`, async () => {
+    const counted = outcome;
     const { generation, policy } = state.pools[0] ?? {}; // the fleet's routes go by the default pool
     const after = await call(path(device, "drain"), { json: { generation, policy }, seconds: SHIPPING_SECONDS, lasting: true });
+    const [tone, text] = foreseen(counted);
     return !WORKING.includes(after.state) && [`${device.name} was drained. ${text}`, tone]; // or resumed meanwhile
   }));
 }

@@ -8,8 +8,9 @@ import { drawAsk, setUpAsk } from "./ask.js";
 import { bestAlone, drawChoice, setUpChoice } from "./choose.js";
 import { $, count, h, prose, show } from "./dom.js";
 import { able, drawDevices, drawFigures, drawHistory } from "./fleet.js";
-import { drawClasses } from "./fleet/classes.js";
+import { classesView } from "./fleet/classes.js";
 import { driftView } from "./fleet/drift.js";
+import { tradeoffView } from "./fleet/tradeoff.js";
 import { welcomeView } from "./fleet/welcome.js";
 import { drawKept, forgetKept } from "./kept.js";
 import { closeToast, drawConfirmation, dropOutdated, notice, once, toast, untilChange } from "./messages.js";
@@ -148,7 +149,9 @@ function drawFleet() {
   drawFigures(state, traffic, bestAlone(state.pool.measure));
   drawDevices(state);
   drawAsk(state);
-  drawClasses(state.pool);
+  show($("class-list"), classesView(state.pool));
+  show($("tradeoff-title"), `${state.pool.measure.title} against time`);
+  show($("tradeoff"), tradeoffView(state, $("tradeoff").clientWidth));
   drawTraffic(state);
   drawHistory(state);
   if (state.admin) drawTrend();
@@ -168,7 +171,7 @@ function forget() {
   untilChange("toast", null);
   forgetKept();
   for (const dialog of document.querySelectorAll("dialog")) dialog.close();
-  for (const id of ["figures", "device-count", "devices", "history", "traffic", "confirm-title", "effect", "join-warnings"]) show($(id));
+  for (const id of ["figures", "device-count", "devices", "history", "traffic", "class-list", "tradeoff", "confirm-title", "effect", "join-warnings"]) show($(id));
   for (const node of document.querySelectorAll("[data-admin]")) node.hidden = true;
   draw();
 }

@@ -3,7 +3,7 @@
 import { rollBack } from "./actions.js";
 import { ofPool } from "./address.js";
 import { act, call, isRunning, signedOut } from "./api.js";
-import { $, count, h, number, percent, prose, show } from "./dom.js";
+import { $, ago, count, h, number, percent, prose, show } from "./dom.js";
 import { inTurn } from "./labels.js";
 import { closeToast, confirm, once } from "./messages.js";
 import { changedAnswers, headline } from "./review/comparison.js";
@@ -24,7 +24,7 @@ export function drawRetraining(state, unlabelled) {
   const busy = isRunning("retrain") || Boolean(STEPS[job?.state]);
   show($("retrain-button"), h("button.primary", { onclick: once(() => busy || unlabelled || start(false)), "aria-busy": busy, "aria-disabled": unlabelled && "true" },
     busy ? "Retraining…" : "Retrain"));
-  show($("retrain-note"), job ? `on ${count(job.labels, "label")}`
+  show($("retrain-note"), job ? `on ${count(job.labels, "label")}, ${ago(state.time - job.started)}`
     : unlabelled ? "Label some answers first." : ["Learn from the labels. ", h("span.aside", "Answers go on, and a clearly worse model is refused.")]);
   show($("retraining"), isRunning("retrain") ? progress({ state: "fitting" }) : job && [
     STEPS[job.state] ? progress(job) : outcome(job, state, busy),
@@ -50,7 +50,7 @@ function outcome(job, state, busy) {
     case "compared":
       return said("info", "This was a dry run: nothing was changed.");
     case "stored":
-      return said("info", "The new model was stored while no device was connected.");
+      return said("info", "The new model was stored, to serve once devices had loaded it.");
     default: {
       if (job.ensemble.pool !== state.pool.version) return said("info", "The retrained model has since been rolled back or replaced.");
       const undoable = state.rollback && state.rollback.pool !== state.pool.version;

@@ -1,33 +1,15 @@
-// What the chosen pool takes and gives, with all its classes.
+// The chosen pool's classes.
 
-import { ofPool } from "../address.js";
-import { call, redraw } from "../api.js";
-import { $, h, show } from "../dom.js";
+import { cached } from "../data/cached.js";
+import { h } from "../dom.js";
 
-/** @type {{version?: string, names?: string[]}} */
-let loaded = {};
-
-/** @param {string} version */
-async function load(version) {
-  const mine = (loaded = /** @type {typeof loaded} */ ({ version }));
-  try {
-    mine.names = await call(ofPool("v1/dashboard/classes"));
-    redraw();
-  } catch {
-    delete mine.version; // the next drawing asks again
-  }
-}
+/** @type {(version: string) => string[] | undefined} */
+const classesOf = cached("v1/dashboard/classes");
 
 /** @param {{version: string}} pool */
-export function drawClasses({ version }) {
-  if (loaded.version !== version) load(version);
-  const names = loaded.names ?? [];
-  show($("class-list"), names.length > 0 && h("details",
+export function classesView({ version }) {
+  const names = classesOf(version) ?? [];
+  return names.length > 0 && h("details",
     h("summary.quiet.small", names.length === 1 ? "Its one class" : `Its ${names.length.toLocaleString("en")} classes`),
-    h("p.chips.scrolls", { tabindex: 0 }, names.map((name) => h("span.chip", name)))));
+    h("p.chips.scrolls", { tabindex: 0 }, names.map((name) => h("span.chip", name))));
 }
-
-addEventListener("forget", () => {
-  loaded = {};
-  show($("class-list"));
-});

@@ -1,11 +1,8 @@
 // How a retrained model compares with the one before it, in a sentence and in pictures.
 
-import { ofPool } from "../address.js";
-import { call, redraw } from "../api.js";
+import { cached } from "../data/cached.js";
 import { h } from "../dom.js";
 import { rowView } from "../previews.js";
-
-const RETRY_MS = 5000;
 
 /**
  * @typedef {object} Example  An input whose answer changes.
@@ -26,21 +23,8 @@ const HEADLINES = {
 /** @param {{verdict: string}} comparison */
 export const headline = ({ verdict }) => h("p", h("strong", HEADLINES[verdict]));
 
-/** @typedef {Record<string, {thumbnail?: string, fields?: Record<string, unknown>}>} Inputs  By hash. */
-
-/** @type {{key?: string, inputs?: Inputs}} */
-let loaded = {};
-
-/** @param {string} key */
-async function load(key) {
-  const mine = (loaded = /** @type {typeof loaded} */ ({ key }));
-  try {
-    mine.inputs = await call(ofPool("v1/admin/dashboard/examples"), { seconds: 600 });
-    redraw();
-  } catch {
-    setTimeout(() => delete mine.key, RETRY_MS);
-  }
-}
+/** @type {(key: string) => Record<string, {thumbnail?: string, fields?: Record<string, unknown>}> | undefined} */
+const inputsOf = cached("v1/admin/dashboard/examples");
 
 /**
  * @param {Example[]} examples
@@ -48,14 +32,13 @@ async function load(key) {
  */
 export function changedAnswers(examples, exact) {
   if (!examples.length) return null;
-  const key = examples.map(({ input }) => input).join();
-  if (loaded.key !== key) load(key);
+  const inputs = inputsOf(examples.map(({ input }) => input).join());
   /** @type {(name: string, answer: string, label: string) => HTMLElement} */
   const line = (name, answer, label) => h("p.small", h("span.quiet", `${name} `),
     exact ? h(answer === label ? "span.good" : "span.bad", `${answer} ${answer === label ? "✓" : "✗"}`) : answer);
   /** @param {Example} example */
   const card = (example) => {
-    const { thumbnail, fields } = loaded.inputs?.[example.input] ?? {};
+    const { thumbnail, fields } = inputs?.[example.input] ?? {};
     return h("li",
       thumbnail && h("img", { src: `data:image/png;base64,${thumbnail}`, alt: `Labelled ${example.label}` }),
       fields && rowView(fields),
@@ -65,5 +48,3 @@ export function changedAnswers(examples, exact) {
   };
   return [h("h3.quiet", "Changed answers, the worst first"), h("ul.changed", { tabindex: 0 }, examples.map(card))];
 }
-
-addEventListener("forget", () => (loaded = {}));
