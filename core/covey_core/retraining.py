@@ -2,11 +2,13 @@
 
 from collections.abc import Mapping
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from covey_core.inputs.specs import InputSpec
 from covey_core.text import some
 
+MOST_UNLABELLED = 1000  # in one order
+UNLABELLED_BYTES = 100 << 20  # of those together
 FEWEST_LABELS = 2  # of each class, before an untaught pool is taught
 
 
@@ -16,6 +18,7 @@ class HistoryLabel(Struct, frozen=True):
     data: bytes
     label: str
     fair: bool
+    name: str = ""  # its id
 
 
 class RetrainingOrder(Struct, frozen=True, tag=True):
@@ -24,6 +27,7 @@ class RetrainingOrder(Struct, frozen=True, tag=True):
     folder: str
     manifest: bytes
     labels: list[HistoryLabel]
+    unlabelled: list[bytes] = field(default_factory=list)  # for the tutor, the newest first
 
 
 class Retrained(Struct, frozen=True):

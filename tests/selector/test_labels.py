@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 from sklearn.metrics import average_precision_score
 
 from covey_selector import labels
-from covey_selector.heads.kernel import fit_heads
 from covey_selector.heads.links import SEVERAL_LABELS
+from tests.selector.heads.fitting import fit_heads
 
 
 @settings(max_examples=25, derandomize=True, deadline=None)

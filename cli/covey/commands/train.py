@@ -22,6 +22,7 @@ from covey.options import PATH, SEED, json_option, option, say
     multiple=True,
     help="In place of the default set: a timm or Hugging Face name, a folder, or an ONNX file.",
 )
+@option("--unlabelled", type=PATH, help="A folder that the best head labels for the others.")
 @option(
     "--recipe",
     type=click.Choice(["small", "paper"], case_sensitive=False),

@@ -26,13 +26,14 @@ from covey_core.pool.manifest import (
     Parts,
     SampleSet,
     Suggestion,
+    Tutoring,
     data_file,
     data_files,
     member_file,
 )
 from covey_core.pool.parts import as_parts
 from covey_core.pool.reading import Pool, stored_name
-from covey_core.pool.samples import Samples, feature_rows, joined
+from covey_core.pool.samples import Samples, Unlabelled, feature_rows, joined
 from covey_core.pool.scoring import Progress, batch_for, cost_ms, score_all
 from covey_core.runner import Runner
 
@@ -193,6 +194,23 @@ class PoolEditor:
         """Record that the heads are fitted on the samples, which stay if others replace them."""
         self.manifest = replace(self.manifest, training=self.manifest.samples)
 
+    def set_unlabelled(self, unlabelled: Unlabelled) -> None:
+        """Call it after adding the members: the tutor's features share their files."""
+        earlier = self._earlier.tutoring
+        stored = earlier.features if earlier else {}
+        features = {
+            name: self._put_rows(_narrowed(values), FEATURES, stored.get(name))
+            for name, values in unlabelled.features.items()
+        }
+        tutor = [m.training_features for m in self.manifest.members if m.name == unlabelled.tutor]
+        values = _narrowed(np.asarray(unlabelled.tutor_features))
+        tutor_features = self._put_rows(
+            values, FEATURES, *tutor, earlier.tutor_features if earlier else None
+        )
+        keys = self._put_arrays({"keys": np.array(list(map(list, unlabelled.keys)), np.uint8)})
+        record = Tutoring(keys, unlabelled.own, features, unlabelled.tutor, tutor_features)
+        self.manifest = replace(self.manifest, tutoring=record)
+
     def suggest(self, suggestion: Suggestion | None) -> None:
         self.manifest = replace(self.manifest, suggested=suggestion)
 
@@ -205,7 +223,7 @@ class PoolEditor:
             samples = dataclasses.replace(samples, inputs=encoded)
         sets = (each for m in (self._earlier, self.manifest) for each in (m.samples, m.training))
         inputs = self._put_rows(samples.inputs, "inputs", *(each.inputs for each in sets if each))
-        names = ("labels", "calibration", "groups", "folds", "origins", "uncorrected")
+        names = ("labels", "calibration", "groups", "folds", "origins", "uncorrected", "names")
         labels = {n: getattr(samples, n) for n in names if getattr(samples, n) is not None}
         record = SampleSet(len(samples.labels), inputs, self._put_arrays(labels))
         return record, samples

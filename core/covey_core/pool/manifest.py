@@ -76,6 +76,16 @@ class SampleSet(Struct, frozen=True):
     labels: Sha256
 
 
+class Tutoring(Struct, frozen=True):
+    """`samples.Unlabelled`, as hashes of `.npz` files."""
+
+    keys: Sha256
+    own: int
+    features: dict[str, Parts]
+    tutor: str
+    tutor_features: Parts
+
+
 class Suggestion(Struct, frozen=True):
     """How the pool's maker would choose its members, unless the user says otherwise."""
 
@@ -97,6 +107,7 @@ class Manifest(Struct, frozen=True):
     training: SampleSet | None = None
     suggested: Suggestion | None = None
     untaught_input: InputSpec | None = None
+    tutoring: Tutoring | None = None
 
     @property
     def is_scored_on_training(self) -> bool:
@@ -108,6 +119,8 @@ class Manifest(Struct, frozen=True):
         """Every file that the pool needs, relative to its folder."""
         sets = filter(None, (self.samples, self.training))
         data = {name for each in sets for name in data_files(each.inputs, each.labels)}
+        if taught := self.tutoring:
+            data.update(data_files(taught.keys, taught.tutor_features, *taught.features.values()))
         return data.union(*(member.files() for member in self.members))
 
 

@@ -26,7 +26,7 @@ from covey_core.pool.manifest import (
     member_file,
 )
 from covey_core.pool.parts import read_parts
-from covey_core.pool.samples import DRAWN, OWN, Samples
+from covey_core.pool.samples import DRAWN, OWN, Samples, Unlabelled
 from covey_core.stored import parse_record
 
 if TYPE_CHECKING:
@@ -192,7 +192,19 @@ class Pool:
         """Float32, a row for each sample of `training`."""
         if member.training_features is None:
             return None
-        return np.asarray(self.rows(member.training_features, FEATURES), np.float32)
+        return self._features(member.training_features)
+
+    def unlabelled(self) -> Unlabelled | None:
+        """What a tutor has labelled for the other heads, if anything."""
+        if (stored := self.manifest.tutoring) is None:
+            return None
+        keys = list(map(bytes, self._data(stored.keys, ("keys",))["keys"]))
+        features = {name: self._features(parts) for name, parts in stored.features.items()}
+        tutor_features = self._features(stored.tutor_features)
+        return Unlabelled(keys, stored.own, features, stored.tutor, tutor_features)
+
+    def _features(self, parts: Parts) -> Array:
+        return np.asarray(self.rows(parts, FEATURES), np.float32)
 
     def rows(self, parts: Parts, name: str) -> Inputs:
         return read_parts(list(map(self.checked, data_files(parts))), name)
@@ -293,7 +305,7 @@ class Pool:
         return self._labels_of(self._scored_on)
 
     def _labels_of(self, samples: SampleSet) -> dict[str, Array]:
-        optional = ("groups", "folds", "origins", "uncorrected")
+        optional = ("groups", "folds", "origins", "uncorrected", "names")
         return self._data(samples.labels, ("labels", "calibration"), optional)
 
     def _samples(self, samples: SampleSet) -> Samples:

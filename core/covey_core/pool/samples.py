@@ -1,6 +1,6 @@
 """Labelled samples, and how they are split."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -28,7 +28,8 @@ class Samples:
     heads were fitted on these very samples, and their scores come from heads that were fitted
     without the sample's fold. `kind` tags the input kind of encoded inputs, and `origins`
     says where each came from, if not all are `OWN`. `uncorrected` holds the labels as they were
-    before the history corrected any, so that a correction can be taken back.
+    before the history corrected any, so that a correction can be taken back. `names` holds each
+    one's file name or history id, as text.
     """
 
     inputs: Inputs
@@ -39,6 +40,7 @@ class Samples:
     kind: str = "picture"
     origins: Array | None = None
     uncorrected: Array | None = None
+    names: Array | None = None
 
     @classmethod
     def split(
@@ -49,6 +51,21 @@ class Samples:
         count = len(labels)
         size = max(round(count * CALIBRATION_SHARE), min(_ENOUGH_FOR_95, count // 2))
         return cls(inputs, labels, np.random.default_rng(seed).permutation(count) < size, kind=kind)
+
+
+@dataclass(frozen=True)
+class Unlabelled:
+    """The inputs that a tutor labels, as their hashes and each head's features of them.
+
+    The first `own` came with the training data, and the rest from the history. If the tutor is
+    removed, its features of these and of the training samples stay, so that it goes on teaching.
+    """
+
+    keys: Sequence[bytes]
+    own: int
+    features: Mapping[str, Array]
+    tutor: str = ""
+    tutor_features: Array | None = None
 
 
 def feature_rows(count: int) -> Array:
@@ -93,8 +110,17 @@ def joined(old: Samples, more: Samples, spec: InputSpec) -> Samples:
     ]
     labels = np.concatenate([old.labels, more.labels])
     first = None if old.uncorrected is None else np.concatenate([old.uncorrected, more.labels])
+    names = [np.full(len(s.labels), "") if s.names is None else s.names for s in (old, more)]
     return Samples(
-        inputs, labels, calibration, groups, folds, old.kind, np.concatenate(origins), first
+        inputs,
+        labels,
+        calibration,
+        groups,
+        folds,
+        old.kind,
+        np.concatenate(origins),
+        first,
+        np.concatenate(names),
     )
 
 

@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+import msgspec
 import numpy as np
 
 from covey_core.arrays import MAIN
@@ -17,7 +18,7 @@ from covey_core.names import LONGEST_NAME
 from covey_core.pool import Pool
 from covey_core.pool.editor import FLOAT_TOLERANCE, PoolEditor
 from covey_core.pool.manifest import Member, member_file
-from covey_core.pool.samples import take
+from covey_core.pool.samples import Unlabelled, take
 from covey_core.pool.scoring import batch_for, cost_ms
 from covey_core.pool.transactions import edit_pool
 from covey_core.runner import Runner
@@ -26,7 +27,7 @@ from covey_export.onnx.int8 import to_int8
 from covey_export.training.base import NewMember
 from covey_export.training.heads.backbones import INT8_TOLERANCE, BackboneFile, backbone_of
 from covey_export.training.heads.features import features_of
-from covey_export.training.heads.fitting import head_members
+from covey_export.training.heads.fitting import fit_head_members
 from covey_tasks import Classes, task_of
 
 _SUFFIX = "-int8"
@@ -123,11 +124,25 @@ def _add_heads(
         )
         copies = [replace(backbone, name=_copy_name(head)) for head in heads]
         values = features_of([backbone], training.inputs)[backbone.name]
-        fitted = head_members(task, training, copies, {copy.name: values for copy in copies})
+        features = {copy.name: values for copy in copies}
+        unlabelled = _share_unlabelled(editor, pool, heads)
+        fitted = fit_head_members(
+            task, training, copies, features, unlabelled, lambda _: None
+        ).members
         return {
             head: editor.add_member(**vars(_scored(member, pool, backbone)))
             for head, member in zip(heads, fitted, strict=True)
         }
+
+
+def _share_unlabelled(editor: PoolEditor, pool: Pool, heads: Sequence[Member]) -> Unlabelled | None:
+    """The unlabelled inputs are not kept, so a copy learns from its original's features of them."""
+    if (stored := editor.manifest.tutoring) is None:
+        return None
+    shared = {_copy_name(head): stored.features[head.name] for head in heads}
+    stored = msgspec.structs.replace(stored, features=stored.features | shared)
+    editor.manifest = msgspec.structs.replace(editor.manifest, tutoring=stored)
+    return Pool(pool.folder, editor.manifest_json()).unlabelled()
 
 
 def _scored(head: NewMember, pool: Pool, backbone: BackboneFile) -> NewMember:

@@ -12,7 +12,7 @@ from covey_core.errors import BadInput
 from covey_core.inputs.specs import InputSpec, TableSpec
 from covey_core.pool.editor import FLOAT_TOLERANCE
 from covey_core.pool.manifest import Suggestion
-from covey_core.pool.samples import Samples
+from covey_core.pool.samples import Samples, Unlabelled
 from covey_export.training.heads.backbones import BackboneFile, Source
 from covey_tasks import Task
 
@@ -34,6 +34,7 @@ class TrainingOptions:
     target: str | None = None
     task: str | None = None
     ignore: tuple[str, ...] = ()
+    unlabelled: Path | None = None
 
     @property
     def names_networks(self) -> bool:
@@ -74,6 +75,8 @@ class TrainingData:
     used: Mapping[str, int] = field(default_factory=dict)
     skipped: Sequence[Skipped] = ()
     columns: TableSpec | None = None
+    names: Array | None = None
+    unlabelled: Inputs = ()
 
 
 @dataclass(frozen=True)
@@ -98,6 +101,7 @@ class Fit:
     samples: Samples
     members: Iterable[NewMember]
     suggested: Suggestion | None = None
+    unlabelled: Unlabelled | None = None
     warnings: Sequence[str] = ()
 
 

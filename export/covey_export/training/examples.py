@@ -27,6 +27,7 @@ class Example:
     origin: int
     calibrates: bool
     uncorrected: str
+    name: str
 
 
 Examples = dict[bytes, Example]
@@ -50,7 +51,7 @@ def from_history(labels: Sequence[HistoryLabel], spec: InputSpec) -> Examples:
             if kind.requests.recognises(given.data):
                 stored = kind.samples.as_stored(given.data, spec)
                 origin = DRAWN if given.fair else CHOSEN
-                example = Example(stored, given.label, origin, given.fair, given.label)
+                example = Example(stored, given.label, origin, given.fair, given.label, given.name)
                 examples[key_of(stored, spec)] = example
     return examples
 
@@ -61,10 +62,17 @@ def from_samples(samples: Samples | None, task: Task, spec: InputSpec) -> Exampl
     text = teacher_of(task).text
     origins = np.full(len(samples.labels), OWN) if samples.origins is None else samples.origins
     first = samples.labels if samples.uncorrected is None else samples.uncorrected
-    rows = zip(samples.inputs, samples.labels, origins, samples.calibration, first, strict=True)
+    names = [""] * len(first) if samples.names is None else samples.names.tolist()
     return {
-        key_of(stored, spec): Example(stored, text(label), int(origin), bool(calibrates), text(was))
-        for stored, label, origin, calibrates, was in rows
+        key_of(stored, spec): Example(
+            stored,
+            text(samples.labels[row]),
+            int(origins[row]),
+            bool(samples.calibration[row]),
+            text(first[row]),
+            names[row],
+        )
+        for row, stored in enumerate(samples.inputs)
     }
 
 
@@ -100,6 +108,5 @@ def as_samples(examples: Iterable[Example], task: Task, spec: InputSpec) -> Samp
     origins = np.array([example.origin for example in examples], np.int8)
     first = encode([example.uncorrected for example in examples])[0]
     uncorrected = None if np.array_equal(first, labels) else first
-    return Samples(
-        inputs, labels, calibration, kind=kind.tag, origins=origins, uncorrected=uncorrected
-    )
+    names = np.array([example.name for example in examples])
+    return Samples(inputs, labels, calibration, None, None, kind.tag, origins, uncorrected, names)

@@ -1,6 +1,7 @@
 """What the trainers of pictures and of sounds share: their inputs are files with classes."""
 
 from abc import abstractmethod
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -8,7 +9,7 @@ import numpy as np
 
 from covey_core.arrays import Array
 from covey_core.datasets.label_sets import LabelSets, read_label_sets
-from covey_core.datasets.labelled import Medium
+from covey_core.datasets.labelled import Inputs, Medium, Skipped
 from covey_core.datasets.pictures import Dataset
 from covey_core.errors import BadInput
 from covey_core.text import table
@@ -22,6 +23,9 @@ class FileTrainer(Trainer):
     @abstractmethod
     def read_classes(self, data: Path, options: TrainingOptions) -> Dataset: ...
 
+    @abstractmethod
+    def read_unlabelled(self, data: Path) -> tuple[Inputs, Sequence[Skipped]]: ...
+
     def applicable(self, options: TrainingOptions) -> tuple[TrainingOptions, str]:
         options = replace(options, target=None, ignore=())
         if options.task != "labels":
@@ -32,12 +36,19 @@ class FileTrainer(Trainer):
     def load(self, data: Path, options: TrainingOptions, say: Say) -> TrainingData:
         if options.task == "interval":
             raise BadInput("--task interval is for a table. Give a CSV file and its --target.")
+        if options.unlabelled and not options.unlabelled.exists():
+            raise BadInput(f"{options.unlabelled} does not exist. --unlabelled takes a folder.")
         if options.task == "labels":
-            return _with_label_sets(data, self.medium, say)
-        dataset = self.read_classes(data, options)
-        for note in dataset.notes:
-            say(note)
-        return with_classes(dataset, self.medium.noun)
+            loaded = _with_label_sets(data, self.medium, say)
+        else:
+            dataset = self.read_classes(data, options)
+            for note in dataset.notes:
+                say(note)
+            loaded = with_classes(dataset, self.medium.noun)
+        if options.unlabelled is None:
+            return loaded
+        unlabelled, skipped = self.read_unlabelled(options.unlabelled)
+        return replace(loaded, unlabelled=unlabelled, skipped=[*loaded.skipped, *skipped])
 
     def fits_heads(self, options: TrainingOptions) -> bool:
         return options.task == "labels" or not options.names_networks
@@ -48,8 +59,8 @@ def with_classes(dataset: Dataset, noun: str = "picture") -> TrainingData:
     if sum(count >= 2 for count in used.values()) < 2:
         found = ", ".join(f"{name}: {count}" for name, count in used.items())
         raise BadInput(f"Training needs two classes with two {noun}s each or more; found {found}.")
-    task = Classes(dataset.classes)
-    return TrainingData(task, dataset.inputs, dataset.labels, used, dataset.skipped)
+    task, names = Classes(dataset.classes), np.array(dataset.labelled().places)
+    return TrainingData(task, dataset.inputs, dataset.labels, used, dataset.skipped, names=names)
 
 
 def describe(data: TrainingData, held_out: Array | None = None) -> str:
@@ -83,4 +94,5 @@ def _with_label_sets(data: Path, medium: Medium, say: Say) -> TrainingData:
             "none such. Label more."
         )
     used = dict(zip(names, counts.tolist(), strict=True))
-    return TrainingData(SeveralLabels(names), found.inputs, marks, used, found.skipped)
+    task, places = SeveralLabels(names), np.array(found.places)
+    return TrainingData(task, found.inputs, marks, used, found.skipped, names=places)

@@ -6,6 +6,7 @@ from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
 
+from covey_core.datasets.labelled import Inputs
 from covey_core.errors import CoveyError, Unavailable
 from covey_core.pool import Pool
 from covey_core.pool.editor import PoolEditor
@@ -35,7 +36,11 @@ def choose(data: Path, given: TrainingOptions) -> tuple[Trainer, TrainingOptions
     trainer = next(trainer for trainer in TRAINERS.values() if trainer.holds(data, given))
     options, subject = trainer.applicable(given)
     options.check()
-    return trainer, options, [f"{f} does nothing for {subject}." for f in given.dropped_in(options)]
+    unused = [f"{flag} does nothing for {subject}." for flag in given.dropped_in(options)]
+    if options.unlabelled and not trainer.fits_heads(options):
+        unused.append("--unlabelled does nothing here: only heads on backbones are tutored.")
+        options = replace(options, unlabelled=None)
+    return trainer, options, unused
 
 
 def train(
@@ -56,6 +61,8 @@ def write(editor: PoolEditor, fit: Fit) -> None:
     editor.suggest(fit.suggested)
     for member in fit.members:
         editor.add_member(**vars(member))
+    if fit.unlabelled:
+        editor.set_unlabelled(fit.unlabelled)
 
 
 def _fitting(
@@ -64,7 +71,7 @@ def _fitting(
     """Heads if they are wanted and can be had, or else networks; and warnings for the report."""
     if not trainer.fits_heads(options):
         return trainer.fit_networks(data, options, say), []
-    backbones, lacking = gather_backbones(trainer, data, options, say)
+    backbones, lacking = gather_backbones(trainer, data.inputs, options, say)
     if backbones:
         fit = fit_on_backbones(data, backbones, options, say)
         return nullcontext(fit), [f"The pool lacks {n}, which could not be had." for n in lacking]
@@ -79,7 +86,7 @@ def _fitting(
 
 
 def gather_backbones(
-    trainer: Trainer, data: TrainingData, options: TrainingOptions, say: Say
+    trainer: Trainer, inputs: Inputs, options: TrainingOptions, say: Say
 ) -> tuple[list[BackboneFile], list[str]]:
     """As many backbones as the pool has room for, and the names of those that could not be had."""
     backbones: list[BackboneFile] = []
@@ -88,7 +95,7 @@ def gather_backbones(
         if len(backbones) == options.members:
             break
         try:
-            backbones.append(trainer.backbone(source, data.inputs, say))
+            backbones.append(trainer.backbone(source, inputs, say))
         except CoveyError as error:
             lacking.append(source.location)
             say(f"Skipped the backbone {source}: {error}")

@@ -1,7 +1,7 @@
 """A pool's next version, from labels that people gave to its answers. Nothing here needs torch.
 
-Heads are fitted again, on the pool's own labels and the new ones. Where there are none, the labels
-join the samples, so that selection learns from them.
+Heads are fitted again, on the pool's own labels and the new ones; an untaught pool gets its first.
+For other members, the labels only join the samples, so that selection learns from them.
 """
 
 from collections.abc import Sequence
@@ -10,30 +10,28 @@ from pathlib import Path
 
 import numpy as np
 
-from covey_core.arrays import Array
-from covey_core.errors import Conflict
+from covey_core.errors import Conflict, Unavailable
 from covey_core.inputs.kinds import kind_of
 from covey_core.pool import Pool
 from covey_core.pool.editor import PoolEditor
 from covey_core.pool.manifest import Member, member_file
-from covey_core.pool.samples import CHOSEN, OWN, Samples, take
-from covey_core.retraining import Retrained, RetrainingOrder
+from covey_core.pool.samples import Samples, Unlabelled
+from covey_core.retraining import Retrained, RetrainingOrder, lack_of_labels
 from covey_core.text import some
-from covey_export.training.base import Fit, NewMember, Say
+from covey_export.training.base import NewMember, Say, TrainingOptions
 from covey_export.training.examples import (
     Examples,
     as_samples,
     from_history,
     from_samples,
-    key_of,
     merged,
     teacher_of,
 )
-from covey_export.training.heads.backbones import backbone_of
-from covey_export.training.heads.features import features_of
-from covey_export.training.heads.fitting import LINKS, alike_groups, head_members
-from covey_export.training.pipeline import write
-from covey_selector.heads.groups import extended
+from covey_export.training.heads.backbones import BackboneFile, backbone_of
+from covey_export.training.heads.fitting import LINKS
+from covey_export.training.learning_curve import advice_on_labels
+from covey_export.training.pipeline import TRAINERS, gather_backbones, write
+from covey_export.training.refitting import heads_of, refit, unlabelled_for
 from covey_tasks import Task, task_of
 
 
@@ -44,87 +42,78 @@ def retrain(order: RetrainingOrder) -> Retrained:
         notes.append(
             f"{foreign:,} labels are left out: they are an earlier pool's, and not of {kind.noun}s."
         )
-    history, training = from_history(order.labels, pool.input), pool.training()
-    if training and _heads(pool) and task_of(pool.task).kind in LINKS:
-        editor = _refit(pool, training, history, notes.append)
-    else:
-        editor = _rescore(pool, history, notes.append)
-    return Retrained(editor.manifest_json(), notes)
+    history, task = from_history(order.labels, pool.input), task_of(pool.task)
+    if pool.is_untaught or (heads_of(pool) and pool.manifest.training and task.kind in LINKS):
+        editor, advice = _refit(pool, history, order.unlabelled, notes.append)
+        return Retrained(editor.manifest_json(), notes, advice)
+    return Retrained(_rescore(pool, history, notes.append).manifest_json(), notes)
 
 
-def _heads(pool: Pool) -> list[Member]:
-    return [member for member in pool.members if member.backbone and member.training_features]
-
-
-def _refit(pool: Pool, training: Samples, history: Examples, say: Say) -> PoolEditor:
+def _refit(
+    pool: Pool, history: Examples, offered: Sequence[bytes], say: Say
+) -> tuple[PoolEditor, str]:
+    """The next version, and advice on whether more labels would help."""
     old_task = task_of(pool.task)
-    before = from_samples(training, old_task, pool.input)
-    examples = merged(before | from_samples(pool.samples(), old_task, pool.input), history)
-    if _labels(before) == _labels(examples):  # so that a rollback still undoes the last change
-        say("The heads were fitted on these very labels, so they stay the same.")
-        return PoolEditor.of(pool, old_task)
-    # A class that was only a slip of the hand goes with its last label.
-    kept = {label for e in examples.values() for label in (e.label, e.uncorrected)}
-    lost = {example.label for example in before.values()} - kept
-    task = old_task.grown([example.label for example in examples.values()], lost)
-    if len(kept) < 2:
-        raise Conflict("Fewer than two classes have a label now. Label some of each.")
-
+    before = from_samples(pool.training(), old_task, pool.input)
+    scored = from_samples(pool.samples() if pool.is_scored else None, old_task, pool.input)
+    examples = merged(before | scored, history)
+    task = _next_task(pool, before, examples)
     samples = as_samples(examples.values(), task, pool.input)
-    places = {key_of(stored, pool.input): row for row, stored in enumerate(training.inputs)}
-    earlier = np.array([places.get(key, -1) for key in examples])
-    features = _features(pool, samples, earlier)
-    groups = alike_groups(task, samples.labels, features.values())
-    if training.groups is not None:
-        groups = extended(training.groups[earlier[earlier >= 0]], earlier >= 0, groups)
-    samples = replace(samples, groups=groups, folds=groups)
-    backbones = [backbone_of(pool, head) for head in _heads(pool)]
-    favour = _favour(samples, len(task.vocabulary()))
-    members = head_members(task, samples, backbones, features, favour) + _others(pool, task, say)
-
-    editor = PoolEditor.successor(pool, task)
-    write(editor, Fit("heads", samples, members, pool.manifest.suggested))
+    backbones = _backbones(pool, samples, say)
+    unlabelled = unlabelled_for(pool, backbones, offered, len(examples))
+    if _labels(before) == _labels(examples) and _keys(pool.unlabelled()) == _keys(unlabelled):
+        # So a rollback still undoes the last change.
+        say("The heads were fitted on these very labels, so they stay the same.")
+        return PoolEditor.of(pool, old_task), ""
     added = [name for name in task.vocabulary() if name not in old_task.vocabulary()]
     say(
         f"The heads were fitted on {len(examples):,} labels, {len(history):,} of them from the "
         f"history.{f' New classes: {some(added)}.' if added else ''}"
     )
-    if lost:
+    if lost := [name for name in old_task.vocabulary() if name not in task.vocabulary()]:
         say(f"Dropped, as they have no label now: {some(sorted(lost))}.")
-    return editor
+    fit = refit(pool, task, samples, backbones, unlabelled, say)
+    members = [*fit.members, *_others(pool, task, say)]
+    editor = PoolEditor.successor(pool, task)
+    write(editor, replace(fit, members=members, suggested=pool.manifest.suggested))
+    return editor, advice_on_labels(task, fit)
+
+
+def _next_task(pool: Pool, before: Examples, examples: Examples) -> Task:
+    task, labels = task_of(pool.task), [example.label for example in examples.values()]
+    kept = {*labels, *(example.uncorrected for example in examples.values())}
+    if pool.is_untaught or len(kept) < 2:
+        counts = {name: labels.count(name) for name in task.vocabulary()}
+        if lack := lack_of_labels(counts):
+            raise Conflict(lack, "no_labels")
+    # A class that was only a slip of the hand goes with its last label.
+    return task.grown(labels, {example.label for example in before.values()} - kept)
+
+
+def _backbones(pool: Pool, samples: Samples, say: Say) -> list[BackboneFile]:
+    if not pool.is_untaught:
+        return [backbone_of(pool, head) for head in heads_of(pool)]
+    said: list[str] = []
+    trainer, options = TRAINERS[samples.kind], TrainingOptions(pool.folder)
+    backbones, lacking = gather_backbones(trainer, samples.inputs, options, said.append)
+    if not backbones:
+        raise Unavailable(" ".join(["No pretrained backbone could be had.", *said[-1:]]))
+    if lacking:
+        say(f"The pool lacks {some(lacking)}, which could not be had.")
+    return backbones
 
 
 def _labels(examples: Examples) -> dict[bytes, tuple[str, int]]:
     return {key: (example.label, example.origin) for key, example in examples.items()}
 
 
-def _features(pool: Pool, samples: Samples, earlier: Array) -> dict[str, Array]:
-    """`earlier` gives each sample's row in the pool's stored features, or -1 for a new one."""
-    new, features = np.flatnonzero(earlier < 0), {}
-    backbones = [backbone_of(pool, head) for head in _heads(pool)]
-    found = features_of(backbones, take(samples.inputs, new)) if len(new) else {}
-    for head in _heads(pool):
-        features[head.name] = np.asarray(pool.training_features(head))[earlier]
-        if found:
-            features[head.name][new] = found[head.name]
-    return features
-
-
-def _favour(samples: Samples, classes: int) -> Array:
-    """A class that only the queue has shown is known by its odd cases, so its usual ones score low.
-
-    Its score is raised by half at 20 such labels, and by less as they grow. On held-out photos that
-    raises its recall by ten points, at no cost in accuracy.
-    """
-    picked = np.bincount(samples.labels[samples.origins == CHOSEN], minlength=classes)
-    usual = np.bincount(samples.labels[samples.origins == OWN], minlength=classes)
-    counts = np.bincount(samples.labels, minlength=classes)
-    return np.where((usual == 0) & (2 * picked > counts), 1 + 15 / (10 + counts), 1.0)
+def _keys(unlabelled: Unlabelled | None) -> set[bytes]:
+    return set(unlabelled.keys if unlabelled else ())
 
 
 def _others(pool: Pool, task: Task, say: Say) -> list[NewMember]:
     """The members that are no heads stay as they are, unless the classes change."""
-    others: Sequence[Member] = [m for m in pool.members if m not in _heads(pool)]
+    others: Sequence[Member] = [m for m in pool.members if m not in heads_of(pool)]
     if others and task != task_of(pool.task):
         say(f"Left out, as they cannot learn a new class: {some([m.name for m in others])}.")
         return []

@@ -27,6 +27,20 @@ def near_duplicates(features: Array, labels: Array, near: float = NEAR) -> Array
     return np.unique(groups, return_inverse=True)[1]
 
 
+def near_any(features: Array, labels: Array, others: Array) -> Array:
+    """Mark those of `others` that are near duplicates of a labelled row, or the same."""
+    others, near = unit(others), np.zeros(len(others), bool)
+    for label in np.unique(labels):
+        points = unit(features[labels == label])
+        near |= (1 - others @ points.T).min(axis=1) < _limit(points, NEAR) + 1e-5
+    return near
+
+
+def rows_by_group(groups: Array) -> list[Array]:
+    order = np.argsort(groups, kind="stable")
+    return np.split(order, np.flatnonzero(np.diff(groups[order])) + 1)
+
+
 def extended(earlier: Array, known: Array, groups: Array) -> Array:
     """The `known` rows keep their earlier groups, so that scores from before and after compare.
 
@@ -48,11 +62,15 @@ def random_groups(groups: Array, count: int, seed: int) -> Array:
     return np.isin(index, order[: min(int(drawn), len(sizes) - 1)])
 
 
-def _near_pairs(points: Array, near: float) -> list[tuple[int, int]]:
-    """The nearest pair comes first."""
+def _limit(points: Array, near: float) -> float:
     some = points[np.random.default_rng(0).permutation(len(points))[:_BLOCK]]
     # The upper quartile is a distance between scenes even in a class of only two.
-    limit = near * np.quantile(1 - some @ some.T, 0.75) - 1e-6
+    return near * float(np.quantile(1 - some @ some.T, 0.75))
+
+
+def _near_pairs(points: Array, near: float) -> list[tuple[int, int]]:
+    """The nearest pair comes first."""
+    limit = _limit(points, near) - 1e-6
     pairs: list[tuple[float, int, int]] = []
     for start in range(0, len(points), _BLOCK):
         for row, distances in enumerate(1 - points[start : start + _BLOCK] @ points.T, start):

@@ -27,6 +27,9 @@ class Link(Protocol):
 
     def probabilities(self, logits: Array) -> Array: ...
 
+    def decide(self, logits: Array) -> Array:
+        """The likeliest labels."""
+
     def calibrate(self, scores: Array, targets: Array) -> Calibration:
         """Targets are softened by one sample's worth, or a perfect record would ask certainty."""
 
@@ -44,6 +47,9 @@ class _OneClass:
     def probabilities(self, logits: Array) -> Array:
         values = np.exp(logits - logits.max(axis=1, keepdims=True))
         return np.asarray(values / values.sum(axis=1, keepdims=True), np.float32)
+
+    def decide(self, logits: Array) -> Array:
+        return np.asarray(logits.argmax(axis=1))
 
     def calibrate(self, scores: Array, targets: Array) -> Calibration:
         doubt = 1 / (len(targets) + 2)
@@ -71,6 +77,9 @@ class _SeveralLabels:
 
     def probabilities(self, logits: Array) -> Array:
         return np.asarray(0.5 + 0.5 * np.tanh(logits / 2), np.float32)
+
+    def decide(self, logits: Array) -> Array:
+        return logits > 0
 
     def calibrate(self, scores: Array, targets: Array) -> Calibration:
         """Platt's scaling, by Newton's method, with one line for all labels."""

@@ -11,8 +11,8 @@ from covey_export.training.heads.fitting import out_of_fold_samples
 from covey_export.training.pictures.mobilenets import alike_groups, hold_out
 from covey_export.training.splits import split_by_group
 from covey_selector.conformal import label_scores, quantile
-from covey_selector.heads.kernel import fit_heads
 from covey_tasks import Classes
+from tests.selector.heads.fitting import fit_heads
 
 WIDTH = 24
 

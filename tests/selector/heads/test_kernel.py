@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from covey_selector.heads import kernel
-from covey_selector.heads.kernel import fit_heads
+from tests.selector.heads.fitting import fit_heads
 
 
 def clusters(count, classes=4, width=16, noise=1.0, seed=0):
@@ -26,11 +26,13 @@ def test_the_closed_form_equals_fitting_again_without_each_group(seed, count, mo
     )
     groups[:2] = most_groups, most_groups + 1
     head = kernel.kernel_of(features, np.ones(16, bool), 4, True, 1.5)
-    scores = [scores for _, scores in kernel.ridges(head, features, targets, groups)]
+    whole = kernel.Regression(head, features)
     for group in np.unique(groups):
         out = groups == group
-        again = kernel.ridges(head, features[~out], targets[~out], groups[~out])
-        for (weights, _), found in zip(again, scores, strict=True):
+        again = kernel.Regression(head, features[~out])
+        for ridge in kernel.RIDGES:
+            weights = again.solve(ridge, targets[~out], groups[~out])[0]
+            found = whole.solve(ridge, targets, groups)[1]
             assert found[out] == pytest.approx(head.similarities(features[out]) @ weights, abs=1e-3)
 
 

@@ -1,7 +1,9 @@
 """Running backbones over inputs. Each result is cached, so a run resumes where it stopped."""
 
 import hashlib
+import math
 import sqlite3
+import time
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
@@ -20,65 +22,73 @@ from covey_export.training.heads.backbones import BackboneFile
 from covey_export.training.progress import cores, progress_bar
 
 _CACHE_FORMAT = 1
-_BLOCK = 8  # pictures for each core, between two writes to the cache
+_BLOCK = 8  # inputs for each core, between two writes to the cache
 
 
-def features_of(backbones: Sequence[BackboneFile], inputs: Inputs) -> dict[str, Array]:
-    """Float32, N×D, by backbone's name. An input is run alone, as a lone request is.
+def features_of(
+    backbones: Sequence[BackboneFile], inputs: Inputs, seconds: float = math.inf
+) -> dict[str, Array]:
+    """Float32, N×D, by backbone's name. After `seconds`, the remaining inputs are left out.
 
-    A sound's features are the mean over its windows.
+    An input is run alone, as a lone request is. A sound's features are the mean over its windows.
     """
-    found: dict[str, list[bytes]] = {backbone.name: [] for backbone in backbones}
+    distinct = list({(each.sha256, each.spec): each for each in backbones}.values())
+    digests = list(map(digest_of, inputs))
     with _cache() as cache:
-        digests = list(map(digest_of, inputs))
-        for backbone in backbones:
-            for digest in digests:
-                query = "SELECT value FROM features WHERE key = ?"
-                stored = cache.execute(query, (_key(backbone, digest),)).fetchone()
-                found[backbone.name].append(stored[0] if stored else b"")
-        if lacking := [backbone for backbone in backbones if not all(found[backbone.name])]:
-            _fill(found, lacking, inputs, digests, cache)
-    return {
-        name: np.frombuffer(b"".join(found.pop(name)), "<f4").reshape(len(inputs), -1)
-        for name in list(found)
-    }
+        lacking = [
+            row
+            for row, digest in enumerate(digests)
+            if any(_stored(cache, backbone, digest) is None for backbone in distinct)
+        ]
+        if lacking and (left := _fill(cache, distinct, inputs, digests, lacking, seconds)):
+            digests = digests[: left[0]]
+        return {
+            backbone.name: np.frombuffer(
+                b"".join(_stored(cache, backbone, digest) or b"" for digest in digests), "<f4"
+            ).reshape(len(digests), -1)
+            for backbone in backbones
+        }
 
 
 def _fill(
-    found: dict[str, list[bytes]],
+    cache: sqlite3.Connection,
     backbones: Sequence[BackboneFile],
     inputs: Inputs,
     digests: Sequence[bytes],
-    cache: sqlite3.Connection,
-) -> None:
-    runners = {backbone: Runner(backbone.path, threads=1) for backbone in backbones}
-    rows = [i for i in range(len(inputs)) if not all(found[b.name][i] for b in backbones)]
+    rows: list[int],
+    seconds: float,
+) -> list[int]:
+    """Put these rows' features into the cache. Gives the rows for which no time was left."""
+    deadline = time.monotonic() + seconds
+    runners = [Runner(backbone.path, threads=1) for backbone in backbones]
     kind, specs = kind_of(backbones[0].spec), [backbone.spec for backbone in backbones]
 
-    def run(row: int) -> list[tuple[bytes, bytes]]:
-        prepared, new = kind.open(inputs[row], specs, MAX_PIXELS).prepare(), []
-        for backbone, each in zip(backbones, prepared, strict=True):
-            if found[backbone.name][row]:
-                continue
-            values = runners[backbone].run(each.batch, 1).mean(axis=0)
+    def run(row: int, wanted: Sequence[bool]) -> list[tuple[bytes, bytes]]:
+        prepared, found = kind.open(inputs[row], specs, MAX_PIXELS).prepare(), []
+        for index in np.flatnonzero(wanted).tolist():
+            values = runners[index].run(prepared[index].batch, 1).mean(axis=0)
             if not np.isfinite(values).all():
-                raise BadInput(f"{backbone.name} gives NaN or infinite features.", "bad_model")
-            found[backbone.name][row] = values.astype("<f4").tobytes()
-            new.append((_key(backbone, digests[row]), found[backbone.name][row]))
-        return new
+                name = backbones[index].name
+                raise BadInput(f"{name} gives NaN or infinite features.", "bad_model")
+            found.append((_key(backbones[index], digests[row]), values.astype("<f4").tobytes()))
+        return found
 
     executor, step = ThreadPoolExecutor(cores()), _BLOCK * cores()
     bar = progress_bar("Extracting features", len(inputs), kind.noun, len(inputs) - len(rows))
     try:
-        for start in range(0, len(rows), step):
-            results = list(executor.map(run, rows[start : start + step]))
+        while rows:
+            block, rows = rows[:step], rows[step:]
+            wanted = [[_stored(cache, b, digests[row]) is None for b in backbones] for row in block]
+            results = [entry for found in executor.map(run, block, wanted) for entry in found]
             with cache:
-                for new in results:
-                    cache.executemany("INSERT OR REPLACE INTO features VALUES (?, ?)", new)
-            bar.update(len(results))
+                cache.executemany("INSERT OR REPLACE INTO features VALUES (?, ?)", results)
+            bar.update(len(block))
+            if time.monotonic() > deadline:
+                break
     finally:
         executor.shutdown(cancel_futures=True)
         bar.close()
+    return rows
 
 
 @contextmanager
@@ -94,6 +104,12 @@ def _cache() -> Iterator[sqlite3.Connection]:
             f"The cache of features, {path}, cannot be used ({error}). "
             "Delete it, or set COVEY_DATA_DIR to another folder."
         ) from error
+
+
+def _stored(cache: sqlite3.Connection, backbone: BackboneFile, digest: bytes) -> bytes | None:
+    query = "SELECT value FROM features WHERE key = ?"
+    row = cache.execute(query, (_key(backbone, digest),)).fetchone()
+    return bytes(row[0]) if row else None
 
 
 def _key(backbone: BackboneFile, digest: bytes) -> bytes:

@@ -8,8 +8,8 @@ from textwrap import shorten
 import onnx
 
 from covey_core.datasets.boxes.reading import holds_boxes
-from covey_core.datasets.labelled import Inputs
-from covey_core.datasets.pictures import PICTURES, Dataset, load_dataset
+from covey_core.datasets.labelled import Inputs, Skipped
+from covey_core.datasets.pictures import PICTURES, Dataset, load_dataset, load_unlabelled
 from covey_core.errors import BadInput, CoveyError
 from covey_core.inputs.specs import PictureSpec
 from covey_export.importing.intake import dims_of
@@ -43,6 +43,9 @@ class PictureTrainer(FileTrainer):
                 )
         dataset = load_dataset(locate(str(data)))
         return dataset.without_empty() if self.fits_heads(options) else dataset
+
+    def read_unlabelled(self, data: Path) -> tuple[Inputs, list[Skipped]]:
+        return load_unlabelled(data)
 
     def backbone(self, source: Source, inputs: Inputs, say: Say) -> BackboneFile:
         return obtain(source, say)

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import numpy as np
 
-from covey_core.datasets.labelled import Inputs
+from covey_core.datasets.labelled import Inputs, Skipped
 from covey_core.datasets.pictures import PICTURES, Dataset
-from covey_core.datasets.sounds import SOUNDS, load_sounds
+from covey_core.datasets.sounds import SOUNDS, load_sounds, unlabelled_sounds
 from covey_core.files import files_under
 from covey_core.inputs.sound.decoding import decode
 from covey_core.inputs.specs import SoundSpec
@@ -43,6 +43,9 @@ class SoundTrainer(FileTrainer):
 
     def read_classes(self, data: Path, options: TrainingOptions) -> Dataset:
         return load_sounds(data, "training")
+
+    def read_unlabelled(self, data: Path) -> tuple[Inputs, list[Skipped]]:
+        return unlabelled_sounds(data)
 
     def backbone(self, source: Source, inputs: Inputs, say: Say) -> BackboneFile:
         return obtain(window_for(inputs), source, say)

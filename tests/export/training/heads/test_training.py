@@ -21,7 +21,6 @@ from covey_export.training.pictures import mobilenets
 from covey_export.training.pictures.fitting import fit_member
 from covey_export.training.pictures.recipes import Recipe
 from covey_export.training.pictures.trainer import PictureTrainer, obtain
-from covey_selector.heads.kernel import fit_heads
 from tests.export.backbones import convolution, saved, transformer
 from tests.export.toys import (
     COLOURS,
@@ -32,6 +31,7 @@ from tests.export.toys import (
     refusal,
     write_folder,
 )
+from tests.selector.heads.fitting import fit_heads
 
 
 @pytest.fixture
