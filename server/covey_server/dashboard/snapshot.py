@@ -62,6 +62,7 @@ def _chosen(served: Served, admin: bool) -> dict[str, Any]:
                 "fields": ranking.kind.display.fields(ranking.pool.input),
             },
             "teachable": ranking.task.teacher is not None,
+            "has_history_labels": ranking.pool.has_history_labels,
             "methods": ranking.task.selector.methods,
             "curves": curves_key(ranking),
         },
@@ -96,6 +97,7 @@ def _standing(served: Served, admin: bool) -> dict[str, Any]:
         "name": deployment.title,
         "noun": ranking.kind.noun,
         "task": ranking.task.kind,
+        "untaught": ranking.pool.is_untaught,
         "ready": deployment.can_answer(),
         "recovering": not deployment.can_answer()
         and deployment.may_answer_soon()

@@ -102,19 +102,28 @@ class _Ensemble:
         return self.ranking.task.over_windows(runner.outputs(prepared.batch, 1))[MAIN]
 
 
-def compare(old: Ranking, new: Ranking, fair: Sequence[HistoryLabel]) -> dict[str, Any]:
-    """`verdict` is better, worse, same or cannot_tell, and `text` says it all in words."""
-    found = _compare(old, new, fair)
+def compare(
+    old: Ranking, new: Ranking, fair: Sequence[HistoryLabel], retrained: bool = False
+) -> dict[str, Any]:
+    """`verdict` is better, worse, same or cannot_tell, and `text` says it all in words.
+
+    If the new pool is the old one `retrained`, a sample that it lacks was taken back by the user.
+    """
+    found = _compare(old, new, fair, retrained)
     if lost := _only_in(old, new):
         found["text"] += f" It can no longer answer {some(lost)}."
     return found
 
 
-def _compare(old: Ranking, new: Ranking, fair: Sequence[HistoryLabel]) -> dict[str, Any]:
+def _compare(
+    old: Ranking, new: Ranking, fair: Sequence[HistoryLabel], retrained: bool
+) -> dict[str, Any]:
     teachers = old.task.teacher, new.task.teacher
     if not (teachers[0] and teachers[1]):
         return _unknown(0, f"covey cannot compare pools of the task {new.task.kind}")
     before, after = _Ensemble(old, teachers[0]), _Ensemble(new, teachers[1])
+    if retrained:
+        before.cases = {key: case for key, case in before.cases.items() if key in after.rows}
     cases = _cases(before, after, fair)
     if len(cases) < _FEWEST:
         return _unknown(len(cases), f"{len(cases)} labels are unseen by both")

@@ -56,7 +56,8 @@ class Rollout:
             )
         old, new = deployment.serving, await policies.ranking_on(pool)
         fair = await self.fair_labels()
-        known, comparison = deployment.ranking, await asyncio.to_thread(compare, old, new, fair)
+        known = deployment.ranking
+        comparison = await asyncio.to_thread(compare, old, new, fair, retrained=bool(base))
         result: dict[str, Any] = {
             "comparison": comparison,
             "members": [new.members[m].name for m in new.order[: new.k]],

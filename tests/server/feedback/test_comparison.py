@@ -88,3 +88,12 @@ def test_a_pool_gains_nothing_from_having_been_fitted_on_the_old_ones_samples(tm
 def test_a_loss_counts_even_where_the_new_pool_may_have_been_fitted(tmp_path):
     good = memoriser(tmp_path / "a", range(400), range(200))
     assert compared(good, memoriser(tmp_path / "b", [], range(200, 400)))["verdict"] == "worse"
+
+
+def test_a_retraining_is_not_judged_on_labels_that_were_taken_back(tmp_path):
+    old = memoriser(tmp_path / "a", range(400), range(200))
+    new = memoriser(tmp_path / "b", range(100), range(100))
+    rankings = [Ranking(first_policy(pool), pool, "") for pool in (old, new)]
+    assert compare(*rankings, [])["verdict"] == "worse"
+    found = compare(*rankings, [], retrained=True)
+    assert (found["count"], found["changed"]) == (100, 0)

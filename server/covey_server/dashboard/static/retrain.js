@@ -6,7 +6,7 @@ import { act, call, isRunning, signedOut } from "./api.js";
 import { $, ago, count, h, number, percent, prose, show } from "./dom.js";
 import { inTurn } from "./labels.js";
 import { closeToast, confirm, once } from "./messages.js";
-import { changedAnswers, headline } from "./review/comparison.js";
+import { changedAnswers, foldedIfOld, headline } from "./review/comparison.js";
 
 const STEPS = { fitting: "Learning from the labels", comparing: "Comparing it with the model that serves", shipping: "Sending it to the devices" };
 const VERDICTS = { better: ["good", "better"], worse: ["bad", "clearly worse"], same: ["info", "about the same"], cannot_tell: ["warn", "cannot tell"] };
@@ -28,7 +28,7 @@ export function drawRetraining(state, unlabelled) {
     : unlabelled ? "Label some answers first." : ["Learn from the labels. ", h("span.aside", "Answers go on, and a clearly worse model is refused.")]);
   show($("retraining"), isRunning("retrain") ? progress({ state: "fitting" }) : job && [
     STEPS[job.state] ? progress(job) : outcome(job, state, busy),
-    job.comparison && comparisonView(job.comparison),
+    job.comparison && foldedIfOld(comparisonView(job.comparison), state.time - job.started),
     job.notes.map((text) => h("p.small.quiet", prose(text))),
   ]);
 }

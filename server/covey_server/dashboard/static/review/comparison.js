@@ -20,6 +20,16 @@ const HEADLINES = {
   cannot_tell: "These labels are too few to tell which model does better.",
 };
 
+const FRESH_SECONDS = 600;
+
+/**
+ * An old result makes room for the queue below it.
+ * @param {import("../dom.js").Part} view
+ * @param {number} age  In seconds.
+ */
+export const foldedIfOld = (view, age) =>
+  (age < FRESH_SECONDS ? view : h("details", h("summary.quiet.small", "How it compared with the model before"), view));
+
 /** @param {{verdict: string}} comparison */
 export const headline = ({ verdict }) => h("p", h("strong", HEADLINES[verdict]));
 
