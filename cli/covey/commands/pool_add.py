@@ -50,6 +50,12 @@ def _choice(*choices: str) -> Any:
 @option("--pixel-range", type=_choice(*RANGES))
 @option("--mean", help="a,b,c: subtracted from pixels scaled to 0..1.")
 @option("--std", help="a,b,c: divides them after that.")
+@option(
+    "--sample-rate",
+    type=click.IntRange(4000, 96_000),
+    metavar="HZ",
+    help="For a model of sounds that states none.  [16000]",
+)
 @option("--columns", help="A table model's inputs in order: a,b,c, or a CSV file with a header.")
 @option("--target", help="The column that it predicts, for a new pool.")
 @json_option
@@ -80,6 +86,7 @@ def add(
     plain = ("name", "output", "output_name", "preset", "columns", "target", "task", "input")
     request = Request(
         **{key: given.pop(key) for key in plain},
+        sample_rate=given.pop("sample_rate"),
         feed=feed_flags(**given),
         size=_size(size) if size else None,
         classes=read_class_file(classes) if classes else None,

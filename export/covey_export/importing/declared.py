@@ -66,6 +66,12 @@ def file_beside(model: Path, name: str) -> Path | None:
     return next((f / name for f in folders if (f / name).is_file()), None)
 
 
+def size_in_metadata(metadata: Mapping[str, str]) -> Size | None:
+    """As Ultralytics writes it."""
+    sides = [int(side) for side in re.findall("[0-9]{1,5}", metadata.get("imgsz", ""))]
+    return (sides[0], sides[-1]) if sides else None
+
+
 def _beside(model: Path) -> Declared | None:
     for name in ("preprocessor_config.json", "config.json"):
         if (path := file_beside(model, name)) and (found := read_config(path)):
@@ -83,8 +89,7 @@ def _ultralytics(metadata: Mapping[str, str]) -> Declared | None:
         raise BadInput(
             f"It is an Ultralytics model to {task[:20]}, and no classifier.", "bad_model"
         )
-    sides = [int(side) for side in re.findall("[0-9]{1,5}", metadata.get("imgsz", ""))]
-    size = (sides[0], sides[-1]) if sides else None
+    size = size_in_metadata(metadata)
     feed = PRESETS["plain" if size and size[0] != size[1] else "ultralytics"]
     return Declared("its Ultralytics metadata", feed, size)
 

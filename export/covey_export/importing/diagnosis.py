@@ -32,13 +32,13 @@ def diagnose(pool: Pool, members: Sequence[Member]) -> list[str]:
         for member in members
         if (
             words := task.reports.diagnose(
-                scored, pool.members.index(member), _refed(pool, member, rows)
+                scored, pool.members.index(member), _fed_otherwise(pool, member, rows)
             )
         )
     ]
 
 
-def _refed(pool: Pool, member: Member, rows: Array) -> Iterator[OtherPreprocessing]:
+def _fed_otherwise(pool: Pool, member: Member, rows: Array) -> Iterator[OtherPreprocessing]:
     if not member.origin.startswith(IMPORTED):
         return
     path = pool.model_path(member)

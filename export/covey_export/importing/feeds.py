@@ -31,9 +31,12 @@ class Feed(Struct, frozen=True):
         return PictureSpec(height, width, depth, *geometry)
 
     def geometry(self) -> str:
-        crop = f" of {self.crop_fraction:.4g}" if "crop" in self.resize else ""
-        rounding = " with its offset rounded down" * (self.crop_rounding == "down" and bool(crop))
-        return f"{self.resize}{crop}{rounding}, {self.interpolation}"
+        text: str = self.resize
+        if "crop" in self.resize:
+            text += f" of {self.crop_fraction:.4g}"
+            if self.crop_rounding == "down":
+                text += " with its offset rounded down"
+        return f"{text}, {self.interpolation}"
 
     def values(self) -> str:
         for name, (mean, std) in RANGES.items():
@@ -91,8 +94,19 @@ PRESETS = {
     "ultralytics": Feed("crop"),
     "yolov5": replace(IMAGENET, crop_fraction=1.0, crop_rounding="down"),
 }
-DETECTOR_PRESETS = {name: name for name in ("yolov5", "yolov8", "yolov10", "yolox", "detr")}
-DETECTOR_PRESETS |= {"yolo11": "yolov8", "yolo26": "yolov10"}
+_FAMILIES = (
+    "yolov5",
+    "yolov7",
+    "yolov8",
+    "yolov10",
+    "yolox",
+    "yolo-nas",
+    "detr",
+    "rtdetr",
+    "rfdetr",
+)
+DETECTOR_PRESETS = {name: name for name in _FAMILIES}
+DETECTOR_PRESETS |= {"yolo11": "yolov8", "yolo26": "yolov10", "dfine": "rtdetr"}
 
 
 def feed_flags(

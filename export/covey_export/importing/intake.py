@@ -1,9 +1,9 @@
 """What an importer is asked, and what it answers: how a member's input reaches a foreign model."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import onnx
 
@@ -11,6 +11,7 @@ from covey_core.arrays import Array
 from covey_core.datasets.labelled import Inputs
 from covey_core.inputs.specs import InputSpec
 from covey_export.onnx.building import Builder
+from covey_tasks import Task
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,7 @@ class Request:
     target: str | None = None
     task: str | None = None
     input: str | None = None
+    sample_rate: int | None = None
 
 
 @dataclass(frozen=True)
@@ -38,6 +40,27 @@ class Destination:
     classes: Sequence[str] | None = None
     target: str | None = None
     samples: Inputs | None = None
+
+
+@dataclass(frozen=True)
+class Foreign:
+    """A model on its way into a pool. `warn` takes the rest of a sentence that its name begins."""
+
+    path: Path
+    name: str
+    model: onnx.ModelProto
+    request: Request
+    pool: Destination
+    warn: Callable[[str], None]
+
+
+class Imported(NamedTuple):
+    """`how` says what the model was taken to be."""
+
+    data: bytes
+    spec: InputSpec
+    task: Task
+    how: str
 
 
 class Intake(Protocol):

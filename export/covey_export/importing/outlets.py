@@ -14,8 +14,8 @@ from covey_export.onnx.tracing import RESHAPING, Trace
 
 _BOUNDING = {"Softmax", "Sigmoid", "HardSigmoid", "Tanh", "Softsign", "Clip", "Exp", "Erf"}
 _OPAQUE = {"Scan", "Loop", "If"}
-_SETTLE = "Give --output logits or --output probabilities."
-_MARGINS = f"Its scores do not sum to 1, and may not be logits either. {_SETTLE}"
+SETTLE = "Give --output logits or --output probabilities."
+_MARGINS = f"Its scores do not sum to 1, and may not be logits either. {SETTLE}"
 # Where a quantised operator lists the scale of its result; the zero point follows it.
 _SCALE_AT = {"QuantizeLinear": 1, "QGemm": 7, "QLinearConcat": 0}
 _SCALE_AT |= dict.fromkeys(("QLinearMatMul", "QLinearConv", "QLinearAdd", "QLinearMul"), 6)
@@ -34,7 +34,6 @@ class Wanted:
     name: str | None = None
     meaning: str | None = None
     lone_logit: bool = True
-    several: bool = False  # labels at once
 
 
 @dataclass(frozen=True)
@@ -58,6 +57,16 @@ class Outlet:
         if self.values.shape[1] == 1:
             forms = ("the second class's probability", "the second class's logit")
         return f"its output {self.name[:60]!r} is taken as {forms[self.are_logits]} ({self.why})"
+
+    @staticmethod
+    def meaning(
+        values: Array, tail: Sequence[str], lone_logit: bool, outputs: int
+    ) -> tuple[bool, str]:
+        """Whether they are logits, and the reason. `tail` holds the last operators, last first."""
+        are_logits, why = _meaning(values, tail, lone_logit)
+        if are_logits and not lone_logit and outputs > 1:
+            raise BadInput(_MARGINS)  # beside a label, a table model gives probabilities if it can
+        return are_logits, why
 
     def probabilities(self) -> Array:
         values = self.values
@@ -99,7 +108,11 @@ class Outlet:
 
 
 def find_outlet(
-    graph: onnx.GraphProto, runs: Sequence[Sequence[Array]], batch: int, wanted: Wanted
+    form: type[Outlet],
+    graph: onnx.GraphProto,
+    runs: Sequence[Sequence[Array]],
+    batch: int,
+    wanted: Wanted,
 ) -> Outlet:
     """`runs` holds every output for each trial input, which was repeated `batch` times."""
     name, raw = _scores(graph, runs, batch, wanted)
@@ -110,18 +123,14 @@ def find_outlet(
         if wanted.meaning is None and "Softmax" not in tail and "Sigmoid" not in tail:
             sums = (raw.astype(np.float64) - np.iinfo(raw.dtype).min).sum(axis=1)
             if raw.shape[1] == 1 or np.abs(sums / 255 - 1).max() > 0.02:
-                raise BadInput(f"Its output is {raw.dtype}, of no stated scale. {_SETTLE}")
+                raise BadInput(f"Its output is {raw.dtype}, of no stated scale. {SETTLE}")
         logits = wanted.meaning == "logits"
         scale = (1.0, 0.0) if logits else (1 / 255, float(np.iinfo(raw.dtype).min))
     values = (raw.astype(np.float64) - scale[1]) * scale[0]
     if not np.isfinite(values).all():
         raise BadInput("It gives NaN or infinite outputs on plain inputs.", "bad_model")
-    if wanted.meaning is None and wanted.several:
-        are_logits, why = _meaning_of_each(values, tail)
-    elif wanted.meaning is None:
-        are_logits, why = _meaning(values, tail, wanted.lone_logit)
-        if are_logits and not wanted.lone_logit and len(graph.output) > 1:
-            raise BadInput(_MARGINS)  # beside a label, a table model gives probabilities if it can
+    if wanted.meaning is None:
+        are_logits, why = form.meaning(values, tail, wanted.lone_logit, len(graph.output))
     else:
         are_logits, why = wanted.meaning == "logits", "as --output says"
         if not are_logits and (values.min() < -1e-3 or values.shape[1] == 1 < values.max() - 1e-3):
@@ -129,7 +138,7 @@ def find_outlet(
                 f"Its outputs run from {values.min():.3g} to {values.max():.3g}, so they are not "
                 "probabilities. Give --output logits, or leave the flag out."
             )
-    return Outlet(name, helper.np_dtype_to_tensor_dtype(raw.dtype), values, are_logits, why, *scale)
+    return form(name, helper.np_dtype_to_tensor_dtype(raw.dtype), values, are_logits, why, *scale)
 
 
 def _scores(
@@ -151,7 +160,7 @@ def _scores(
         )
         raise BadInput(
             f"It is no classifier: it must give a score a class, but {found}. "
-            "A detector must give a table of boxes.",
+            "A detector must give a table of boxes: docs/detection.md says how to export one.",
             "bad_model",
         )
     listed = ", ".join(scores)
@@ -184,21 +193,21 @@ def _scale(trace: Trace, name: str) -> tuple[float, float] | None:
 
 
 def _meaning(values: Array, tail: Sequence[str], lone_logit: bool) -> tuple[bool, str]:
-    """Whether they are logits, and the reason. The graph tells first, and then the values."""
+    """The graph tells first, and then the values."""
     last, sums = tail[0] if tail else "", values.sum(axis=1)
     positive = values.min() >= -1e-4
     bounded = positive and values.max() <= 1.001
     if any(operator.endswith("Regressor") for operator in tail):
         raise BadInput(
             "It is a regressor, and only classifiers can be added. If it gives a classifier's "
-            f"scores all the same: {_SETTLE}"
+            f"scores all the same: {SETTLE}"
         )
     if values.shape[1] == 1:
         if last == "Sigmoid":
             return False, "it ends in a sigmoid"
         if lone_logit and not (_BOUNDING & set(tail) or (bounded and _OPAQUE & set(tail))):
             return True, "no sigmoid follows its last layer"
-        raise BadInput(f"It gives one score, and covey cannot tell what that is. {_SETTLE}")
+        raise BadInput(f"It gives one score, and covey cannot tell what that is. {SETTLE}")
     if last == "Softmax" and bounded and sums.max() < 1.02 + values.shape[1] / 510:
         return False, "it ends in a softmax"
     if positive and np.abs(sums - 1).max() <= 0.02:
@@ -216,16 +225,3 @@ def _meaning(values: Array, tail: Sequence[str], lone_logit: bool) -> tuple[bool
     if squashed or any(operator.endswith("Classifier") for operator in tail):
         raise BadInput(_MARGINS)
     return True, "they do not sum to 1"
-
-
-def _meaning_of_each(values: Array, tail: Sequence[str]) -> tuple[bool, str]:
-    """As `_meaning`, for several labels at once."""
-    if "Softmax" in tail or "LogSoftmax" in tail:
-        raise BadInput(
-            "It ends in a softmax, so it gives one class an input. Add it to a pool of classes."
-        )
-    if values.min() < -1e-3 or values.max() > 1 + 1e-3:
-        return True, "they leave the range of probabilities"
-    if {"Sigmoid", "HardSigmoid"} & set(tail):
-        return False, "a sigmoid follows its last layer"
-    raise BadInput(f"Its scores lie in 0..1 without a sigmoid. {_SETTLE}")

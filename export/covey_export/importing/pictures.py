@@ -97,7 +97,7 @@ class PictureImporter:
     def intakes(
         self, path: Path, model: onnx.ModelProto, request: Request, pool: Destination
     ) -> Iterator[PictureIntake]:
-        element, size = element_of(model), request.size
+        element = element_of(model)
         if request.columns or request.target:
             raise BadInput("It takes pictures. Leave out --columns and --target.")
         if element in _BYTES and {"mean", "std"} & set(request.feed):
@@ -106,19 +106,25 @@ class PictureImporter:
                 "Leave out the range, mean and deviation."
             )
         feed, stated_size, why = _feed(path, model, request)
-        for layout, height, width, channels in _readings(dims_of(model)):
-            if size and (height or size[0], width or size[1]) != size:
-                raise BadInput(f"It takes only {height}×{width} pictures. Leave out --size.")
-            given = size or stated_size or (None, None)
-            height, width = height or given[0], width or given[1]
-            if not height or not width:
-                raise BadInput(
-                    "It takes pictures of any size. Give the one it was trained at: --size."
-                )
-            if max(height, width) > _LARGEST_SIDE:
-                raise BadInput(f"It takes {height}×{width} pictures; the limit is {_LARGEST_SIDE}.")
-            for count in (channels,) if channels else (3, 1):
-                yield PictureIntake(feed.spec(height, width, count), layout, element, feed, why)
+        for layout, height, width, channels in readings_of(model, request.size, stated_size):
+            yield PictureIntake(feed.spec(height, width, channels), layout, element, feed, why)
+
+
+def readings_of(
+    model: onnx.ModelProto, size: Size | None, stated: Size | None
+) -> Iterator[tuple[Layout, int, int, int]]:
+    """Each layout, height, width and channels that it may take. `size` is the user's."""
+    for layout, height, width, channels in _readings(dims_of(model)):
+        if size and (height or size[0], width or size[1]) != size:
+            raise BadInput(f"It takes only {height}×{width} pictures. Leave out --size.")
+        given = size or stated or (None, None)
+        height, width = height or given[0], width or given[1]
+        if not height or not width:
+            raise BadInput("It takes pictures of any size. Give the one it was trained at: --size.")
+        if max(height, width) > _LARGEST_SIDE:
+            raise BadInput(f"It takes {height}×{width} pictures; the limit is {_LARGEST_SIDE}.")
+        for count in (channels,) if channels else (3, 1):
+            yield layout, height, width, count
 
 
 def _feed(path: Path, model: onnx.ModelProto, request: Request) -> tuple[Feed, Size | None, str]:

@@ -103,7 +103,8 @@ def _new_columns(request: Request) -> tuple[TableSpec, Array | None]:
     if not (request.columns and request.target):
         raise BadInput(
             "It takes rows, and does not name its columns. For a new pool, give --target NAME and "
-            "--columns: their names in order, as a,b,c, or the CSV file that it was trained on."
+            "--columns: their names in order, as a,b,c, or the CSV file that it was trained on. "
+            "If it takes sound instead, give --sample-rate HZ."
         )
     if is_table(request.columns):
         data = load_table(Path(request.columns), request.target, "classes")

@@ -7,7 +7,8 @@ import numpy as np
 from onnx import TensorProto
 
 from covey_core.arrays import Array
-from covey_export.importing.outlets import Outlet
+from covey_core.errors import BadInput
+from covey_export.importing.outlets import SETTLE, Outlet
 from covey_export.onnx.building import Builder
 
 
@@ -22,6 +23,20 @@ class LabelOutlet(Outlet):
     def __str__(self) -> str:
         form = "logit" if self.are_logits else "probability"
         return f"its output {self.name[:60]!r} is taken as a {form} for each label ({self.why})"
+
+    @staticmethod
+    def meaning(
+        values: Array, tail: Sequence[str], lone_logit: bool, outputs: int
+    ) -> tuple[bool, str]:
+        if "Softmax" in tail or "LogSoftmax" in tail:
+            raise BadInput(
+                "It ends in a softmax, so it gives one class an input. Add it to a pool of classes."
+            )
+        if values.min() < -1e-3 or values.max() > 1 + 1e-3:
+            return True, "they leave the range of probabilities"
+        if {"Sigmoid", "HardSigmoid"} & set(tail):
+            return False, "a sigmoid follows its last layer"
+        raise BadInput(f"Its scores lie in 0..1 without a sigmoid. {SETTLE}")
 
     def probabilities(self) -> Array:
         return 0.5 + 0.5 * np.tanh(self.values / 2) if self.are_logits else self.values.clip(0, 1)

@@ -1,7 +1,7 @@
 """The importer for sounds: a model takes a waveform, or patches of log-mel features."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -69,17 +69,16 @@ class SoundImporter:
             raise BadInput("It takes sounds. Leave out the options for pictures and rows.")
         dims, metadata = dims_of(model), metadata_of(model)
         first, *bands = _sides(dims)
-        mel, rate = None, metadata.get("sample_rate", RATE)
-        why = "as it declares" if declares_sound(model) else "assumed"
+        mel = None
         try:
+            rate, why = _rate(metadata, request.sample_rate)
             if bands:
-                mel, rate = YAMNET, RATE
+                if request.sample_rate not in (None, RATE):
+                    raise BadInput(f"Its features are made at {RATE} Hz. Leave out --sample-rate.")
+                mel, rate, why = YAMNET, RATE, "assumed to be YAMNet's"
                 if "log_mel" in metadata:
-                    mel = msgspec.json.decode(metadata["log_mel"], type=Mel)
-                else:
-                    why = "assumed to be YAMNet's"
+                    mel, why = msgspec.json.decode(metadata["log_mel"], type=Mel), "as it declares"
                 first = first or _PATCH_FRAMES
-            rate = msgspec.convert(rate, int, strict=False)
             seconds = pool.spec.seconds if isinstance(pool.spec, SoundSpec) else _USUAL_SECONDS
             first = first or math.ceil(seconds * rate)
             samples = mel.frame + (first - 1) * mel.hop if mel else first
@@ -97,6 +96,18 @@ class SoundImporter:
 
 def declares_sound(model: onnx.ModelProto) -> bool:
     return bool({"sample_rate", "log_mel"} & set(metadata_of(model)))
+
+
+def _rate(metadata: Mapping[str, str], given: int | None) -> tuple[int, str]:
+    """Samples a second, and how that is known."""
+    if "sample_rate" in metadata:
+        rate = msgspec.convert(metadata["sample_rate"], int, strict=False)
+        if given not in (None, rate):
+            raise BadInput(f"It declares a rate of {rate} Hz. Leave out --sample-rate.")
+        return rate, "as it declares"
+    if given:
+        return given, "as --sample-rate says"
+    return RATE, "assumed; --sample-rate sets another"
 
 
 def _sides(dims: Sequence[int | None]) -> list[int | None]:

@@ -13,7 +13,7 @@ from covey_core.pool import Pool
 from covey_core.pool.manifest import member_file
 from covey_core.pool.scoring import Progress
 from covey_core.pool.transactions import edit_pool
-from covey_export.importing.examining import IMPORTERS
+from covey_export.importing.classifiers import IMPORTERS
 from covey_export.onnx.building import Builder
 from covey_export.onnx.features import with_features
 from covey_tasks import task_of

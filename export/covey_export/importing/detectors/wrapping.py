@@ -8,7 +8,8 @@ import onnx
 from onnx import TensorProto, helper
 
 from covey_core.runner import ONE_AT_A_TIME
-from covey_export.importing.detectors.families import Family, Raw
+from covey_export.importing.detectors.families import Family
+from covey_export.importing.detectors.trial import Nodes, Reading, Trial
 from covey_export.importing.intake import batch_of, element_of
 from covey_export.importing.pictures import PictureIntake
 from covey_export.onnx.building import Builder
@@ -24,8 +25,8 @@ def wrap(
     model: onnx.ModelProto,
     intake: PictureIntake,
     family: Family,
-    raw: Raw,
-    outputs: Sequence[str],
+    reading: Reading,
+    trial: Trial,
     places: Sequence[int],
     classes: Sequence[str],
 ) -> bytes:
@@ -39,8 +40,7 @@ def wrap(
     b.op("Cast", fed, output=model.graph.input[0].name, to=element_of(model))
     b.constants += model.graph.initializer
     b.nodes += model.graph.node
-    tables = [b.op("Cast", name, to=TensorProto.FLOAT) for name in outputs]
-    corners, scores = family.decode(b, [b.op("Gather", t, b.constant(0)) for t in tables], raw)
+    corners, scores = reading.decode(Nodes(b, trial, len(places)))
     steps = _Steps(b, opset_of(model), corners, scores, places)
     summary, boxes = steps.summary(len(classes)), steps.boxes(family.overlap)
     for node in b.nodes:  # the model may have a tensor of that name itself
