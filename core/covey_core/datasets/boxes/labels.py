@@ -5,6 +5,7 @@ holds corners as shares of those, 1 for a region that counts neither way, and a 
 padding.
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -33,11 +34,32 @@ class Box(NamedTuple):
 
 @dataclass
 class Marked:
-    """One picture's boxes, in a frame of this `size`: (1, 1) for shares, None for its pixels."""
+    """One picture's boxes, in a frame of this `size`: (1, 1) for shares, None for its pixels.
+
+    `owner` is the picture's name as the labels give it. `faults` says which boxes were passed over.
+    """
 
     picture: Path
     size: tuple[float, float] | None
     boxes: list[Box] = field(default_factory=list)
+    owner: str = ""
+    faults: list[str] = field(default_factory=list)
+    mended: list[str] = field(default_factory=list)
+
+    def add(self, place: str, name: str, corners: Sequence[float], ignored: bool = False) -> None:
+        """No `corners` means that they could not be read."""
+        if not corners:
+            self.faults.append(f"{place}, has no box: it needs four numbers.")
+            return
+        left, right = sorted(corners[::2])
+        top, bottom = sorted(corners[1::2])
+        width, height = self.size or (math.inf, math.inf)
+        if left >= width or top >= height or min(right, bottom) < 0:
+            self.faults.append(f"{place}, lies outside the picture.")
+            return
+        if [left, top] != list(corners[:2]):
+            self.mended.append(f"{place}, had its corners reversed.")
+        self.boxes.append(Box(name, [left, top, right, bottom], ignored))
 
 
 @dataclass(frozen=True)
