@@ -55,12 +55,14 @@ class Listener:
         elif addresses.is_url(source):
             url = addresses.camera_url(source)
             self.name = urls.shown(url)
-            options = addresses.ffmpeg_options(ca_file)
+            options = addresses.ffmpeg_options(ca_file) | {"ignore_length": "1"}  # of a WAV
             self._opening = {"file": str(url), "options": options}
             self._opening["timeout"] = addresses.SILENT_SECONDS
         else:
             self.is_file = True
             options = {"format_whitelist": decoding.CONTAINERS}
+            with suppress(OSError), Path(source).open("rb") as file:  # FFmpeg will say why not
+                options |= decoding.wav_options(file)
             self._opening = {"file": str(Path(source).absolute()), "options": options}
 
     def windows(self) -> Generator[Window, None, None]:

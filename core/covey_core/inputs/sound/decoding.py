@@ -1,9 +1,10 @@
 """Between a sound file's bytes and mono float samples, through FFmpeg's libraries."""
 
 import io
+import re
 import wave
 from collections.abc import Iterable, Iterator
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 
@@ -14,6 +15,7 @@ LONGEST_SECONDS = 300
 SHORTEST_SECONDS = 0.05
 _RATES = range(4000, 384_001)
 _OVERSHOOT = 4  # lossy formats pass full scale a little; more is integers saved as floats
+_MOST_CHUNKS = 100
 _CANCELLED = 0.1  # of the first channel's peak
 # A playlist would have FFmpeg open whatever it names, so only these containers are tried.
 CONTAINERS = "wav,w64,aiff,caf,flac,ogg,mp3,aac,mov,matroska,amr"
@@ -47,6 +49,7 @@ def open_sound(data: bytes) -> Any:
         options = {"format_whitelist": CONTAINERS}
         if data.startswith(b"RIFF"):  # its header says all; searching its samples takes longer
             options["probesize"] = "32"
+            options |= wav_options(io.BytesIO(data))
         container = open_media(io.BytesIO(data), options=options)
     except (av.FFmpegError, ValueError, OSError) as error:
         raise _not_a_sound() from error
@@ -54,6 +57,31 @@ def open_sound(data: bytes) -> Any:
         container.close()
         raise _not_a_sound()
     return container
+
+
+def wav_options(file: BinaryIO) -> dict[str, str]:
+    """A recorder that streams a WAV writes its length first, and may then go on for longer.
+
+    So what follows that length is sound too, unless it is tags.
+    """
+    size = file.seek(0, io.SEEK_END)
+    file.seek(0)
+    if file.read(12)[::8] != b"RW":  # RIFF, a length, WAVE
+        return {}
+    is_past_sound = False
+    for _ in range(_MOST_CHUNKS):
+        head = file.read(8)
+        if len(head) < 8 or head.startswith((b"ID3", b"TAG")):
+            break
+        length = int.from_bytes(head[4:], "little")
+        is_chunk = re.fullmatch(rb"[\w ]{4}", head[:4]) and file.tell() + length <= size
+        if is_past_sound and (not is_chunk or head.startswith(b"RIFF")):
+            return {"ignore_length": "1"}
+        is_past_sound |= head.startswith(b"data")
+        file.seek(length, io.SEEK_CUR)
+        if length % 2 and file.read(1).strip(b"\0"):  # some writers leave out the padding
+            file.seek(-1, io.SEEK_CUR)
+    return {}
 
 
 def decode(data: bytes, rate: int) -> Array:
