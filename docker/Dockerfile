@@ -20,7 +20,7 @@ RUN python3 -m venv /tools \
 
 
 FROM wheels AS coordinator-files
-ARG EXTRAS=server,postgres
+ARG EXTRAS=server,postgres,stream,sound
 RUN python3 -m venv /opt/covey \
  && /opt/covey/bin/pip install --no-cache-dir --only-binary=:all: \
       "$(echo /wheels/covey-*.whl)[${EXTRAS}]" \

@@ -1,6 +1,6 @@
 """`python -m covey.child ARGS`: the covey command, ended as soon as its standard input closes.
 
-The demo starts its processes this way, so that even `kill -9` of the demo leaves none behind.
+The demo and `serve --agent` start processes this way, so that even `kill -9` leaves none behind.
 """
 
 import os

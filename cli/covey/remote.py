@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
+from urllib.parse import quote
 
 from covey.options import PATH, STATE, option, secret, secret_option
 
@@ -44,6 +45,11 @@ class Remote:
         if key is None and trusted and (state / ADMIN_TOKEN_FILE).exists():
             key = secret(None, state / ADMIN_TOKEN_FILE)
         return Client(url, api_key=key, timeout=timeout, ca_file=self.ca_file, pool=self.pool)
+
+
+def admin_path(*parts: str) -> str:
+    """Dots are escaped too, or a name such as `..` would change the route."""
+    return "/v1/admin/" + "/".join(quote(part, safe="").replace(".", "%2E") for part in parts)
 
 
 def remote_options(command: Callable[..., None]) -> Callable[..., None]:

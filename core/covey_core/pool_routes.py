@@ -42,10 +42,10 @@ def name_from(folder: str) -> str:
     return f"{name}-pool" if name in _RESERVED else name
 
 
-def check_pool_name(name: str) -> str:
+def check_pool_name(name: str, of: str = "pool") -> str:
     if name != name_from(name):
         raise BadInput(
-            f"{name[:80]!r} cannot name a pool. Use up to 64 letters, digits, _ and, inside it, "
+            f"{name[:80]!r} cannot name a {of}. Use up to 64 letters, digits, _ and, inside it, "
             f"spaces, dots and hyphens; {' and '.join(_RESERVED)} are taken.",
             "bad_name",
         )

@@ -1,6 +1,7 @@
 """How a coordinator is set up. None of this is stored; `Policy` holds what is."""
 
 import os
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -65,7 +66,10 @@ class Settings:
     api_keys: tuple[str, ...] = field(default=(), repr=False)
     access_log: bool = False
     retraining_worker: tuple[str, ...] = ()  # the command; the server itself cannot train
-    history_bytes: int = 0  # for each deployment; 0 keeps no history
+    history: bool = False  # for every pool; one that has a sensor keeps it anyway
+    history_bytes: int = 1 << 30  # for each pool
+    outputs: Mapping[str, str] = field(default_factory=dict, repr=False)  # URLs, by kind
+    local_agent: tuple[str, ...] = ()  # the command, which must end when its input closes
 
     def folders(self) -> dict[str, Path]:
         """By the name of their deployments, the default one first."""

@@ -56,6 +56,7 @@ class Answer(TypedDict):
 class AnswerView(ABC, Generic[OwnAnswer]):
     tensor_name: str  # of an answer in the Open Inference Protocol
     tensor_type = "FP32"
+    one_finding = False  # whether an answer always finds just one of the task's names
 
     def __init__(self, tensor_shape: tuple[int, ...], names: tuple[str, ...] = ()) -> None:
         self.tensor_shape = tensor_shape

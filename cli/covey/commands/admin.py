@@ -3,13 +3,12 @@
 import sys
 import time
 from typing import TYPE_CHECKING, Any
-from urllib.parse import quote
 
 import click
 
 from covey.commands.progress import scoring_bar
 from covey.options import json_option, option, policy_options, report, say
-from covey.remote import Remote, remote_options
+from covey.remote import Remote, admin_path, remote_options
 from covey.views import ensemble_text
 
 if TYPE_CHECKING:
@@ -105,10 +104,9 @@ def device() -> None:
     """Drain, resume or remove a device, given its name or id."""
 
 
-def _call(remote: Remote, method: str, key: str, action: str = "", **body: bool) -> Any:
-    path = f"/v1/admin/devices/{quote(key, safe='').replace('.', '%2E')}{action}"
+def _call(remote: Remote, method: str, *parts: str, **body: bool) -> Any:
     client = remote.client(admin=True, timeout=_SHIPPING_SECONDS)
-    return client.request(method, path, json=body or None)
+    return client.request(method, admin_path("devices", *parts), json=body or None)
 
 
 @device.command()
@@ -117,12 +115,12 @@ def _call(remote: Remote, method: str, key: str, action: str = "", **body: bool)
 @remote_options
 def drain(remote: Remote, key: str, as_json: bool) -> None:
     """Move a device's work to others, so it can be unplugged. Asks first if they cannot take it."""
-    warnings = _call(remote, "POST", key, "/drain", dry_run=True).get("warnings", [])
+    warnings = _call(remote, "POST", key, "drain", dry_run=True).get("warnings", [])
     for warning in warnings:
         say(f"Warning: {warning}")
     if warnings and sys.stdin.isatty():
         click.confirm(f"Drain {key} all the same?", abort=True, err=True)
-    found = _call(remote, "POST", key, "/drain")
+    found = _call(remote, "POST", key, "drain")
     report(as_json, found, f"{found['name']}: {found['state']}")
 
 
@@ -132,7 +130,7 @@ def drain(remote: Remote, key: str, as_json: bool) -> None:
 @remote_options
 def resume(remote: Remote, key: str, as_json: bool) -> None:
     """Put a drained device back to work."""
-    found = _call(remote, "POST", key, "/resume")
+    found = _call(remote, "POST", key, "resume")
     report(as_json, found, f"{found['name']}: {found['state']}")
 
 

@@ -6,12 +6,11 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
-from urllib.parse import quote
 
 import click
 
 from covey.options import PATH, Command, json_option, option, report
-from covey.remote import Remote, remote_options
+from covey.remote import Remote, admin_path, remote_options
 from covey.views import rollout_text
 from covey_core.text import some
 
@@ -54,10 +53,10 @@ def deploy(remote: Remote, folder: Path, dry_run: bool, force: bool, as_json: bo
             f"give --pool {shlex.quote(own)}; to replace that one, --pool {shlex.quote(name)}."
         )
     body = {"manifest": pool.manifest_json.decode(), "dry_run": dry_run, "force": force}
-    result, sent = client.request("PUT", _path(name), json=body), 0
+    result, sent = client.request("PUT", admin_path("pools", name), json=body), 0
     if result["state"] == "incomplete":
         sent = _upload(client, {file: pool.checked(file) for file in result["missing"]})
-        result = client.request("PUT", _path(name), json=body)
+        result = client.request("PUT", admin_path("pools", name), json=body)
     if result["state"] == "incomplete":
         raise click.ClickException("The coordinator has lost files that were sent. Try again.")
     verb = "replaces" if name in served else "is added as"
@@ -74,7 +73,7 @@ def deploy(remote: Remote, folder: Path, dry_run: bool, force: bool, as_json: bo
 @remote_options
 def undeploy(remote: Remote, name: str, as_json: bool) -> None:
     """Stop serving a pool. One that `covey serve` is given returns at its next start."""
-    removed = remote.client(admin=True).request("DELETE", _path(name))
+    removed = remote.client(admin=True).request("DELETE", admin_path("pools", name))
     report(as_json, removed, f"The pool {removed['name']} is no longer served.")
 
 
@@ -119,10 +118,6 @@ def _size(count: int) -> str:
     if count >= 100_000:
         return f"{count / 1e6:,.1f} MB were"
     return f"{count / 1e3:.1f} kB were" if count else "no file had to be"
-
-
-def _path(name: str) -> str:
-    return f"/v1/admin/pools/{quote(name, safe='').replace('.', '%2E')}"
 
 
 def _upload(client: "Client", files: dict[str, Path]) -> int:

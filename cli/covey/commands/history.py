@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 _UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 7 * 86400}
 
 
-class _Moment(click.ParamType):  # type: ignore[type-arg,unused-ignore]
+class Moment(click.ParamType):  # type: ignore[type-arg,unused-ignore]
     name = "time"
 
     def convert(self, value: Any, param: Any, ctx: Any) -> float:
@@ -42,8 +42,8 @@ class _Moment(click.ParamType):  # type: ignore[type-arg,unused-ignore]
 
 
 @click.command()
-@option("--since", type=_Moment(), help="30m, 2h or 7d ago, or a date and time: 2026-05-04 07:30.")
-@option("--until", type=_Moment())
+@option("--since", type=Moment(), help="30m, 2h or 7d ago, or a date and time: 2026-05-04 07:30.")
+@option("--until", type=Moment())
 @option("--label", help="The class that was given, or else answered.")
 @option("--unfamiliar", is_flag=True, help="Only those that were called unfamiliar.")
 @option("--labelled", is_flag=True, help="Only those that have a label.")

@@ -1,5 +1,6 @@
 """`covey serve`."""
 
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +24,7 @@ _COUNT = click.IntRange(1)
 @click.command()
 @click.argument("pools", metavar="[POOL]...", type=PATH, nargs=-1)
 @option("--state", type=PATH, default=STATE, help="Holds the database, CA and admin token.")
+@option("--agent", is_flag=True, help="Also run an agent here, so that one machine is enough.")
 @policy_options
 @option("--host", default="127.0.0.1", help="0.0.0.0 lets other machines connect.")
 @option("--port", type=_PORT, default=8000, help="For REST.")
@@ -52,6 +54,8 @@ _COUNT = click.IntRange(1)
 @option("--max-downloads", type=_COUNT, default=4, help="Members being shipped at once.")
 @option("--history", is_flag=True, help="Keep answers with their inputs, to review and learn.")
 @option("--history-mb", type=Number(0.01, 1e7), default=1024, help="The most for each pool.")
+@secret_option("--mqtt", "Publish sensors to this broker: mqtt://USER:PASSWORD@HOST.")
+@secret_option("--webhook", "Post each event of a sensor to this URL.")
 @secret_option("--admin-token", "Otherwise one is made in the state folder.")
 @secret_option("--api-key", "Callers must show one of these keys, split by commas or lines.")
 @secret_option("--database", "A postgresql:// URL, in place of SQLite in the state folder.")
@@ -76,9 +80,13 @@ def serve(pools: tuple[Path, ...], state: Path, **given: Any) -> None:
     logs.configure(given["log_format"], given["log_level"])
     body_bytes = int(given["max_body_mb"] * 2**20)
     keys = secret(given["api_key"], given["api_key_file"]) or ""
+    outputs = {kind: secret(given[kind], given[f"{kind}_file"]) for kind in ("mqtt", "webhook")}
     settings = Settings(
         pools=pools,
-        history_bytes=int(given["history_mb"] * 2**20) if given["history"] else 0,
+        history_bytes=int(given["history_mb"] * 2**20),
+        history=given["history"],
+        outputs={kind: url for kind, url in outputs.items() if url},
+        local_agent=(sys.executable, "-m", "covey.child", "agent") if given["agent"] else (),
         retraining_worker=worker.COMMAND,
         state=state,
         launch=Change(**{name: given[name] for name in Change.__struct_fields__}),

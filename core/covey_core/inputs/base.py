@@ -223,6 +223,10 @@ class InputKind(ABC, Generic[Spec]):
     def blank(self, count: int, spec: Spec) -> Array:
         """A batch to try a member on, where there are no samples."""
 
+    def window_seconds(self, spec: Spec) -> float:
+        """How much of an item that lasts a member takes at once; 0 if items do not last."""
+        return 0.0
+
     @abstractmethod
     def describe(self, spec: Spec) -> str: ...
 

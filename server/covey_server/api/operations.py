@@ -11,6 +11,7 @@ from covey_server import metrics
 from covey_server.api import schemas
 from covey_server.api.gateway import coordinator_of, json_response, served_of
 from covey_server.api.pool_metrics import PoolMetrics
+from covey_server.api.site_metrics import SiteMetrics
 from covey_server.coordinator.assembly import Served
 from covey_server.devices.device import STATES
 
@@ -44,11 +45,14 @@ async def prometheus(request: Request) -> Response:
     """Prometheus metrics."""
     states: Counter[str] = Counter()
     served: list[Served] = []
+    of_site = b""
+    encode, content_type = choose_encoder("text/plain")
     for gauge in (metrics.VOTERS, metrics.WANTED_VOTERS, metrics.GENERATION):
         gauge.set(0)
     with suppress(Unavailable):  # it stands by, or has no pool
         active = coordinator_of(request).active
         served += active.served.values()
+        of_site = encode(SiteMetrics(active.site))
         states.update(device.state for device in active.registry.devices.values())
         deployment = active.default.deployment
         metrics.WANTED_VOTERS.set(deployment.ranking.k)
@@ -57,8 +61,7 @@ async def prometheus(request: Request) -> Response:
             metrics.VOTERS.set(deployment.generation.voters_ready())
     for state in STATES:
         metrics.DEVICES.labels(state).set(states[state])
-    encode, content_type = choose_encoder("text/plain")
     return Response(
-        encode(metrics.REGISTRY) + encode(PoolMetrics(served)),
+        encode(metrics.REGISTRY) + encode(PoolMetrics(served)) + of_site,
         headers={"content-type": content_type},
     )

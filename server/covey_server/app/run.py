@@ -27,11 +27,13 @@ from covey_core.pool import Pool
 from covey_core.stop_signals import stop_event
 from covey_core.stored import write_record
 from covey_server.api.connection import Connection
+from covey_server.app import local_agent
 from covey_server.app.web import make_app
 from covey_server.coordinator.leadership import Coordinator
-from covey_server.devices import addresses, agent_wheel
+from covey_server.devices import addresses, agent_wheel, tokens
 from covey_server.devices.certificates import new_certificates
 from covey_server.devices.rpc import make_server
+from covey_server.sensors import outputs
 from covey_server.settings import Settings
 from covey_server.storage.database import Database
 from covey_server.storage.records import Addresses, Certificates
@@ -56,6 +58,8 @@ def serve(settings: Settings) -> None:
     if not (settings.state / "pools").is_dir():  # or else a copy may stand in for the folder
         for folder in settings.folders().values():
             Pool.open(folder)
+    for kind, url in settings.outputs.items():
+        outputs.CHECKS[kind](url)
     settings.state.mkdir(mode=0o700, parents=True, exist_ok=True)
     with ExitStack() as stack:
         try:
@@ -105,6 +109,7 @@ async def _serve(settings: Settings, database: Database) -> None:
     gc.set_threshold(20_000, 10, 10)
     answering = asyncio.create_task(http.serve([listener]))
     log.info("Serving on %s; agents connect to %s.", url, ", ".join(reachable.addresses))
+    agent = _start_agent(settings, database, grpc_port) if settings.local_agent else None
     if not settings.admin_token:
         log.info("The admin token is in %s.", settings.state / ADMIN_TOKEN_FILE)
     try:
@@ -113,14 +118,27 @@ async def _serve(settings: Settings, database: Database) -> None:
         coordinator.stopping = http.should_exit = True
         await answering
         with suppress(CoveyError):
+            await coordinator.active.site.events.flush()
             await coordinator.active.registry.losses.save(database)
             for served in coordinator.active.served.values():
                 if served.history:
                     await served.history.flush()
                 await served.policies.writer.save()
-        leading.cancel()
-        await asyncio.wait([leading])
+        ending = [task for task in (agent, leading) if task]
+        for task in ending:
+            task.cancel()
+        await asyncio.wait(ending)
         await rpc.stop(0.5)
+
+
+def _start_agent(settings: Settings, database: Database, port: int) -> "asyncio.Task[None]":
+    address = with_port(_from_here(settings.network.host), port)
+    token = database.transact(lambda store: tokens.issue_local(store, address))
+    return asyncio.create_task(local_agent.keep_running(settings, token))
+
+
+def _from_here(host: str) -> str:
+    return {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
 
 
 def _announce(
@@ -128,9 +146,8 @@ def _announce(
 ) -> tuple[str, Addresses]:
     """Store where this coordinator is, for join tokens and for commands on this machine."""
     network = settings.network
-    host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(network.host, network.host)
     scheme = "https" if network.tls_cert else "http"
-    url = f"{scheme}://{with_port(host, port)}"
+    url = f"{scheme}://{with_port(_from_here(network.host), port)}"
     earlier = read_note(settings.state)
     node = earlier.node if earlier else secrets.token_hex(8)
     advertised = addresses.advertised(network.host, grpc_port, network.advertise)

@@ -13,6 +13,7 @@ from covey_core.errors import BadInput, CoveyError
 from covey_core.pool_routes import is_per_pool, named
 from covey_server.api import (
     admin,
+    cameras,
     feedback,
     install,
     open_inference,
@@ -20,6 +21,7 @@ from covey_server.api import (
     pools,
     predictions,
     schemas,
+    sensors,
     vision,
 )
 from covey_server.api.access import Access
@@ -93,6 +95,8 @@ def make_app(coordinator: Coordinator, admin_token: str) -> Gateway:
         admin,
         pools,
         feedback,
+        cameras,
+        sensors,
         open_inference,
         vision,
         install,

@@ -27,6 +27,7 @@ from covey_server.feedback.retraining import Retraining
 from covey_server.feedback.rollout import Rollout, RolloutOptions, wait_until_served
 from covey_server.predict.decoding import Decoder
 from covey_server.predict.service import Service
+from covey_server.sensors.site import Site
 from covey_server.settings import Settings
 from covey_server.storage.database import Database
 from covey_server.storage.pool_copies import PoolCopies
@@ -56,16 +57,24 @@ class Served:
         self.rescoring = Rescoring(self.deployment, policies, settings.limits)
         self.tasks = [asyncio.create_task(policies.writer.run())]
         self.history: History | None = None
-        if limit := settings.history_bytes:
-            self.history = History(self.deployment.name, database, settings.state, limit)
+        self.retraining: Retraining | None = None
+        self.rollout = Rollout(self.deployment, policies, None)
+        self._settings = settings
+        self._database = database
+        if settings.history:
+            self.keep_history()
+
+    def keep_history(self) -> History:
+        if self.history is None:
+            settings, key = self._settings, self.deployment.name
+            self.history = History(key, self._database, settings.state, settings.history_bytes)
             self.service.on_answer = self.history.offer
             self.tasks.append(asyncio.create_task(self.history.run()))
-        self.rollout = Rollout(self.deployment, policies, self.history)
-        self.retraining = (
-            Retraining(self.rollout, self.history, database, settings.retraining_worker)
-            if self.history
-            else None
-        )
+            self.rollout = Rollout(self.deployment, self.policies, self.history)
+            self.retraining = Retraining(
+                self.rollout, self.history, self._database, settings.retraining_worker
+            )
+        return self.history
 
     def stop(self) -> None:
         self.rescoring.stop()
@@ -91,6 +100,7 @@ class Active:
         self.copies = copies
         self.enrolment = Enrolment(registry, database)
         self.served: dict[str, Served] = {}  # by title, the default one first
+        self.site = Site(database, self._pool_for_sensor, settings.outputs)
         self._pending = PendingDeploys(copies)
         self._changing = asyncio.Lock()  # held while one is added or removed
         self.scheduler = Scheduler(registry)
@@ -122,6 +132,7 @@ class Active:
                     active._serve(await active._opener(None, takeover).open(key, title))
                 except BadInput as error:
                     log.error("The pool %s is not served: %s Deploy it again.", title, error)
+            await active.site.start()
         except BaseException:
             active.stop()
             raise
@@ -139,7 +150,8 @@ class Active:
 
     @property
     def tasks(self) -> list["asyncio.Task[None]"]:
-        return [*self._parts, *(task for served in self.served.values() for task in served.tasks)]
+        of_pools = (task for served in self.served.values() for task in served.tasks)
+        return [*self._parts, *of_pools, *(camera.task for camera in self.site.cameras.values())]
 
     def find(self, title: str | None) -> Served:
         if title is None:
@@ -234,11 +246,13 @@ class Active:
             await asyncio.sleep(_HOUSEKEEPING_SECONDS)
             with suppress(CoveyError):
                 await self.registry.losses.save(self.database)
+            await self.site.events.flush()
             if self.copies.is_untidy():
                 await self._tidy()
             await asyncio.to_thread(self.database.reserve.refill)
 
     def stop(self) -> None:
+        self.site.stop()
         for task in self._parts:
             task.cancel()
         for served in self.served.values():
@@ -248,6 +262,12 @@ class Active:
                 device.link = None
                 link.batcher.fail_all("the coordinator is stopping")
                 link.close(Unavailable("The coordinator is stopping or standing by."))
+
+    def _pool_for_sensor(self, title: str) -> Served:
+        """Making a sensor is asking for its frames to be kept."""
+        served = self.find(title)
+        served.keep_history()
+        return served
 
     def _opener(self, folder: Path | None, takeover: bool = False) -> Opener:
         copies = self.copies.with_source(folder)

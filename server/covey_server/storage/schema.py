@@ -1,6 +1,6 @@
 """The database's tables as they are now, and upgrading to them with Alembic.
 
-A `record` column holds one value of `records.py` as JSON. Revision n is database version n.
+A `record` column holds one value of a `records.py` as JSON. Revision n is database version n.
 """
 
 from pathlib import Path
@@ -26,7 +26,7 @@ from sqlalchemy import (
 
 from covey_core.errors import BadInput
 
-VERSION = 4
+VERSION = 5
 MIGRATIONS = Path(__file__).with_name("migrations")
 
 metadata = MetaData()
@@ -47,12 +47,27 @@ def _numbered(name: str) -> Table:
     )
 
 
+def _time_id() -> Column[int]:
+    """A time in microseconds."""
+    kind = BigInteger().with_variant(Integer, "sqlite")
+    return Column("id", kind, primary_key=True, autoincrement=False)
+
+
 # Every release reads this, so that an older one refuses a newer database by name.
 VERSIONS = Table("covey_versions", metadata, Column("version", Integer, primary_key=True))
 # These three are the same in every version: a standby, or `covey token`, uses them unmigrated.
 SETTINGS, ADDRESSES, TOKENS = map(_records, ("settings", "addresses", "tokens"))
 DEVICES, DEPLOYMENTS = map(_records, ("devices", "deployments"))
 POLICIES, GENERATIONS = map(_numbered, ("deployment_policies", "deployment_generations"))
+CAMERAS, SENSORS = map(_records, ("cameras", "sensors"))
+EVENTS = Table(
+    "covey_events",
+    metadata,
+    _time_id(),
+    Column("sensor", Text, nullable=False),
+    Column("record", Text, nullable=False),
+    Index("covey_events_by_sensor", "sensor", "id"),
+)
 PLACEMENTS = Table(
     "covey_placements",
     metadata,
@@ -70,9 +85,7 @@ FILES = Table(
 HISTORY = Table(
     "covey_history",
     metadata,
-    Column(
-        "id", BigInteger().with_variant(Integer, "sqlite"), primary_key=True, autoincrement=False
-    ),
+    _time_id(),
     *(
         Column(name, Text, nullable=False)
         for name in ("deployment", "pool", "said", "shown", "answer")

@@ -37,6 +37,7 @@ class ClassAnswer(ClassVote):
 
 
 class ClassView(AnswerView[ClassAnswer]):
+    one_finding = True
     tensor_name = "probabilities"
 
     def summarise(self, answer: ClassAnswer) -> Summary:

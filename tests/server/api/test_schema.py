@@ -32,6 +32,8 @@ def test_generated_requests_get_documented_answers(fleet, tmp_path, token):
     command = [sys.executable, "-m", "schemathesis.cli", "run", f"{fleet.url}/openapi.json"]
     command += ["--checks", CHECKS, "--phases", PHASES, "--max-examples", EXAMPLES, "--seed", "1"]
     command += ["--header", f"Authorization: Bearer {token}", "--suppress-health-check", "all"]
+    # A made-up address must not be dialled, nor a made-up folder read.
+    command += ["--exclude-path-regex", r"/v1/admin/(cameras|outputs)/\{\w+\}$"]
     done = subprocess.run(command, capture_output=True, text=True, cwd=tmp_path)
     assert done.returncode == 0 and "passed" in done.stdout, done.stdout + done.stderr
 

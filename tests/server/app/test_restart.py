@@ -8,6 +8,7 @@ from covey_server.devices.losses import Losses
 from covey_server.storage.database import Database
 from covey_server.storage.records import Holding
 from harness.fleet import DEMO, Fleet, until
+from harness.history import call
 from harness.traffic import held_out
 
 PICTURE = held_out()[1][0]
@@ -65,3 +66,12 @@ def test_what_a_lost_device_held_and_who_took_over_is_stored(tmp_path):
     (loss,) = losses()
     assert loss.device == voter["name"] and loss.what.startswith("was lost")
     assert loss.held == [Holding("pool", voter["member"], True, standby["name"], standby["member"])]
+
+
+def test_a_rollback_to_a_pool_of_another_kind_is_not_offered(tmp_path, interval_fleet):
+    with Fleet(tmp_path, DEMO / "pool") as fleet:
+        fleet.kill("coordinator")
+        fleet.pool = interval_fleet.pool
+        fleet.start()
+        assert fleet.admin("GET", "dashboard")["rollback"] is None
+        assert "another kind" in call(fleet, "POST", "rollback").json()["error"]

@@ -152,6 +152,9 @@ class Sounds(InputKind[SoundSpec]):
         sounds: Array = (tones + generator.normal(0, 0.03, tones.shape)).astype(np.float32)
         return sounds
 
+    def window_seconds(self, spec: SoundSpec) -> float:
+        return spec.seconds
+
     def describe(self, spec: SoundSpec) -> str:
         return f"{spec.seconds:.3g} s at {spec.rate / 1000:g} kHz"
 

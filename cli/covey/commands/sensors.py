@@ -1,0 +1,225 @@
+"""`covey camera`, `covey sensor`, `covey events` and `covey output`."""
+
+import sys
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+import click
+
+from covey.commands.history import Moment
+from covey.options import Number, json_option, option, report, say
+from covey.remote import Remote, admin_path, remote_options
+from covey_core.names import printable
+from covey_core.text import table
+
+_KINDS = click.Choice(["mqtt", "webhook"], case_sensitive=False)
+
+
+class _Region(click.ParamType):  # type: ignore[type-arg,unused-ignore]
+    name = "l,t,r,b"
+
+    def convert(self, value: Any, param: Any, ctx: Any) -> list[float]:
+        parts = str(value).strip("[]() ").replace(",", " ").split()
+        if len(parts) != 4:
+            self.fail("give left, top, right and bottom, as in 0.35,0,0.75,1.", param, ctx)
+        return [Number().convert(part, param, ctx) for part in parts]
+
+
+def _admin(remote: Remote, method: str, *path: str, **body: object) -> Any:
+    given = {name: value for name, value in body.items() if value is not None}
+    return remote.client(admin=True).request(method, admin_path(*path), json=given or None)
+
+
+def _secret_argument(text: str) -> str:
+    """`-` stands for a line of standard input: other users of a machine can read a command line."""
+    return sys.stdin.readline().strip() if text == "-" else text
+
+
+def _listing(header: list[str], rows: list[list[Any]], found: list[Any], if_none: str) -> str:
+    problems = [
+        f"{row[0]}: {each['problem']}"
+        for row, each in zip(rows, found, strict=True)
+        if each["problem"]
+    ]
+    return "\n".join([table(header, rows), *problems]) if rows else if_none
+
+
+def _clock(moment: float | None) -> str | None:
+    return f"{datetime.fromtimestamp(moment):%Y-%m-%d %H:%M:%S}" if moment else None
+
+
+def _sure(confidence: float | None) -> str | None:
+    return None if confidence is None else f"{confidence:.0%}"
+
+
+@click.group()
+def camera() -> None:
+    """Add, list or remove the cameras that the coordinator watches."""
+
+
+@camera.command("add")
+@click.argument("name")
+@click.argument("source")
+@option("--interval", type=Number(0.05, 86400), help="Seconds between looks.  [0.5]")
+@json_option
+@remote_options
+def add_camera(
+    remote: Remote, name: str, source: str, interval: float | None, as_json: bool
+) -> None:
+    """Add a camera, or change one.
+
+    SOURCE is an RTSP, MJPEG or snapshot URL; or on the coordinator's machine a folder, a
+    recording, a USB camera such as /dev/video0, or mic. With -, it is read from standard input.
+    """
+    source = _secret_argument(source)
+    if "://" not in source and Path(source).exists():
+        source = str(Path(source).absolute())
+    found = _admin(remote, "PUT", "cameras", name, source=source, interval=interval)
+    if found["online"]:
+        size = f", at {found['width']}×{found['height']}" if found["width"] else ""
+        text = f"The camera {name} is online{size}."
+    else:
+        text = f"The camera {name} is stored, but it is offline."
+        say(f"Warning: {found['problem']}")
+    report(as_json, found, text)
+
+
+@camera.command("list")
+@json_option
+@remote_options
+def list_cameras(remote: Remote, as_json: bool) -> None:
+    """List the cameras, and say why any is offline."""
+    found = _admin(remote, "GET", "cameras")
+    rows = [
+        [c["name"], "online" if c["online"] else "offline", c["interval"], printable(c["source"])]
+        for c in found
+    ]
+    none = "There is no camera. Add one with `covey camera add NAME SOURCE`."
+    report(as_json, found, _listing(["camera", "state", "interval", "source"], rows, found, none))
+
+
+@camera.command("remove")
+@click.argument("name")
+@json_option
+@remote_options
+def remove_camera(remote: Remote, name: str, as_json: bool) -> None:
+    """Remove a camera that has no sensors."""
+    report(as_json, _admin(remote, "DELETE", "cameras", name), f"The camera {name} is removed.")
+
+
+@click.group()
+def sensor() -> None:
+    """Add, list or remove sensors: lasting questions about a camera."""
+
+
+@sensor.command("add")
+@click.argument("name")
+@option("--camera", required=True)
+@option("--region", type=_Region(), help="In shares of the picture.  [all of it]")
+@option("--hold", type=Number(0, 86400), help="Seconds that a new answer must last.  [1.5]")
+@option("--on", metavar="CLASS", help='What is "on" in Home Assistant.  [the first of two]')
+@json_option
+@remote_options
+def add_sensor(remote: Remote, name: str, as_json: bool, **settings: object) -> None:
+    """Add a sensor that --pool answers, or replace one. Its frames are kept, to be labelled."""
+    found = _admin(remote, "PUT", "sensors", name, pool=remote.pool, **settings)
+    for note in found["notes"]:
+        say(note)
+    text = f"The sensor {name} asks the pool {found['pool']} about the camera {found['camera']}."
+    report(as_json, found, text)
+
+
+@sensor.command("list")
+@json_option
+@remote_options
+def list_sensors(remote: Remote, as_json: bool) -> None:
+    """List the sensors with their states, and say why any is unavailable."""
+    found = remote.client().request("GET", "/v1/sensors")
+    rows = [
+        [
+            each["name"],
+            printable(each["state"] or "unavailable", 40),
+            _clock(each["since"]),
+            _sure(each["confidence"]),
+            each["camera"],
+            each["pool"],
+        ]
+        for each in found
+    ]
+    header = ["sensor", "state", "since", "confidence", "camera", "pool"]
+    none = "There is no sensor. Add one with `covey sensor add NAME --camera CAMERA`."
+    report(as_json, found, _listing(header, rows, found, none))
+
+
+@sensor.command("remove")
+@click.argument("name")
+@json_option
+@remote_options
+def remove_sensor(remote: Remote, name: str, as_json: bool) -> None:
+    """Remove a sensor and its events. Its pool stays, with its history."""
+    report(as_json, _admin(remote, "DELETE", "sensors", name), f"The sensor {name} is removed.")
+
+
+@click.command()
+@option("--sensor", metavar="NAME", help="Only this one's.")
+@option("--since", type=Moment(), help="30m, 2h or 7d ago, or a date and time: 2026-05-04 07:30.")
+@option("--limit", type=click.IntRange(1), default=100, help="The most to list.")
+@json_option
+@remote_options
+def events(remote: Remote, limit: int, as_json: bool, **only: object) -> None:
+    """List the sensors' changes of state, the newest first."""
+    client = remote.client()
+    query = {name: value for name, value in only.items() if value is not None}
+    found: list[Any] = []
+    while len(found) < limit:
+        size = min(limit - len(found), 500)
+        page = client.request("GET", "/v1/events", params=query | {"limit": size})
+        found += page["items"]
+        if not page["next"]:
+            break
+        query["cursor"] = page["next"]
+    rows = [
+        [_clock(e["time"]), e["sensor"], printable(e["state"], 40), _sure(e["confidence"]), e["id"]]
+        for e in found
+    ]
+    text = table(["time", "sensor", "state", "confidence", "id"], rows) if rows else "No events."
+    report(as_json, found, text)
+
+
+@click.group()
+def output() -> None:
+    """Set, list or remove where sensors are published: an MQTT broker, and a webhook."""
+
+
+@output.command("set")
+@click.argument("kind", type=_KINDS)
+@click.argument("address", metavar="URL")
+@json_option
+@remote_options
+def set_output(remote: Remote, kind: str, address: str, as_json: bool) -> None:
+    """Publish to this URL. With -, it is read from standard input."""
+    found = _admin(remote, "PUT", "outputs", kind, url=_secret_argument(address))
+    if found["problem"]:
+        say(f"Warning: {found['problem']} covey keeps trying.")
+    report(as_json, found, f"The {kind} output is {found['url']}.")
+
+
+@output.command("list")
+@json_option
+@remote_options
+def list_outputs(remote: Remote, as_json: bool) -> None:
+    """List the outputs, and say why any is failing."""
+    found = _admin(remote, "GET", "outputs")
+    rows = [[each["kind"], each["url"]] for each in found]
+    none = "There is no output. Set one with `covey output set mqtt URL`."
+    report(as_json, found, _listing(["output", "address"], rows, found, none))
+
+
+@output.command("remove")
+@click.argument("kind", type=_KINDS)
+@json_option
+@remote_options
+def remove_output(remote: Remote, kind: str, as_json: bool) -> None:
+    """Stop publishing there."""
+    report(as_json, _admin(remote, "DELETE", "outputs", kind), f"The {kind} output is removed.")

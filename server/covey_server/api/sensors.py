@@ -1,0 +1,150 @@
+"""Sensors and their events, which any caller may read; and the admin's changes to sensors."""
+
+import asyncio
+import shlex
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Query, Request, Response
+from pydantic import BaseModel, ConfigDict, Field
+
+from covey_cameras.regions import WHOLE
+from covey_cameras.steadiness import USUAL_HOLD
+from covey_core.class_names import match_classes
+from covey_core.errors import BadInput
+from covey_core.text import some
+from covey_server.api import schemas
+from covey_server.api.cameras import site_of
+from covey_server.api.gateway import coordinator_of, json_response
+from covey_server.coordinator.assembly import Active, Served
+from covey_server.feedback.table import Filter
+from covey_server.sensors.records import SensorRecord
+
+router = APIRouter(tags=["sensors"], responses=schemas.errors(404))
+
+
+class SensorSettings(BaseModel):
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+
+    camera: str
+    region: tuple[float, float, float, float] | None = Field(
+        None, description="Left, top, right and bottom, as shares of the upright picture."
+    )
+    pool: str | None = Field(None, description="By default the sensor's own, or the default pool.")
+    hold: float | None = Field(
+        None, ge=0, le=86_400, description=f"Seconds that a new answer must last: {USUAL_HOLD}."
+    )
+    on: str | None = Field(None, description="The class that is `on` in Home Assistant.")
+
+
+class Sensor(BaseModel):
+    name: str
+    state: str | None = Field(description="Null while it is unavailable; `problem` says why.")
+    since: float | None = Field(description="Unix time.")
+    confidence: float | None
+    problem: str | None
+    camera: str
+    region: list[float] | None
+    pool: str
+    hold: float
+    on: str | None
+    classes: list[str]
+
+
+class ChangedSensor(Sensor):
+    notes: list[str]
+
+
+class EventQuery(BaseModel):
+    model_config = ConfigDict(allow_inf_nan=False)
+
+    sensor: str | None = None
+    since: float | None = Field(None, ge=0, le=1e11, description="Unix time.")
+    limit: int = Field(100, ge=1, le=500)
+    cursor: int | None = Field(None, ge=0, lt=2**63, description="The `next` of the page before.")
+
+
+class Event(BaseModel):
+    sensor: str
+    time: float
+    type: str
+    state: str
+    confidence: float | None
+    pool: str
+    id: str | None = Field(description="Of its frame in that pool's history, if it was kept.")
+
+
+class Events(BaseModel):
+    items: list[Event]
+    next: str | None
+
+
+@router.get("/v1/sensors", response_model=list[Sensor])
+async def sensors(request: Request) -> Response:
+    """Every sensor, with its state."""
+    return json_response([each.view() for _, each in sorted(site_of(request).sensors.items())])
+
+
+@router.get("/v1/sensors/{name}", response_model=Sensor)
+async def sensor(request: Request, name: str) -> Response:
+    """One sensor, with its state."""
+    return json_response(site_of(request).sensor(name).view())
+
+
+@router.get("/v1/events", response_model=Events)
+async def events(request: Request, query: Annotated[EventQuery, Query()]) -> Response:
+    """Changes of state, the newest first."""
+    site = site_of(request)
+    if query.sensor is not None:
+        site.sensor(query.sensor)
+    items, rest = await site.events.page(query.sensor, query.since, query.cursor, query.limit)
+    return json_response({"items": items, "next": rest and str(rest)})
+
+
+@router.put("/v1/admin/sensors/{name}", response_model=ChangedSensor, responses=schemas.errors(409))
+async def put_sensor(request: Request, name: str, body: SensorSettings) -> Response:
+    """Add or replace a sensor. Its pool then keeps a history, even without --history."""
+    return json_response(await asyncio.shield(_put(coordinator_of(request).active, name, body)))
+
+
+@router.delete("/v1/admin/sensors/{name}", response_model=Sensor)
+async def remove_sensor(request: Request, name: str) -> Response:
+    """Remove a sensor and its events. Its pool stays, with its history."""
+    return json_response(await asyncio.shield(site_of(request).remove_sensor(name)))
+
+
+async def _put(active: Active, name: str, body: SensorSettings) -> dict[str, Any]:
+    old = active.site.sensors.get(name)
+    active.site.check_sensor(SensorRecord(name, body.camera, "", body.region))
+    served = active.find(body.pool or (old.record.pool if old else None))
+    hold = USUAL_HOLD if body.hold is None else body.hold
+    on = _checked_on(served, body)
+    record = SensorRecord(name, body.camera, served.deployment.title, body.region, hold, on)
+    notes = await _about_old_labels(served, old.record, record) if old else []
+    return {**(await active.site.put_sensor(record)).view(), "notes": notes}
+
+
+def _checked_on(served: Served, body: SensorSettings) -> str | None:
+    """Refuses a pool that can make no such sensor. Gives `on` as the pool spells it."""
+    title, ranking = served.deployment.title, served.deployment.ranking
+    kind, classes = ranking.kind, ranking.task.vocabulary()
+    if kind.data.medium is None or not classes:
+        raise BadInput(f"The pool {title} takes {kind.noun}s, which no camera gives.")
+    if body.region and kind.window_seconds(ranking.pool.input):
+        raise BadInput(f"The pool {title} takes {kind.noun}s, which have no region.")
+    try:
+        return None if body.on is None else classes[match_classes([body.on], classes)[0]]
+    except BadInput as error:
+        text = f"`on` must be one of {some(classes)}; {str(body.on)[:80]!r} is not among them."
+        raise BadInput(text, error.code) from error
+
+
+async def _about_old_labels(served: Served, old: SensorRecord, new: SensorRecord) -> list[str]:
+    same_view = (old.camera, old.region or WHOLE) == (new.camera, new.region or WHOLE)
+    if same_view or old.pool != new.pool or served.history is None:
+        return []
+    count = await served.history.use(lambda table: table.count(*Filter(labelled=True).conditions()))
+    return [
+        f"The pool {new.pool} keeps what it has learnt, and its {count:,} labels, which show the "
+        "old region. Until some frames of the new one are labelled, they may be unfamiliar. "
+        f"`covey history --delete --labelled --pool {shlex.quote(new.pool)}` drops the old labels."
+    ]

@@ -1,0 +1,1 @@
+"""Cameras that the coordinator watches, the sensors on them, and their events."""

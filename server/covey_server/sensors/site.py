@@ -1,0 +1,161 @@
+"""All of a coordinator's cameras and sensors. A change is stored before it takes effect."""
+
+import asyncio
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from typing import Any
+
+from msgspec.structs import replace
+
+from covey_cameras.looks import checked_source, shown_source
+from covey_cameras.outputs.base import Event
+from covey_cameras.regions import check_region
+from covey_core.errors import BadInput, Conflict, CoveyError, NotFound
+from covey_core.pool_routes import check_pool_name
+from covey_core.text import some
+from covey_server.sensors.camera import Camera
+from covey_server.sensors.events import EventLog
+from covey_server.sensors.outputs import Outputs
+from covey_server.sensors.records import CameraRecord, SensorRecord
+from covey_server.sensors.sensor import Sensor, ServedPool
+from covey_server.storage.database import Database
+from covey_server.storage.schema import CAMERAS, SENSORS
+
+MOST_CAMERAS = 16
+MOST_SENSORS = 64
+_FIRST_LOOK_SECONDS = 15.0
+
+
+class Site:
+    """`pool_for` gives a pool by its title, or raises NotFound."""
+
+    def __init__(
+        self, database: Database, pool_for: Callable[[str], ServedPool], flags: Mapping[str, str]
+    ) -> None:
+        self.pool_for = pool_for
+        self.cameras: dict[str, Camera] = {}
+        self.sensors: dict[str, Sensor] = {}
+        self.events = EventLog(database)
+        self.outputs = Outputs(database, flags)
+        self._database = database
+        self._changing = asyncio.Lock()
+
+    async def start(self) -> None:
+        cameras = await self._database.run(lambda store: store.all(CAMERAS, CameraRecord))
+        for record in await self._database.run(lambda store: store.all(SENSORS, SensorRecord)):
+            sensor = Sensor(record, self, await self.events.latest(record.name))
+            self.sensors[record.name] = sensor
+            sensor.follow_pool()
+        self.tell(None)
+        await self.outputs.start()
+        for camera in cameras:
+            self._open(camera)
+
+    def stop(self) -> None:
+        for camera in self.cameras.values():
+            camera.task.cancel()
+        for sensor in self.sensors.values():
+            sensor.stop()
+        self.outputs.stop()
+
+    def tell(self, event: Event | None) -> None:
+        self.outputs.show([sensor.standing() for sensor in self.sensors.values()])
+        if event:
+            self.events.add(event)
+            self.outputs.send(event)
+
+    def camera(self, name: str) -> Camera:
+        if name not in self.cameras:
+            raise _no_such("camera", name, self.cameras)
+        return self.cameras[name]
+
+    def sensor(self, name: str) -> Sensor:
+        if name not in self.sensors:
+            raise _no_such("sensor", name, self.sensors)
+        return self.sensors[name]
+
+    async def put_camera(
+        self, name: str, source: str | None, interval: float | None
+    ) -> dict[str, Any]:
+        """Returns after its first look. What is not given stays as it was."""
+        async with self._changing:
+            old = self.cameras.get(check_pool_name(name, "camera"))
+            if old and source in (None, shown_source(old.record.source)):
+                record = old.record
+            elif source is None:
+                raise BadInput("A new camera needs a `source`.")
+            else:
+                source = await asyncio.to_thread(checked_source, source)
+                record = replace(old.record, source=source) if old else CameraRecord(name, source)
+            if not old and len(self.cameras) >= MOST_CAMERAS:
+                raise Conflict(f"A coordinator watches {MOST_CAMERAS} cameras at most. Remove one.")
+            record = replace(record, interval=interval or record.interval)
+            await self._database.run(lambda store: store.put(CAMERAS, name, record))
+            if old:
+                old.task.cancel()
+            camera = self._open(record)
+        with suppress(asyncio.TimeoutError):
+            await asyncio.wait_for(camera.looked.wait(), _FIRST_LOOK_SECONDS)
+        return camera.view()
+
+    async def remove_camera(self, name: str) -> dict[str, Any]:
+        async with self._changing:
+            camera = self.camera(name)
+            if camera.sensors:
+                raise Conflict(
+                    f"The camera {name} has sensors: {some(sorted(camera.sensors))}. Remove them "
+                    "first, with `covey sensor remove`."
+                )
+            await self._database.run(lambda store: store.delete(CAMERAS, name))
+            del self.cameras[name]
+            camera.task.cancel()
+            return camera.view()
+
+    def check_sensor(self, record: SensorRecord) -> None:
+        """All that can be checked without its pool."""
+        check_pool_name(record.name, "sensor")
+        self.camera(record.camera)
+        if record.region:
+            check_region(record.region)
+        if record.name not in self.sensors and len(self.sensors) >= MOST_SENSORS:
+            raise Conflict(f"A coordinator has {MOST_SENSORS} sensors at most. Remove one.")
+
+    async def put_sensor(self, record: SensorRecord) -> Sensor:
+        async with self._changing:
+            self.check_sensor(record)
+            name = record.name
+            await self._database.run(lambda store: store.put(SENSORS, name, record))
+            old = self._drop(name)
+            sensor = Sensor(record, self, old.last if old else None)
+            self.sensors[name] = self.cameras[record.camera].sensors[name] = sensor
+            sensor.follow_pool()
+            self.tell(None)
+            self.cameras[record.camera].look_soon()
+            return sensor
+
+    async def remove_sensor(self, name: str) -> dict[str, Any]:
+        async with self._changing:
+            view = self.sensor(name).view()
+            await self._database.run(lambda store: store.delete(SENSORS, name))
+            self._drop(name)
+            self.tell(None)
+            with suppress(CoveyError):  # the sensor itself is gone
+                await self.events.forget(name)
+            return view
+
+    def _open(self, record: CameraRecord) -> Camera:
+        camera = self.cameras[record.name] = Camera(record)
+        camera.sensors = {n: s for n, s in self.sensors.items() if s.record.camera == record.name}
+        return camera
+
+    def _drop(self, name: str) -> Sensor | None:
+        sensor = self.sensors.pop(name, None)
+        if sensor:
+            del self.cameras[sensor.record.camera].sensors[name]
+            sensor.stop()
+        return sensor
+
+
+def _no_such(kind: str, name: str, known: Mapping[str, object]) -> NotFound:
+    others = f"There are: {some(list(known))}." if known else f"Add one with `covey {kind} add`."
+    return NotFound(f"There is no {kind} {name[:80]!r}. {others}", f"unknown_{kind}")
