@@ -28,6 +28,7 @@ _COMMANDS = {
     "reselect": ("admin", "client"),
     "rollback": ("admin", "client"),
     "device": ("admin", "client"),
+    "create": ("create", "client"),
     "deploy": ("deploy", "client"),
     "undeploy": ("deploy", "client"),
     "camera": ("sensors", "client"),

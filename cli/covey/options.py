@@ -76,10 +76,23 @@ def policy_options(command: Command) -> Command:
     """The parts of a policy, each None unless given."""
     for decorate in (
         option(
+            "--precision",
+            type=Number(0, 1, max_open=True),
+            help="Mark as sure only answers that are right this often, such as 0.99; 0 lifts it.",
+        ),
+        option(
             "--max-latency-ms", type=Number(0, 1e7), help="Leave out slower devices; 0 lifts it."
         ),
-        option("--tolerance", type=Number(0, 1), help="What --k auto may give up.  [0.002]"),
-        option("--standbys", type=click.IntRange(0, 1000), help="Warm spare members.  [2]"),
+        option(
+            "--tolerance",
+            type=Number(0, 1),
+            help="What --k auto may give up.  [0.002; 0.005 for cascade]",
+        ),
+        option(
+            "--standbys",
+            type=click.IntRange(0, 1000),
+            help="Warm spare members.  [2; 0 for cascade]",
+        ),
         option("--seed", type=SEED, help="For the methods random and pareto.  [0]"),
         option(
             "--method",

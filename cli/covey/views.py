@@ -10,6 +10,8 @@ _WIDTH = 100
 
 
 def ensemble_text(ensemble: dict[str, Any]) -> str:
+    if not ensemble["members"]:  # an untaught pool
+        return "\n".join(map(_wrapped, ensemble["warnings"]))
     title = f"Generation {ensemble['generation']}" if "generation" in ensemble else "Would choose"
     line = f"{title}: {', '.join(m['name'] for m in ensemble['members'])}"
     line += f" ({ensemble['method']}, k = {ensemble['k']})"
@@ -18,6 +20,8 @@ def ensemble_text(ensemble: dict[str, Any]) -> str:
     if stages := ensemble.get("stages"):
         shares = ", ".join(f"{stage['member']} {stage['settles']:.0%}" for stage in stages)
         lines.append(f"Inputs settled by each stage: {shares}.")
+    if precision := ensemble.get("precision"):
+        lines.append(precision["text"])
     lines += [f"Warning: {warning}" for warning in ensemble["warnings"]]
     able = sum(bool(member.get("devices")) for member in ensemble["members"])
     if ensemble.get("degraded") and able < ensemble["k"]:

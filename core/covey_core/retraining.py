@@ -53,6 +53,11 @@ class Described(Struct, frozen=True):
     features: list[bytes]
 
 
+def can_be_taught(counts: Mapping[str, int]) -> bool:
+    """Whether an untaught pool can be made to learn now. By itself, it waits for every class."""
+    return sum(count >= FEWEST_LABELS for count in counts.values()) >= 2
+
+
 def lack_of_labels(counts: Mapping[str, int]) -> str:
     """Which classes have too few labels to be learnt; nothing if none has."""
     lacking = [name for name, count in counts.items() if count < FEWEST_LABELS]

@@ -50,6 +50,7 @@ class Answer(TypedDict):
     label: NotRequired[str]
     confidence: NotRequired[float]
     unfamiliar: NotRequired[bool | None]
+    sure: NotRequired[bool | None]
     coverage: NotRequired[float]
 
 
@@ -88,4 +89,5 @@ class ObjectFinder(Protocol[OwnAnswer]):
 
 
 def flags_of(answer: Mapping[str, object]) -> tuple[str, ...]:
-    return tuple(flag for flag in ("unfamiliar", "degraded") if answer.get(flag))
+    flags = tuple(flag for flag in ("unfamiliar", "degraded") if answer.get(flag))
+    return ("unsure", *flags) if answer.get("sure") is False else flags

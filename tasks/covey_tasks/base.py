@@ -105,10 +105,3 @@ class Task(ABC):
     def finder(self) -> ObjectFinder | None:
         """None if its answers place no objects in a picture."""
         return None
-
-    def __getattr__(self, name: str) -> Any:
-        """Calls that have yet to name their part."""
-        for part in ("selector", "voting", "answers", "data", "reports", "evaluation"):
-            if name[0] != "_" and hasattr(getattr(self, part), name):
-                return getattr(getattr(self, part), name)
-        raise AttributeError(name)

@@ -10,6 +10,7 @@ from covey_core.errors import Conflict
 from covey_core.inputs.base import Geometry
 from covey_core.pool import Pool, Scored
 from covey_selector import conformal
+from covey_selector.precision import Promise
 
 OwnAnswer = TypeVar("OwnAnswer", bound=Mapping[str, object])
 Calibration = TypeVar("Calibration")
@@ -64,6 +65,7 @@ class Voting(ABC, Generic[OwnAnswer, Calibration]):
     options: tuple[str, ...] = ()  # those of `TASK_OPTIONS` that it heeds
     stopping: Stopping | None = None
     tells_unfamiliar = False
+    promises_precision = False
     usual_coverage: float | None = None
 
     def __init__(self, names: tuple[str, ...] = ()) -> None:
@@ -82,6 +84,11 @@ class Voting(ABC, Generic[OwnAnswer, Calibration]):
         self, votes: Sequence[Vote], calibration: Calibration, options: Options
     ) -> OwnAnswer:
         """The answer from the votes of the calibrated members, or of those asked so far."""
+
+    def promise(self, scored: Scored, thresholds: Sequence[float], precision: float) -> Promise:
+        """The `confidence` from which these members' answers are right so often. They are in
+        asking order, and `thresholds` are a cascade's."""
+        return Promise(None)
 
     @abstractmethod
     def explain(self, vote: Vote) -> Mapping[str, object]:

@@ -37,6 +37,7 @@ class Prediction(Struct, frozen=True, kw_only=True, repr_omit_defaults=True):
     disagreement: float | None = None
     unfamiliar: bool | None = None
     novelty: float | None = None
+    sure: bool | None = None
     top: tuple[Ranked, ...] = ()
     label_set: tuple[str, ...] = ()
     labels: tuple[str, ...] = ()

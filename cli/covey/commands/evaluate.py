@@ -8,7 +8,7 @@ import click
 
 from covey.options import PATH, Number, json_option, option, report, say
 from covey.remote import Remote, remote_options
-from covey_core.errors import BadInput, CoveyError
+from covey_core.errors import BadInput, Conflict, CoveyError
 
 _PLOTS = (".png", ".svg", ".pdf")
 _SHEETS = (".png", ".jpg", ".jpeg")
@@ -46,7 +46,7 @@ def evaluate(
     cifar10, cifar100 or fashion-mnist, of which the test part is used. Detectors take COCO JSON,
     YOLO text or Pascal VOC. It waits for a busy fleet, and fails if any input stays unanswered.
     """
-    from covey.evaluation import drawing
+    from covey.evaluation import drawing, overlap
     from covey.evaluation import report as reports
     from covey.evaluation.sending import Outcome, send
     from covey_core.datasets.labelled import Inputs
@@ -61,6 +61,8 @@ def evaluate(
         _require_place("--sheet", sheet, _SHEETS)
     with remote.client() as client:
         ensemble = client.ensemble()
+        if not ensemble.members:
+            raise Conflict("The pool has no labels yet, so there is nothing to measure.")
         task, spec = task_of(ensemble.task), spec_of(ensemble.input)
         kind = kind_of(spec)
         if sheet and not kind.display.draws:
@@ -83,11 +85,15 @@ def evaluate(
             return send(client, item, len(inputs), limit, connections, query)  # type: ignore[arg-type]
 
         outcomes, strangers = sent(found.inputs), sent(unlike) if foreign else None
+        flattering = overlap.warning(client, kind, found.inputs, [o.index for o in outcomes])
     all_asked = len(ensemble.members) if (query["mode"] or ensemble.mode) == "early" else None
     measured = reports.summarise(outcomes, task, labels, found.places, all_asked)
     caught = reports.foreign(strangers)
     record: dict[str, Any] = measured.value | caught.value | {"skipped": len(found.skipped)}
+    record["warnings"] = [flattering] if flattering else []
     report(as_json, record, reports.as_text(measured, caught))
+    if flattering:
+        say(f"Warning: {flattering}")
     if plot and (drawn := task.evaluation.plot(record)):
         drawing.draw_plot(drawn, plot)
     elif plot:
@@ -118,6 +124,6 @@ def _require_place(flag: str, path: Path, suffixes: tuple[str, ...]) -> None:
 def _require(module: str, purpose: str) -> None:
     if find_spec(module) is None:
         raise BadInput(
-            f"{purpose} needs the 'train' extra ({module} is missing). "
-            'In a checkout of covey, run: pip install ".[train]"'
+            f"{purpose} needs the 'pool' extra ({module} is missing). "
+            'In a checkout of covey, run: pip install ".[pool]"'
         )

@@ -46,6 +46,8 @@ def predict_rows(
         if query.get("top") or query.get("explain"):
             say("Warning: the CSV has no columns for --top or --explain. Add --json to see them.")
         fields = pool.task.answers.columns(query["coverage"])
+        if any(result.get("sure") is not None for result in results):
+            fields.append("sure")
         used = table.find(names)
         others = {
             name: cells

@@ -229,10 +229,3 @@ class InputKind(ABC, Generic[Spec]):
 
     @abstractmethod
     def describe(self, spec: Spec) -> str: ...
-
-    def __getattr__(self, name: str) -> Any:
-        """Calls that have yet to name their part."""
-        for part in (self.packer, self.requests, self.samples, self.display, self.data):
-            if name[0] != "_" and hasattr(part, name):
-                return getattr(part, name)
-        raise AttributeError(name)

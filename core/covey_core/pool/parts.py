@@ -21,6 +21,11 @@ def digest_of(row: bytes | Array) -> bytes:
     return hashlib.sha256(data).digest()
 
 
+def fingerprint(row: bytes | Array) -> str:
+    """A short name for a stored input. A grey picture's is the same with its channel's axis."""
+    return digest_of(row if isinstance(row, bytes) else row.squeeze())[:8].hex()
+
+
 def read_parts(paths: Sequence[Path], name: str) -> Inputs:
     parts = [read_npz(path, (name,), ("offsets",)) for path in paths]
     if "offsets" not in parts[0]:

@@ -256,6 +256,16 @@ class Pool:
         extras = {name: values[:, fair] for name, values in scored.extras.items()}
         return Scored(scored.outputs[:, fair], scored.labels[fair], extras, scored.costs_ms)
 
+    def independent(self, members: Sequence[int]) -> Scored:
+        """Scores that a promise can rest on: of fair samples that did not choose the members,
+        unless scores are out of fold, and of only one in each group of near duplicates."""
+        usable = np.ones_like(self.fair) if self.is_out_of_fold else self._calibrating
+        rows = np.flatnonzero(usable & self.fair if self.fair.any() else usable)
+        if "groups" in self._labels:
+            rows = rows[np.unique(self._labels["groups"][rows], return_index=True)[1]]
+        outputs = np.array([self.outputs_on(member, rows) for member in members])
+        return Scored(outputs, self._labels["labels"][rows])
+
     def outputs_on(self, member: int, rows: Array) -> Array:
         """One member's first output on these samples, from the splits that are in memory."""
         if self.is_out_of_fold:

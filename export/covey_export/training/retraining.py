@@ -16,7 +16,7 @@ from covey_core.pool import Pool
 from covey_core.pool.editor import PoolEditor
 from covey_core.pool.manifest import Member, member_file
 from covey_core.pool.samples import Samples, Unlabelled
-from covey_core.retraining import Retrained, RetrainingOrder, lack_of_labels
+from covey_core.retraining import Retrained, RetrainingOrder, can_be_taught, lack_of_labels
 from covey_core.text import some
 from covey_export.training.base import NewMember, Say, TrainingOptions
 from covey_export.training.examples import (
@@ -84,8 +84,8 @@ def _next_task(pool: Pool, before: Examples, examples: Examples) -> Task:
     kept = {*labels, *(example.uncorrected for example in examples.values())}
     if pool.is_untaught or len(kept) < 2:
         counts = {name: labels.count(name) for name in task.vocabulary()}
-        if lack := lack_of_labels(counts):
-            raise Conflict(lack, "no_labels")
+        if not can_be_taught(counts):
+            raise Conflict(lack_of_labels(counts), "no_labels")
     # A class that was only a slip of the hand goes with its last label.
     return task.grown(labels, {example.label for example in before.values()} - kept)
 

@@ -117,7 +117,10 @@ async def list_history(request: Request, query: Annotated[Paging, Query()]) -> R
 async def delete_many(request: Request, query: Annotated[Filters, Query()]) -> dict[str, int]:
     """Delete the answers that fit. Labelled ones go only with `labelled=true`."""
     only = await _history(request).use(lambda table: _filter(request, table, query))
-    return {"deleted": await _history(request).delete(replace(only, labelled=bool(only.labelled)))}
+    deleted = await _history(request).delete(replace(only, labelled=bool(only.labelled)))
+    if only.labelled:
+        _labels_changed(request)
+    return {"deleted": deleted}
 
 
 @router.get("/v1/admin/dashboard/count", include_in_schema=False)
@@ -142,7 +145,9 @@ async def one(request: Request, id: str) -> Response:
 @router.delete("/v1/admin/history/{id}")
 async def delete_one(request: Request, id: str) -> dict[str, int]:
     """Delete one answer, with its input and label."""
-    return {"deleted": await _history(request).delete(parse_id(id))}
+    deleted = await _history(request).delete(parse_id(id))
+    _labels_changed(request)
+    return {"deleted": deleted}
 
 
 @router.get("/v1/admin/history/{id}/input", response_class=Response, responses=_BYTES)
@@ -175,6 +180,10 @@ async def playable(request: Request, id: str) -> Response:
 @router.get("/v1/admin/review", response_model=Page)
 async def queue(request: Request, query: Annotated[Paging, Query()]) -> Response:
     """Answers without a label, most worth labelling first; and the live accuracy so far."""
+    self_teaching = served_of(request).self_teaching
+    if self_teaching and not query.cursor:
+        await self_teaching.in_order()
+    teaching = await self_teaching.status() if self_teaching else None
     ranking = served_of(request).deployment.serving
     teacher = labels.teacher_of(ranking.task)
 
@@ -182,6 +191,7 @@ async def queue(request: Request, query: Annotated[Paging, Query()]) -> Response
         return {
             **review.page(table, _filter(request, table, query), query.cursor, query.limit),
             "classes": teacher.offered(partial(labels.used, table)),
+            "teaching": teaching,
             "waiting": review.waiting(table),
             "labelled": table.count(REVIEWED),
             "accuracy": review.live_accuracy(table, ranking.pool.version),
@@ -208,6 +218,7 @@ async def give_labels(
     )
     if any(each.label is None and not each.other for each in changes):
         history.may_have_room()
+    _labels_changed(request)
     return json_response({"items": items, "next": None})
 
 
@@ -215,6 +226,8 @@ async def give_labels(
 async def retrain(request: Request, body: RolloutBody | None = None) -> Response:
     """Start to learn from the labels. The result serves unless it is clearly worse."""
     options = RolloutOptions(body.dry_run, body.force) if body else RolloutOptions()
+    if not options.dry_run and (self_teaching := served_of(request).self_teaching):
+        await self_teaching.make_way()
     return json_response(await _retraining(request).start(options), 202)
 
 
@@ -254,6 +267,11 @@ async def _input(request: Request, number: str) -> bytes:
     history = _history(request)
     row = await history.use(lambda table: table.one(parse_id(number)))
     return await asyncio.to_thread(history.input_of, row)
+
+
+def _labels_changed(request: Request) -> None:
+    if self_teaching := served_of(request).self_teaching:
+        self_teaching.labels_changed()
 
 
 def _history(request: Request) -> History:

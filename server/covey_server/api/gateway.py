@@ -29,8 +29,9 @@ from covey_server.api.access import Access
 from covey_server.api.bodies import read_body
 from covey_server.api.schemas import Reselection, TokenRequest, options_of
 from covey_server.api.vision_pools import VISION, failure_mark, pool_for
-from covey_server.coordinator.assembly import Active, Served
+from covey_server.coordinator.assembly import Active
 from covey_server.coordinator.leadership import Coordinator
+from covey_server.coordinator.served import Served
 
 log = logging.getLogger("covey.http")
 

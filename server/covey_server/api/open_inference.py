@@ -140,6 +140,8 @@ async def infer(request: Request) -> Response:
     coordinator, body = coordinator_of(request), body_of(request)
     served = served_of(request)
     ranking, most = served.deployment.ranking, coordinator.settings.limits.batch_items
+    if ranking.pool.is_untaught:
+        raise served.deployment.not_ready()
     arguments = (body, request.headers.get(_JSON_LENGTH), ranking.pool.input, most)
     if len(body) <= INLINE_BYTES:
         asked, items = tensors.read_request(*arguments)

@@ -12,7 +12,7 @@ from covey_server.api import schemas
 from covey_server.api.gateway import coordinator_of, json_response, served_of
 from covey_server.api.pool_metrics import PoolMetrics
 from covey_server.api.site_metrics import SiteMetrics
-from covey_server.coordinator.assembly import Served
+from covey_server.coordinator.served import Served
 from covey_server.devices.device import STATES
 
 router = APIRouter(tags=["operations"])

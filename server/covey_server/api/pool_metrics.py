@@ -10,7 +10,7 @@ from prometheus_client.core import (
     Metric,
 )
 
-from covey_server.coordinator.assembly import Served
+from covey_server.coordinator.served import Served
 from covey_server.metrics import SECONDS
 
 _COUNTERS = {

@@ -3,7 +3,7 @@
 import asyncio
 import hashlib
 import secrets
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import msgspec
 from fastapi import APIRouter, Path, Request, Response
@@ -29,6 +29,7 @@ class ServedPool(BaseModel):
     input: dict[str, Any]
     task: dict[str, Any]
     ready: bool
+    untaught: bool = Field(description="It has classes, and no labels yet.")
     version: str
     problem: str | None
 
@@ -44,6 +45,14 @@ class Sent(RolloutBody):
     manifest: str = Field(description="The text of the pool's pool.json.")
 
 
+class Creation(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    name: str
+    classes: list[Annotated[str, Field(max_length=300)]]
+    input: Literal["picture", "sound"] = "picture"
+
+
 class Deployed(BaseModel):
     state: str = Field(description="`incomplete`, `compared` (a dry run), `stored` or `done`.")
     missing: list[str] | None = Field(None, description="The files to send before calling again.")
@@ -57,6 +66,14 @@ async def pools(request: Request) -> Response:
     """The pools that are served, the default one first."""
     deployments = (each.deployment for each in coordinator_of(request).active.served.values())
     return json_response([_view(d.title, d.serving.pool, d) for d in deployments])
+
+
+@router.post("/v1/admin/pools", response_model=ServedPool)
+async def create(request: Request, body: Creation) -> Response:
+    """Make an untaught pool. It keeps what it is shown, and teaches itself from the labels."""
+    active = coordinator_of(request).active
+    served = await asyncio.shield(active.create(body.name, body.classes, body.input))
+    return json_response(_view(body.name, served.deployment.ranking.pool, served.deployment))
 
 
 @router.put("/v1/admin/pools/{name}", response_model=Deployed, responses=schemas.errors(504))
@@ -126,6 +143,7 @@ def _view(name: str, pool: Pool, deployment: Deployment | None = None) -> dict[s
         "input": msgspec.to_builtins(pool.input),
         "task": pool.task,
         "ready": deployment is not None and deployment.is_ready(),
+        "untaught": pool.is_untaught,
         "version": pool.version,
         "problem": deployment.failure() if deployment and short else None,
     }

@@ -2,12 +2,15 @@
 
 import asyncio
 from collections.abc import Callable
+from functools import lru_cache
 from typing import Any
 
 from fastapi import APIRouter, Request, Response
 
 from covey_core.errors import BadInput, CoveyError, TooLarge
 from covey_core.inputs.base import InputKind, Item
+from covey_core.pool import Pool
+from covey_core.pool.parts import fingerprint
 from covey_server.api import schemas
 from covey_server.api.forms import INLINE_BYTES, files_among, files_of, is_form, parts_of
 from covey_server.api.gateway import (
@@ -110,6 +113,21 @@ async def predict_batch(request: Request) -> Response:
 async def ensemble(request: Request) -> Response:
     """The members that vote now, and the devices that hold them."""
     return json_response(served_of(request).deployment.ensemble())
+
+
+@router.get("/v1/ensemble/fingerprints", include_in_schema=False)
+async def fingerprints(request: Request) -> Response:
+    """Those of the pool's own inputs, by which `covey evaluate` knows data that is not new."""
+    pool = served_of(request).deployment.serving.pool
+    return json_response(await asyncio.to_thread(_fingerprints, pool))
+
+
+@lru_cache(maxsize=1)
+def _fingerprints(pool: Pool) -> dict[str, list[str]]:
+    sets = {"training": pool.training(), "samples": pool.samples() if pool.is_scored else None}
+    return {
+        name: list(map(fingerprint, each.inputs)) if each else [] for name, each in sets.items()
+    }
 
 
 async def _only_file(body: bytes, content_type: str, kind: InputKind[Any]) -> bytes:

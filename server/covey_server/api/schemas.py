@@ -112,6 +112,14 @@ class Stage(BaseModel):
     settles: float = Field(description="The share of the pool's samples that it answers.")
 
 
+class Precision(BaseModel):
+    asked: float
+    threshold: float | None = Field(description="The least confidence of a sure answer.")
+    share: float = Field(description="Of the pool's samples that reach it.")
+    more_labels: int | None = Field(description="If none do: about how many more are needed.")
+    text: str
+
+
 class Times(BaseModel):
     members_ms: dict[str, float] = Field(description="For one input, on the devices.")
     measured: list[str] = Field(description="Members that a device holds. The rest are estimated.")
@@ -126,6 +134,7 @@ class _Quality(BaseModel):
     validation_accuracy: float | None
     quality: str | None = Field(description="The task's own figure, in words.")
     stages: list[Stage] | None = Field(description="Of a cascade, in asking order.")
+    precision: Precision | None
     warnings: list[str]
 
 
@@ -172,6 +181,7 @@ class _Change(BaseModel):
     standbys: Annotated[int, Field(ge=0, le=1000)] | None = None
     tolerance: Annotated[float, Field(ge=0, le=1)] | None = None
     max_latency_ms: Annotated[float, Field(ge=0, le=1e7, description="0 lifts it.")] | None = None
+    precision: Annotated[float, Field(ge=0, lt=1, description="0 lifts it.")] | None = None
 
     def change(self) -> Change:
         return Change(**self.model_dump(include=set(Change.__struct_fields__)))

@@ -15,7 +15,8 @@ from covey_core.text import some
 from covey_server.api import schemas
 from covey_server.api.cameras import site_of
 from covey_server.api.gateway import coordinator_of, json_response
-from covey_server.coordinator.assembly import Active, Served
+from covey_server.coordinator.assembly import Active
+from covey_server.coordinator.served import Served
 from covey_server.feedback.table import Filter
 from covey_server.sensors.records import SensorRecord
 

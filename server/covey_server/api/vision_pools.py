@@ -1,6 +1,7 @@
 """Which deployment a path under `/v1/vision` means."""
 
-from covey_server.coordinator.assembly import Active, Served
+from covey_server.coordinator.assembly import Active
+from covey_server.coordinator.served import Served
 
 VISION = "/v1/vision/"
 DETECTION, LIST = f"{VISION}detection", f"{VISION}custom/list"

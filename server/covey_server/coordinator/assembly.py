@@ -3,30 +3,30 @@
 import asyncio
 import logging
 import time
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from covey_core.errors import BadInput, Conflict, CoveyError, NotFound, Unavailable
 from covey_core.pool import Pool
+from covey_core.pool_routes import check_pool_name
 from covey_core.text import some
+from covey_server.coordinator.served import Served
 from covey_server.deployments.keys import key_for, keys_at_start
 from covey_server.deployments.opening import Opener
 from covey_server.deployments.pending import PendingDeploy, PendingDeploys
 from covey_server.deployments.policies import Policies
 from covey_server.deployments.ranking import Ranking
-from covey_server.deployments.rescoring import Rescoring
 from covey_server.deployments.scheduler import Scheduler
 from covey_server.deployments.startup import first_policy
+from covey_server.deployments.untaught import untaught_pool
 from covey_server.devices.enrolment import Enrolment
 from covey_server.devices.losses import Losses
 from covey_server.devices.registry import Registry
 from covey_server.devices.watchdog import Watchdog
-from covey_server.feedback.history import History
-from covey_server.feedback.retraining import Retraining
-from covey_server.feedback.rollout import Rollout, RolloutOptions, wait_until_served
+from covey_server.feedback.rollout import RolloutOptions, wait_until_served
 from covey_server.predict.decoding import Decoder
-from covey_server.predict.service import Service
 from covey_server.sensors.site import Site
 from covey_server.settings import Settings
 from covey_server.storage.database import Database
@@ -43,45 +43,6 @@ NO_POOL = (
 )
 _DRAIN_SECONDS = 15.0
 _HOUSEKEEPING_SECONDS = 1.0
-
-
-class Served:
-    """A deployment, and the parts that work for it alone."""
-
-    def __init__(
-        self, policies: Policies, settings: Settings, database: Database, decoder: Decoder
-    ) -> None:
-        self.policies = policies
-        self.deployment = policies.deployment
-        self.service = Service(self.deployment, decoder)
-        self.rescoring = Rescoring(self.deployment, policies, settings.limits)
-        self.tasks = [asyncio.create_task(policies.writer.run())]
-        self.history: History | None = None
-        self.retraining: Retraining | None = None
-        self.rollout = Rollout(self.deployment, policies, None)
-        self._settings = settings
-        self._database = database
-        if settings.history:
-            self.keep_history()
-
-    def keep_history(self) -> History:
-        if self.history is None:
-            settings, key = self._settings, self.deployment.name
-            self.history = History(key, self._database, settings.state, settings.history_bytes)
-            self.service.on_answer = self.history.offer
-            self.tasks.append(asyncio.create_task(self.history.run()))
-            self.rollout = Rollout(self.deployment, self.policies, self.history)
-            self.retraining = Retraining(
-                self.rollout, self.history, self._database, settings.retraining_worker
-            )
-        return self.history
-
-    def stop(self) -> None:
-        self.rescoring.stop()
-        if self.retraining:
-            self.retraining.stop()
-        for task in self.tasks:
-            task.cancel()
 
 
 class Active:
@@ -161,9 +122,27 @@ class Active:
             raise NotFound(f"There is no pool {title[:80]!r}. {others}", "unknown_pool")
         return self.served[title]
 
+    async def create(self, title: str, classes: Sequence[str], kind: str = "picture") -> Served:
+        """Add an untaught pool for this kind of input."""
+        check_pool_name(title)
+        pool = untaught_pool(self.copies.folder, classes, kind)
+        async with self._changing:
+            if title in self.served:
+                raise Conflict(
+                    f"There is a pool {title} already. Use another name, or undeploy it."
+                )
+            try:
+                await asyncio.to_thread(self.copies.admit, pool)
+                return await self._add(title, pool)
+            finally:
+                self.copies.release(pool)
+
     async def deploy(self, title: str, manifest: bytes, options: RolloutOptions) -> dict[str, Any]:
         """Add a pool or replace one, and return once it serves; or name the files that it lacks."""
-        pending = self._pending.begin(title, Pool(self.copies.folder, manifest))
+        pool = Pool(self.copies.folder, manifest)
+        if pool.is_untaught:
+            raise BadInput("This pool has no members. Make an untaught one with `covey create`.")
+        pending = self._pending.begin(title, pool)
         try:
             missing = await asyncio.to_thread(self.copies.admit, pending.pool)
             pending.require_wanted()

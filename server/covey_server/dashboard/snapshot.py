@@ -10,8 +10,8 @@ import numpy as np
 from covey_core import __version__
 from covey_core.errors import Conflict
 from covey_server import metrics
-from covey_server.coordinator.assembly import Served
 from covey_server.coordinator.leadership import Coordinator
+from covey_server.coordinator.served import Served
 from covey_server.dashboard.pool_views import curves_key
 from covey_server.deployments.generation import Generation
 from covey_server.devices.registry import Registry

@@ -15,6 +15,7 @@ from covey_server.deployments.generation import Generation
 from covey_server.deployments.ranking import Ranking
 from covey_server.deployments.stages import differ
 from covey_server.deployments.times import times_of
+from covey_server.deployments.untaught import UNTAUGHT, untaught_view
 from covey_server.devices.device import Device
 from covey_server.devices.registry import Registry
 from covey_server.devices.shipments import Shipment
@@ -163,6 +164,8 @@ class Deployment:
 
     def is_ready(self) -> bool:
         """Just after a restart, wait a little for the whole ensemble rather than start degraded."""
+        if self.ranking.pool.is_untaught:
+            return True  # it takes requests, and needs no device for them
         if self._awaited and time.monotonic() < self._started + _WHOLE_FIRST_SECONDS:
             generation = self.generation
             return generation is not None and generation.voters_ready() == len(generation.seats)
@@ -201,6 +204,8 @@ class Deployment:
         )
 
     def ensemble(self) -> dict[str, Any]:
+        if self.ranking.pool.is_untaught:
+            return untaught_view(self.ranking)
         if self.generation is None:
             raise self.not_ready()
         view = self.generation.view()
@@ -210,6 +215,8 @@ class Deployment:
         return view
 
     def not_ready(self) -> Unavailable:
+        if self.ranking.pool.is_untaught:
+            return Unavailable(UNTAUGHT, "untaught")
         connected = sum(device.link is not None for device in self.registry.devices.values())
         if not connected:
             return Unavailable(
@@ -227,7 +234,7 @@ class Deployment:
 
     def demand(self) -> Demand | None:
         """What to plan for; nothing while the stored placement stands."""
-        if self._wait_for_stored_devices():
+        if self.ranking.pool.is_untaught or self._wait_for_stored_devices():
             return None
         self._asked = self.ranking, self.needs(self.ranking), list(self._reasons)
         return self.demand_on(self.registry.devices.values())

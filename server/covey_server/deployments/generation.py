@@ -8,6 +8,7 @@ from typing import Any
 import msgspec
 
 from covey_selector.classes.stopping import cascade_orders
+from covey_selector.precision import Promise
 from covey_server.deployments.ranking import Ranking
 from covey_server.deployments.stages import ReachCounter, reach_of
 from covey_server.devices.batcher import Batcher
@@ -83,6 +84,7 @@ class Generation:
         self._serving = serving
         self._summary = ranking.summary(record.members)
         self._calibrations: dict[tuple[int, ...], asyncio.Future[Any]] = {}
+        self._promises: dict[object, asyncio.Future[Promise]] = {}
         self._cascades: asyncio.Future[list[AskingOrder]] | None = None
 
     def voters_ready(self) -> int:
@@ -108,6 +110,16 @@ class Generation:
             work = asyncio.to_thread(self.task.voting.calibrate, self.ranking.pool, members, share)
             self._calibrations[slots] = asyncio.ensure_future(work)
         return await asyncio.shield(self._calibrations[slots])
+
+    async def promise_for(self, slots: tuple[int, ...], thresholds: tuple[float, ...]) -> Promise:
+        """For the seats that answered; or for a cascade's, in its order and with its thresholds."""
+        if (slots, thresholds) not in self._promises:
+            if len(self._promises) >= _MOST_CALIBRATIONS:
+                self._promises.clear()
+            members = [self.record.members[slot] for slot in slots]
+            work = asyncio.to_thread(self.ranking.promise, members, thresholds)
+            self._promises[slots, thresholds] = asyncio.ensure_future(work)
+        return await asyncio.shield(self._promises[slots, thresholds])
 
     async def cascades(self) -> list[AskingOrder]:
         """The policy's own; or else several that take turns, fitted at first use."""

@@ -21,6 +21,7 @@ from covey_server.placement.candidates import strict_candidates
 from covey_server.storage.database import Database
 from covey_server.storage.pool_copies import PoolCopies
 from covey_server.storage.records import Change, Launch, Policy
+from covey_server.storage.store import Store
 
 _SETTLE_SECONDS = 900.0
 
@@ -110,9 +111,14 @@ class Policies:
         await self._require_files(ranking)
         await self.copies.share(self._database, ranking.pool, policy.source)
         deployment.require_served()
-        self.stack = await self._database.run(
-            lambda store: store.push_policy(deployment.name, policy, launch)
-        )
+        before = deployment.ranking
+
+        def store_policy(store: Store) -> list[Policy]:
+            if before.pool.is_untaught:  # which is nothing to roll back to
+                store.drop_policy(deployment.name, before.policy.id)
+            return store.push_policy(deployment.name, policy, launch)
+
+        self.stack = await self._database.run(store_policy)
         self._launch = launch
         self.copies.release(ranking.pool)
         self._adopt(ranking, reason or f"reselected on {policy.method}, k = {ranking.k}")

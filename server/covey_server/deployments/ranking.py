@@ -5,10 +5,13 @@ from functools import lru_cache
 from itertools import zip_longest
 from typing import Any
 
+from covey_core.errors import BadInput
 from covey_core.inputs.kinds import kind_of
 from covey_core.pool import Pool, Scored
 from covey_core.text import some
+from covey_selector.precision import Promise
 from covey_selector.search.choice import Cascade, Selection, Size
+from covey_server.deployments import sureness
 from covey_server.deployments.stages import reach_of
 from covey_server.devices.shipments import Shipment
 from covey_server.storage.records import Policy
@@ -28,7 +31,14 @@ class Ranking:
         self.members = {member.sha256: member for member in pool.members}
         self.index = {member.sha256: i for i, member in enumerate(pool.members)}
         self.costs = {member.sha256: member.cost_ms for member in pool.members}
-        self.task.selector.check_choice(len(pool.members), Choice(policy.method, policy.k))
+        if not pool.is_untaught:
+            self.task.selector.check_choice(len(pool.members), Choice(policy.method, policy.k))
+        if policy.precision and not self.task.voting.promises_precision:
+            raise BadInput(
+                f"A precision is promised of one class an input, and this pool's task is "
+                f"{self.task.kind}. Its answers take `coverage` or `min_confidence`, or have "
+                "thresholds of their own."
+            )
         self.shipments = {m.sha256: Shipment(pool, m, self.task, owner) for m in pool.members}
         selection = self._select(range(len(pool.members)), policy.k)
         self.k = selection.k
@@ -56,9 +66,8 @@ class Ranking:
         """Members that have seen no labelled data yet vote in the order they were added."""
         policy = self.policy
         if not self.pool.is_scored:
-            return Selection(
-                policy.method, tuple(range(len(among))), len(among) if k == "auto" else k
-            )
+            size = len(among) if k == "auto" else min(k, len(among))
+            return Selection(policy.method, tuple(range(len(among))), size)
         choice = Choice(policy.method, k, policy.seed, policy.tolerance)
         return self.task.selector.select(self.pool.selection.of(among), choice)
 
@@ -83,9 +92,18 @@ class Ranking:
         asked = tuple(self.pool.members[indices[i]].sha256 for i in selection.members)
         return asked, selection.cascade
 
+    def promise(self, members: Sequence[str], thresholds: Sequence[float]) -> Promise:
+        """For members in asking order, and a cascade's thresholds or none."""
+        if not self.pool.is_scored:
+            return Promise(None)
+        scored = self.pool.independent([self.index[member] for member in members])
+        return self.task.voting.promise(scored, thresholds, self.policy.precision)
+
     def summary(self, members: tuple[str, ...]) -> dict[str, Any]:
         """What stored scores say about an ensemble of these members, as it would be served."""
-        summary: dict[str, Any] = {"validation_accuracy": None, "quality": None, "stages": None}
+        summary: dict[str, Any] = dict.fromkeys(
+            ("validation_accuracy", "quality", "stages", "precision")
+        )
         if not self.pool.is_scored:
             warning = (
                 "The pool has no scores, so members vote in the order they were added. "
@@ -106,6 +124,9 @@ class Ranking:
             ]
         summary |= selector.quality(scored)
         summary["quality"] = selector.measure.phrase(summary[selector.measure.field])
+        if precision := self.policy.precision:
+            promise = self.promise(members, cascade.thresholds if cascade else ())
+            summary["precision"] = sureness.view(promise, precision)
         if cascade and self.cascade and (absent := [m for m in self.wanted if m not in members]):
             warnings.append(
                 f"No device is ready for {some([self.members[m].name for m in absent])}, so this "

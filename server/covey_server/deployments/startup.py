@@ -19,8 +19,11 @@ def first_policy(pool: Pool, number: int = 1) -> Policy:
 def fitted_to(flags: Change, pool: Pool) -> Change:
     """The flags of `covey serve`, as far as they suit a further pool."""
     k = min(flags.k, len(pool.members)) if isinstance(flags.k, int) else flags.k
+    if pool.is_untaught:
+        k = None
     method = flags.method if flags.method in task_of(pool.task).selector.methods else None
-    return replace(flags, k=k, method=method)
+    precision = flags.precision if task_of(pool.task).voting.promises_precision else None
+    return replace(flags, k=k, method=method, precision=precision)
 
 
 def moved_to(policy: Policy, old: Pool | None, new: Pool) -> Policy:

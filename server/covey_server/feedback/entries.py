@@ -58,7 +58,7 @@ def row_of(
     if votes and teacher and rng.random() < RANDOM_SHARE:
         queue, priority = Queue.RANDOM, rng.random()  # nothing about it may depend on its answer
         worth = 1.5 * priority**3
-    else:
+    elif not ranking.pool.is_untaught:  # which keeps only as many copies as are worth labelling
         scene = duplicates.fold(number, scene_of(data, said, votes, ranking), ranking.pool.version)
         if scene is not None:
             queue, worth = Queue.FOLDED, FOLDED_WORTH

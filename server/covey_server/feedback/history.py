@@ -46,7 +46,7 @@ _last_number = 0
 class History:
     def __init__(self, deployment: str, database: Database, state: Path, limit: int) -> None:
         self.limit = limit
-        self.count = self.used = self.missed = 0
+        self.count = self.used = self.missed = self.removals = 0
         self.problem: str | None = None
         self._deployment = deployment
         self._database = database
@@ -216,6 +216,7 @@ class History:
 
     def _miss(self, numbers: Sequence[int]) -> None:
         self.missed += len(numbers)
+        self.removals += len(numbers)
         self._duplicates.forget(numbers)
 
     async def _remove(self, choose: Callable[[HistoryTable], Sequence[Row[Any]]]) -> int:
@@ -228,6 +229,7 @@ class History:
         sizes = await self._transact(work)
         self.count, self.used = self.count - len(sizes), self.used - sum(sizes.values())
         self._duplicates.forget(sizes)
+        self.removals += len(sizes)
         await asyncio.to_thread(self.files.settle, sizes)
         return len(sizes)
 

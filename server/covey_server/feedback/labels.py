@@ -1,5 +1,6 @@
 """Giving and taking back labels, and reading them for training."""
 
+from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -9,10 +10,17 @@ import msgspec
 from sqlalchemy import Row, select, update
 
 from covey_core.errors import BadInput, Conflict, NotFound
-from covey_core.retraining import HistoryLabel
+from covey_core.retraining import MOST_UNLABELLED, UNLABELLED_BYTES, HistoryLabel
 from covey_server.feedback.history import History
 from covey_server.feedback.review import FAIR
-from covey_server.feedback.table import UNINDEXED_ID, HistoryTable, LabelState, label_of
+from covey_server.feedback.table import (
+    UNINDEXED_ID,
+    UNLABELLED,
+    HistoryTable,
+    LabelState,
+    Queue,
+    label_of,
+)
 from covey_server.storage.schema import HISTORY
 from covey_tasks import Task
 from covey_tasks.teaching import Teacher
@@ -98,5 +106,27 @@ def with_inputs(history: History, rows: Sequence[Any]) -> list[HistoryLabel]:
     found = []
     for row in rows:
         with suppress(NotFound):
-            found.append(HistoryLabel(history.input_of(row), row.shown, bool(row.fair)))
+            found.append(
+                HistoryLabel(history.input_of(row), row.shown, bool(row.fair), str(row.id))
+            )
     return found
+
+
+def unlabelled_inputs(table: HistoryTable, history: History) -> list[bytes]:
+    """For the tutor, the newest first. The random share is left for comparing pools."""
+    c, inputs, size = HISTORY.c, [], 0
+    query = select(c.id).where(table.own, UNLABELLED, c.queue == int(Queue.RANKED))
+    for number in table.execute(query.order_by(c.id.desc()).limit(MOST_UNLABELLED)).scalars().all():
+        with suppress(NotFound):
+            data = history.input_of(table.one(number))
+            size += len(data)
+            if size > UNLABELLED_BYTES:
+                break
+            inputs.append(data)
+    return inputs
+
+
+def counts(rows: Sequence[Any], classes: Sequence[str]) -> dict[str, int]:
+    """How many of the `labelled_rows` each of these classes has."""
+    given = Counter(row.shown for row in rows)
+    return {name: given[name] for name in classes}

@@ -9,7 +9,7 @@ from typing import Any
 
 from covey_core.errors import Conflict, CoveyError, NotFound
 from covey_core.pool import Pool
-from covey_core.retraining import RetrainingOrder
+from covey_core.retraining import Retrained, RetrainingOrder, can_be_taught, lack_of_labels
 from covey_server.feedback import labels
 from covey_server.feedback.history import History
 from covey_server.feedback.job_record import Job, JobRecord
@@ -42,6 +42,9 @@ class Retraining:
     def last(self) -> Job | None:
         return self._job
 
+    def is_busy(self) -> bool:
+        return self._task is not None and not self._task.done()
+
     async def status(self) -> Job:
         await asyncio.shield(self._restoring)
         if self._job is None:
@@ -52,9 +55,13 @@ class Retraining:
         labels.teacher_of(self._rollout.deployment.ranking.task)
         await asyncio.shield(self._restoring)
         rows = await self._history.use(labels.labelled_rows)
-        if self._task and not self._task.done():
+        if self.is_busy():
             raise Conflict("An earlier retraining is still running. Wait for it to end.", "busy")
-        if not rows and not self._rollout.deployment.ranking.pool.has_history_labels:
+        ranking = self._rollout.deployment.ranking
+        counts = labels.counts(rows, ranking.task.vocabulary())
+        if ranking.pool.is_untaught and not can_be_taught(counts):
+            raise Conflict(lack_of_labels(counts), "no_labels")
+        if not rows and not ranking.pool.has_history_labels:
             raise Conflict(
                 "No answer has a label yet. Label some on the review page, or with `covey label`.",
                 "no_labels",
@@ -69,6 +76,11 @@ class Retraining:
         if self._task:
             self._task.cancel()
 
+    async def cancel(self) -> None:
+        if self._task:
+            self._task.cancel()
+            await asyncio.wait([self._task])
+
     @asynccontextmanager
     async def taught(self, base: Pool, rows: Any) -> AsyncIterator[tuple[Pool, list[str]]]:
         """`base` once it has learnt these labels, and notes. Unless it serves, it then goes."""
@@ -78,13 +90,17 @@ class Retraining:
         if lost := len(rows) - len(given):
             notes.append(f"{lost} labels are left out: their inputs are not here.")
         await asyncio.to_thread(copies.mend, base.manifest.files())
+        history = self._history
+        unlabelled = await history.use(lambda table: labels.unlabelled_inputs(table, history))
         with copies.left_alone():
-            order = RetrainingOrder(str(base.folder), base.manifest_json, given)
-            result = await run_worker(self._worker, order)
+            order = RetrainingOrder(str(base.folder), base.manifest_json, given, unlabelled)
+            result = await run_worker(self._worker, order, Retrained)
             pool = Pool(base.folder, result.manifest)
+            if result.advice and self._job:
+                self._job["advice"] = result.advice
             await asyncio.to_thread(copies.admit, pool)
         try:
-            yield pool, [*notes, *result.notes]
+            yield pool, [*notes, *result.notes, *filter(None, [result.advice])]
         finally:
             copies.release(pool)
 

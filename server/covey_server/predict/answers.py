@@ -22,6 +22,10 @@ async def answer_of(ballot: Ballot, options: Options) -> Answer:
         if len(slots) + len(ballot.missing) == len(names):
             calibration = await generation.calibration_for(slots)
     answer: Answer = task.voting.combine(votes, calibration, options)
+    if generation.ranking.policy.precision:
+        threshold = (await generation.promise_for(*ballot.way_of_asking())).threshold
+        is_confident = threshold is not None and answer["confidence"] >= threshold
+        answer["sure"] = is_confident and not answer["unfamiliar"]
     if ballot.spans:
         answer["windows"] = [
             {"start": round(span.start, 3), "end": round(span.end, 3)}

@@ -54,6 +54,10 @@ class Ballot:
         """The votes on each of `spans`."""
         return [self.votes]
 
+    def way_of_asking(self) -> tuple[tuple[int, ...], tuple[float, ...]]:
+        """The slots, and any cascade's thresholds, by which stored scores give the same answers."""
+        return tuple(sorted(self.votes)), ()
+
     def answered(self, job: Job, outputs: Outputs) -> None:
         generation, slot = self.generation, job.slot
         del self._jobs[slot]
@@ -159,6 +163,11 @@ class CascadeBallot(Ballot):
         super().__init__(generation, prepared)
         generation.turn = (generation.turn + 1) % len(cascades)
         self._order, self._thresholds = cascades[generation.turn]
+
+    def way_of_asking(self) -> tuple[tuple[int, ...], tuple[float, ...]]:
+        if self.missing:
+            return super().way_of_asking()
+        return tuple(self._order), tuple(self._thresholds)
 
     def _advance(self) -> None:
         stage, stopping = len(self.asked), self.generation.task.voting.stopping

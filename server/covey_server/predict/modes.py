@@ -41,7 +41,7 @@ async def ballot_for(
         return WindowedBallot(generation, cast(Sequence[Prepared], prepared))
     if mode == "cascade":
         return CascadeBallot(generation, prepared, await generation.cascades())
-    if mode == "early":
+    if mode == "early" and not generation.ranking.policy.precision:  # no scores vouch for that
         return EarlyBallot(generation, prepared)
     return Ballot(generation, prepared)
 

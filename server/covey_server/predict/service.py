@@ -3,7 +3,7 @@
 import asyncio
 import math
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,6 +13,7 @@ from covey_core.inputs.specs import InputSpec
 from covey_server import metrics
 from covey_server.deployments.deployment import Deployment
 from covey_server.deployments.generation import Generation
+from covey_server.deployments.ranking import Ranking
 from covey_server.devices.jobs import Fault
 from covey_server.predict import admission
 from covey_server.predict.answers import answer_of
@@ -56,6 +57,9 @@ class Service:
         self._threads = decoder.ordinary_threads()
         self.tally = Tally()
         self.on_answer: Callable[[Item, Ballot, Answer], None] | None = None
+        self.collect: Callable[[Item, Ranking, bool], Awaitable[Answer]] | None = (
+            None  # if untaught
+        )
 
     def admit(self, options: Options) -> None:
         """Refuse, before its body is read, what would spend most of its time in a queue."""
@@ -71,6 +75,8 @@ class Service:
         while True:
             check_mode(options, self._deployment.serving)
             generation = await self._prepare(request)
+            if self.collect and (ranking := self._deployment.ranking).pool.is_untaught:
+                return await self.collect(item, ranking, options.keep)
             if generation and len(generation.seats) >= generation.quorum:
                 ballot = await self._vote(request, generation)
                 if ballot is None:

@@ -19,6 +19,7 @@ class Policy(Struct, frozen=True):
     standbys: int = 2
     tolerance: float | None = None
     max_latency_ms: float = 0.0  # 0: no budget
+    precision: float = 0.0  # 0: none is promised
 
 
 class Change(Struct, frozen=True):
@@ -30,6 +31,7 @@ class Change(Struct, frozen=True):
     standbys: int | None = None
     tolerance: float | None = None
     max_latency_ms: float | None = None
+    precision: float | None = None
 
     def given(self) -> dict[str, object]:
         return {name: value for name, value in asdict(self).items() if value is not None}

@@ -31,6 +31,7 @@ class ClassAnswer(ClassVote):
     disagreement: Annotated[float, "The vote's entropy less its voters' mean entropy."]
     unfamiliar: Unfamiliar
     novelty: Novelty
+    sure: Annotated[bool | None, "Whether the policy's `precision` holds for it; null without one."]
     top: NotRequired[list[Ranked]]
     label_set: NotRequired[list[str]]
     coverage: NotRequired[float]
@@ -41,6 +42,8 @@ class ClassView(AnswerView[ClassAnswer]):
     tensor_name = "probabilities"
 
     def summarise(self, answer: ClassAnswer) -> Summary:
+        if not answer["probabilities"]:
+            return Summary("no answer", "no answer: the pool has no labels yet")
         label, confidence = answer["label"], answer["confidence"]
         others = [(other["label"], other["probability"]) for other in answer.get("top", [])[1:]]
         flags = flags_of(answer)
@@ -76,4 +79,6 @@ class ClassView(AnswerView[ClassAnswer]):
         )
 
     def findings(self, answer: ClassAnswer) -> dict[str, float]:
+        if not answer["probabilities"]:
+            return {}
         return {UNFAMILIAR if answer["unfamiliar"] else answer["label"]: answer["confidence"]}

@@ -32,6 +32,8 @@ class ClassEvaluation(Evaluation[ClassAnswer]):
             "accuracy": float(right.mean()),
             "calibration_error": calibration_error(confidence, right),
             "unfamiliar": float(np.mean(flags)) if flags else None,
+            "sure": None,
+            "sure_accuracy": None,
             "coverage": None,
             "set_size": None,
             "classes": [
@@ -49,6 +51,13 @@ class ClassEvaluation(Evaluation[ClassAnswer]):
             key.replace("_", " "): percent(value[key])
             for key in ("accuracy", "calibration_error", "unfamiliar")
         }
+        sure = np.array([answer.get("sure") is True for answer in answers])
+        if answers[0].get("sure") is not None:
+            value["sure"] = float(sure.mean())
+            value["sure_accuracy"] = float(right[sure].mean()) if sure.any() else None
+            facts["sure"] = (
+                f"{percent(value['sure'])}, of which {percent(value['sure_accuracy'])} are right"
+            )
         if asked := answers[0].get("coverage"):
             sets = [a["label_set"] for a in answers]
             covered = [names[label] in found for found, label in zip(sets, labels, strict=True)]

@@ -90,7 +90,7 @@ class ClassTeacher:
     def priority(self, answer: ClassAnswer) -> float:
         first, second = heapq.nlargest(2, [*answer["probabilities"], 0.0])
         doubts = min(answer["disagreement"], 1) + bool(answer["unfamiliar"])
-        return float(1 - (first - second) + 0.25 * doubts)
+        return float(1 - (first - second) + 0.25 * doubts + (answer.get("sure") is False))
 
     def near(self, pool: Pool, member: int) -> float | None:
         found = remembered(pool, member)

@@ -11,6 +11,7 @@ from covey_selector import conformal
 from covey_selector.classes import stopping, uncertainty
 from covey_selector.classes.cascade import cascade_vote
 from covey_selector.classes.voting import soft_vote
+from covey_selector.precision import Promise, promise
 from covey_tasks.classes.answers import ClassAnswer, ClassVote
 from covey_tasks.classes.familiarity import Familiarity, distance_reader
 from covey_tasks.voting import Options, Vote, Voting, conformal_quantile
@@ -49,6 +50,7 @@ class ClassVoting(Voting[ClassAnswer, Calibration]):
     options = ("top", "coverage")
     stopping = ByLead()
     tells_unfamiliar = True
+    promises_precision = True
 
     def reader(self, pool: Pool, member: int) -> Callable[[Outputs], Outputs] | None:
         return distance_reader(pool, member)
@@ -77,6 +79,7 @@ class ClassVoting(Voting[ClassAnswer, Calibration]):
             "disagreement": float(disagreement),
             "unfamiliar": None,
             "novelty": None,
+            "sure": None,
         }
         if calibration.familiarity:
             judged = calibration.familiarity.judge(votes, answer["entropy"])
@@ -92,6 +95,10 @@ class ClassVoting(Voting[ClassAnswer, Calibration]):
                 for c in np.argsort(-mean, kind="stable")[: options.top].tolist()
             ]
         return answer
+
+    def promise(self, scored: Scored, thresholds: Sequence[float], precision: float) -> Promise:
+        answers, _ = cascade_vote(scored.outputs, thresholds)
+        return promise(answers.max(axis=1), answers.argmax(axis=1) == scored.labels, precision)
 
     def explain(self, vote: Vote) -> ClassVote:
         row = vote.outputs[MAIN]

@@ -1,0 +1,30 @@
+"""`covey create`."""
+
+import shlex
+
+import click
+
+from covey.options import json_option, option, report
+from covey.remote import Remote, remote_options
+
+
+@click.command()
+@click.argument("name")
+@option("--classes", required=True, metavar="A,B", help="What it is to tell apart.")
+@option("--input", "kind", type=click.Choice(["picture", "sound"]), default="picture")
+@json_option
+@remote_options
+def create(remote: Remote, name: str, classes: str, kind: str, as_json: bool) -> None:
+    """Make an untaught pool: one that has classes, and no labels yet.
+
+    It keeps what it is shown, and teaches itself once each class has two labels.
+    """
+    names = [each.strip() for each in classes.split(",") if each.strip()]
+    body = {"name": name, "classes": names, "input": kind}
+    pool = remote.client(admin=True).request("POST", "/v1/admin/pools", json=body)
+    text = (
+        f"Made {name}, with the classes {', '.join(pool['task']['names'])}. Show it some {kind}s "
+        f"with `covey predict FOLDER --pool {shlex.quote(name)}`, then label a dozen on the "
+        "dashboard's Review page."
+    )
+    report(as_json, pool, text)

@@ -1,0 +1,27 @@
+"""What a policy's `precision` comes to, for callers and people."""
+
+from typing import Any
+
+from covey_selector.precision import Promise
+
+
+def view(promise: Promise, precision: float) -> dict[str, Any]:
+    asked = f"{100 * precision:g}%"
+    if promise.threshold is not None:
+        text = f"About {promise.share:.0%} of answers are sure, and {asked} of those are right."
+    elif promise.more_labels:
+        text = (
+            f"No answer is sure: promising {asked} needs about {promise.more_labels:,} more labels."
+        )
+    else:
+        text = (
+            f"No answer is sure: the pool's scores do not show even its surest answers to be right "
+            f"{asked} of the time. Lower --precision, or improve the pool with more labels."
+        )
+    return {
+        "asked": precision,
+        "threshold": promise.threshold,
+        "share": promise.share,
+        "more_labels": promise.more_labels,
+        "text": text,
+    }
