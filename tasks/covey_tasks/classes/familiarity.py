@@ -16,6 +16,9 @@ from covey_selector.novelty import Cosine, Scale, alarm_threshold, remember
 from covey_tasks.voting import Vote
 
 DISTANCE = "distance"
+# A fixed camera's first labels are all but copies of each other, so any later frame would seem far.
+# On the default backbones, this is two thirds of the cosine distance between photos of one class.
+_SAME_SCENE = 0.12
 
 
 @dataclass(frozen=True)
@@ -25,6 +28,7 @@ class Remembered:
     rows: Array
     entropy_weight: float
     spacing: float  # the usual cosine distance from a sample's features to the nearest other's
+    near: float = -np.inf  # a scaled distance within which no input is unfamiliar
 
 
 _remembered: "WeakKeyDictionary[Pool, dict[int, Remembered | None]]" = WeakKeyDictionary()
@@ -60,6 +64,7 @@ def _read(pool: Pool, member: Member) -> Remembered | None:
         rows,
         memory.known.entropy_weight,
         memory.spacing,
+        float(memory.scale(_SAME_SCENE)) if pool.began_untaught else -np.inf,
     )
 
 
@@ -89,6 +94,7 @@ class Familiarity:
             rows = rows[pool.fair[rows]] if pool.fair[rows].any() else rows
             self._distances = {m: k.familiar[np.isin(k.rows, rows)] for m, k in known.items()}
             self._weights = {m: k.entropy_weight for m, k in known.items()}
+            self._near = {m: k.near for m, k in known.items()}
             self._outputs = {member: pool.outputs_on(member, rows) for member in members}
             self._alarm(tuple(members))
 
@@ -99,8 +105,9 @@ class Familiarity:
             return doubt > self._entropy_alarm, None
         scale, weight, alarm = self._alarm(tuple(vote.member for vote in votes))
         novelty = sum(map(float, distances)) / len(distances)
+        near = novelty < fmean(self._near[v.member] for v in votes if DISTANCE in v.outputs)
         novelty += weight * (doubt - scale.mean) / scale.spread
-        return novelty > alarm, novelty
+        return novelty > alarm and not near, novelty
 
     def _alarm(self, voters: tuple[int, ...]) -> tuple[Scale, float, float]:
         if voters not in self._alarms:

@@ -8,7 +8,7 @@ from covey_core.errors import Conflict
 from covey_core.inputs.specs import PictureSpec
 from covey_core.pool import Pool
 from covey_core.pool.manifest import POOL_FORMAT, Manifest
-from covey_core.pool.scoring import score
+from covey_core.pool.scoring import score, score_all
 from covey_core.retraining import DescribingOrder, HistoryLabel, RetrainingOrder
 from covey_export.training import refitting
 from covey_export.training.describing import describe_inputs
@@ -17,6 +17,7 @@ from covey_export.training.heads.backbones import Source
 from covey_export.training.pictures.trainer import PictureTrainer
 from covey_export.training.retraining import retrain
 from covey_tasks import Classes
+from covey_tasks.voting import Options, Vote
 from tests.export.backbones import convolution
 from tests.export.toys import covey, covey_json, refusal
 from tests.server.feedback.using import KNOWN, picture
@@ -120,6 +121,16 @@ def test_an_untaught_pool_gets_its_first_heads_from_the_history(tmp_path, train)
     for member in pool.members:
         found = score(pool.runner(member), member.input, [picture("red", 7), picture("blue", 7)])
         assert found.diagonal().min() > 0.7
+
+    voting, member = Classes(("red", "blue")).voting, pool.members[0]
+    frames = [picture((230, 90, 40), 7), picture("green", 7)]  # in other light, and another thing
+    outputs = voting.reader(pool, 0)(score_all(pool.runner(member), member.input, frames))
+    votes = [Vote(0, {name: values[row] for name, values in outputs.items()}) for row in (0, 1)]
+    answers = [
+        voting.combine([vote], voting.calibrate(pool, [0], 0.05), Options()) for vote in votes
+    ]
+    assert [answer["unfamiliar"] for answer in answers] == [False, True]
+    assert answers[0]["novelty"] > 3
 
     described = describe_inputs(DescribingOrder(str(tmp_path), spec, [FRAMES[0], b"no picture"]))
     assert described.backbone == pool.members[0].backbone.sha256 and not described.features[1]
