@@ -15,6 +15,7 @@ from covey_core.errors import CoveyError
 _COMMANDS = {
     "demo": ("demo", "server"),
     "train": ("train", "server"),
+    "audit": ("audit", "server"),
     "pool": ("pool", "pool"),
     "select": ("select", "server"),
     "study": ("study", "pool"),

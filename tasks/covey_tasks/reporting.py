@@ -1,6 +1,7 @@
 """The part of a task that describes a pool and a choice of its members, for the commands."""
 
 from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
 from covey_core.pool import Scored
 from covey_core.text import table
@@ -8,6 +9,14 @@ from covey_selector.search.choice import Selection
 from covey_tasks.choosing import Choice, Selector
 from covey_tasks.remedies import OtherPreprocessing
 from covey_tasks.shown import Report
+
+
+class Doubt(NamedTuple):
+    """A sample whose label the scores contradict, how strongly from 0 to 1, and what they say."""
+
+    row: int
+    likely: str
+    strength: float
 
 
 class PoolReports:
@@ -31,6 +40,10 @@ class PoolReports:
 
     def describe_scores(self, scored: Scored, members: Sequence[str]) -> Report:
         return Report({}, warnings=self.selector.warnings(scored, members))
+
+    def doubts(self, scored: Scored) -> list[Doubt] | None:
+        """None if this task's labels cannot be audited."""
+        return None
 
     def diagnose(
         self, scored: Scored, member: int, options: Iterable[OtherPreprocessing]

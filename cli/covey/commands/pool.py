@@ -1,5 +1,6 @@
 """`covey pool`: the group, and its commands score, remove and show."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import click
@@ -34,6 +35,8 @@ def score(folder: Path, data: str, seed: int, as_json: bool) -> None:
     of tables, a CSV file. Detectors take COCO JSON, YOLO text or Pascal VOC, with their pictures.
     Use data that the members were not trained on.
     """
+    import numpy as np
+
     from covey.commands.pool_summary import report_pool
     from covey_core.inputs.kinds import kind_of
     from covey_core.pool import Pool
@@ -67,7 +70,9 @@ def score(folder: Path, data: str, seed: int, as_json: bool) -> None:
             inputs, labels = take(inputs, rows), labels[rows]
         if len(labels) >= task.data.fewest_samples:
             with scoring_bar(len(members) * len(labels)) as bar:
-                editor.set_samples(Samples.split(inputs, labels, seed, kind.tag), bar.update)
+                samples = Samples.split(inputs, labels, seed, kind.tag)
+                names = np.array(found.places)[rows]
+                editor.set_samples(replace(samples, names=names), bar.update)
     result = Pool.open(folder)
     warnings += diagnose(result, result.members)
     report_pool(result, as_json, warnings, skipped=[each.as_value() for each in found.skipped])

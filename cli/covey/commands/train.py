@@ -1,5 +1,6 @@
 """`covey train`."""
 
+import shlex
 from pathlib import Path
 from typing import Any
 
@@ -54,10 +55,9 @@ def train(data: Path, as_json: bool, **flags: Any) -> None:
     from covey_core.pool.transactions import require_free
     from covey_export.training import pipeline
     from covey_export.training.base import TrainingOptions
+    from covey_tasks.auditing import suspects_of
 
-    trainer, options, unused = pipeline.choose(data, TrainingOptions(**flags))
-    for warning in unused:
-        say(f"Warning: {warning}")
+    trainer, options = pipeline.choose(data, TrainingOptions(**flags), say)
     require_free(options.out)
     loaded = trainer.load(data, options, say)
     try:
@@ -67,3 +67,6 @@ def train(data: Path, as_json: bool, **flags: Any) -> None:
         raise
     skipped = [file.as_value() for file in loaded.skipped]
     report_pool(pool, as_json, fit.warnings, recipe=fit.recipe, used=loaded.used, skipped=skipped)
+    if suspects := suspects_of(pool):
+        command = f"covey audit {shlex.quote(str(options.out))}"
+        say(f"The scores doubt {len(suspects):,} of the labels. `{command}` lists them.")

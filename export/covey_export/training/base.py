@@ -78,6 +78,9 @@ class TrainingData:
     names: Array | None = None
     unlabelled: Inputs = ()
 
+    def names_of(self, rows: Array) -> Array | None:
+        return None if self.names is None else self.names[rows]
+
 
 @dataclass(frozen=True)
 class NewMember:

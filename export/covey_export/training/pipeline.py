@@ -31,16 +31,17 @@ _FROM_SCRATCH = (
 )
 
 
-def choose(data: Path, given: TrainingOptions) -> tuple[Trainer, TrainingOptions, list[str]]:
-    """The trainer for DATA, the options that it follows, and a warning for each other flag."""
+def choose(data: Path, given: TrainingOptions, say: Say) -> tuple[Trainer, TrainingOptions]:
+    """The trainer for DATA, and the options that it follows. Each other flag gets a warning."""
     trainer = next(trainer for trainer in TRAINERS.values() if trainer.holds(data, given))
     options, subject = trainer.applicable(given)
     options.check()
-    unused = [f"{flag} does nothing for {subject}." for flag in given.dropped_in(options)]
+    for flag in given.dropped_in(options):
+        say(f"Warning: {flag} does nothing for {subject}.")
     if options.unlabelled and not trainer.fits_heads(options):
-        unused.append("--unlabelled does nothing here: only heads on backbones are tutored.")
+        say("Warning: --unlabelled does nothing here: only heads on backbones are tutored.")
         options = replace(options, unlabelled=None)
-    return trainer, options, unused
+    return trainer, options
 
 
 def train(

@@ -20,7 +20,7 @@ from covey_selector.search.choice import Cascade, Selection
 from covey_tasks.choosing import Choice
 from covey_tasks.classes import diagnosis
 from covey_tasks.remedies import OtherPreprocessing
-from covey_tasks.reporting import PoolReports
+from covey_tasks.reporting import Doubt, PoolReports
 from covey_tasks.shown import Report
 
 _FEW_SAMPLES = 200
@@ -56,6 +56,13 @@ class ClassReports(PoolReports):
         lines = ["", f"{heading}:", table(["class", "samples", "recall"], cells)]
         warnings = [*_too_small(per_class), *self.selector.warnings(scored, members)]
         return Report({"per_class": per_class}, lines, warnings)
+
+    def doubts(self, scored: Scored) -> list[Doubt]:
+        """By how far the vote's top class leads the label."""
+        vote = scored.outputs.mean(axis=0)
+        leads = vote.max(axis=1) - vote[np.arange(len(vote)), scored.labels]
+        rows = np.flatnonzero(leads > 0).tolist()
+        return [Doubt(row, self.names[vote[row].argmax()], float(leads[row])) for row in rows]
 
     def diagnose(
         self, scored: Scored, member: int, options: Iterable[OtherPreprocessing]

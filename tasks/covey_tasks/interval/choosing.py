@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+import numpy as np
+
 from covey_core.names import printable
 from covey_core.pool import Scored
 from covey_core.text import percent, table
@@ -13,7 +15,7 @@ from covey_selector.intervals import (
 )
 from covey_selector.search.choice import Selection
 from covey_tasks.choosing import Choice, Selector
-from covey_tasks.reporting import PoolReports
+from covey_tasks.reporting import Doubt, PoolReports
 from covey_tasks.shown import Measure, Report
 
 
@@ -55,6 +57,14 @@ class IntervalReports(PoolReports):
     def describe_members(self, scored: Scored) -> list[dict[str, float]]:
         found = (coverage_and_width(bounds, scored.labels) for bounds in scored.outputs)
         return [{"coverage": coverage, "width": width} for coverage, width in found]
+
+    def doubts(self, scored: Scored) -> list[Doubt]:
+        """The targets that lie over a whole width from their interval's middle."""
+        lower, upper = median_vote(scored.outputs).T
+        middle, width = (lower + upper) / 2, upper - lower
+        error = np.abs(scored.labels - middle)
+        rows = np.flatnonzero(error > width).tolist()
+        return [Doubt(r, f"{middle[r]:.4g}", float(1 - width[r] / error[r])) for r in rows]
 
     def member_figure(self, name: str, value: float) -> str:
         return percent(value) if name == "coverage" else f"{value:.4g}"

@@ -3,11 +3,13 @@
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from covey_core.names import printable
 from covey_core.pool import Scored
 from covey_core.text import percent, some, table
 from covey_selector.labels import USUAL_THRESHOLD, average_precision
-from covey_tasks.reporting import PoolReports
+from covey_tasks.reporting import Doubt, PoolReports
 from covey_tasks.shown import Report
 
 _FEW_IN_A_CLASS = 10
@@ -15,6 +17,15 @@ _MOST_ROWS = 30
 
 
 class LabelsReports(PoolReports):
+    def doubts(self, scored: Scored) -> list[Doubt]:
+        """By the class on which the vote and the labels differ most."""
+        vote, found = scored.outputs.mean(axis=0), []
+        leads = 2 * np.abs(vote - scored.labels).max(axis=1) - 1
+        for row in np.flatnonzero(leads > 0).tolist():
+            likely = ", ".join(self.names[index] for index in np.flatnonzero(vote[row] > 0.5))
+            found.append(Doubt(row, likely or "nothing", float(leads[row])))
+        return found
+
     def describe_scores(self, scored: Scored, members: Sequence[str]) -> Report:
         """How well the vote of all members ranks each class."""
         counts = scored.labels.sum(axis=0).tolist()

@@ -44,8 +44,9 @@ def test_each_flag_that_does_nothing_is_named(tmp_path, photos, data, flags, unu
     if data == "sounds":
         class_folders(tmp_path / data)
     (tmp_path / "t.csv").write_text("x,y\n1,2\n")
-    trainer, options, warnings = pipeline.choose(tmp_path / data, TrainingOptions(Path(), **flags))
-    assert [warning.split()[0] for warning in warnings] == unused
+    warnings, given = [], TrainingOptions(Path(), **flags)
+    trainer, options = pipeline.choose(tmp_path / data, given, warnings.append)
+    assert [warning.split()[1] for warning in warnings] == unused
     assert trainer.fits_heads(options) == fits_heads
 
 

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -66,6 +67,7 @@ def fit_mobilenets(data: TrainingData, options: TrainingOptions, say: Say) -> It
         say("Scoring the exported files on the validation pictures.")
         rows = np.flatnonzero(held_out)
         samples = split_by_group(take(data.inputs, rows), data.labels[rows], groups[rows], seed)
+        samples = replace(samples, names=data.names_of(rows))
         yield Fit(recipe.name, samples, (_member(job, list(data.used)) for job in jobs))
 
 

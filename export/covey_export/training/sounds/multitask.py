@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 
 import numpy as np
 import onnx
@@ -62,6 +63,7 @@ def fit_multitask(
             members.append(NewMember(name, model, spec, origin, training_features=features))
     validation = take(data.inputs, np.flatnonzero(held))
     samples = Samples.split(validation, data.labels[held], options.seed, "sound")
+    samples = replace(samples, names=data.names_of(held))
     # Members of like strength: so few held-out clips could only choose among them by chance.
     yield Fit("multitask", samples, members, Suggestion("soft-margin", min(count, MEMBERS)))
     for path in paths.values():

@@ -35,6 +35,7 @@ class TableData:
     rows: Array
     labels: Array
     notes: tuple[str, ...] = ()
+    numbers: Sequence[int] = ()  # of the rows in the file
 
 
 @dataclass(frozen=True)
@@ -83,7 +84,7 @@ def load_table(
     except BadInput as error:
         advice = "Correct or remove such rows, or leave a column out with --ignore."
         raise BadInput(f"{error} {advice}", error.code) from error
-    return TableData(TableSpec(columns), task, rows, labels, tuple(notes))
+    return TableData(TableSpec(columns), task, rows, labels, tuple(notes), table.numbers)
 
 
 def split_rows(labels: Array, task: Task, seed: int) -> Split:

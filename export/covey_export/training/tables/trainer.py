@@ -32,7 +32,8 @@ class TableTrainer(Trainer):
             say(note)
         if text := [repr(column.name) for column in table.spec.columns if column.categories]:
             say(f"Read as categories: {', '.join(text)}.")
-        return TrainingData(table.task, table.rows, table.labels, columns=table.spec)
+        names = np.array([f"row {number}" for number in table.numbers])
+        return TrainingData(table.task, table.rows, table.labels, columns=table.spec, names=names)
 
     @contextmanager
     def fit_networks(self, data: TrainingData, options: TrainingOptions, say: Say) -> Iterator[Fit]:
@@ -41,6 +42,7 @@ class TableTrainer(Trainer):
         split = split_rows(data.labels, task, seed)
         held = np.concatenate([split.selection, split.calibration])
         samples = Samples(data.inputs[held], data.labels[held], np.isin(held, split.calibration))
+        samples = replace(samples, names=data.names_of(held))
         rows, labels = data.inputs[split.training], data.labels[split.training]
         calibrating = len(split.calibration)
         coverage = 1000 * calibrating // (calibrating + 1) / 1000
