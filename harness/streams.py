@@ -44,20 +44,24 @@ def write_video(container, numbers):
 
 
 class RtspCamera:
-    """It can be entered again, as after a power cut. `sent` has each frame's time, by number."""
+    """It can be entered again, as after a power cut. `sent` has each frame's time, by number.
 
-    def __init__(self, folder):
+    `more` are further settings of MediaMTX's.
+    """
+
+    def __init__(self, folder, transport="tcp", **more):
+        self._transport = transport
         self.port, self.settings, self.sent = free_port(), folder / "mediamtx.yml", {}
         self.url = f"rtsp://cam:{PASSWORD.replace('@', '%40')}@127.0.0.1:{self.port}/yard"
         rights = [{"action": "publish"}, {"action": "read"}]
         settings = dict.fromkeys(("rtmp", "hls", "webrtc", "srt"), False) | {
             "logLevel": "error",
             "rtspAddress": f"127.0.0.1:{self.port}",
-            "rtspTransports": ["tcp"],
+            "rtspTransports": [transport],
             "authInternalUsers": [{"user": "cam", "pass": PASSWORD, "permissions": rights}],
             "paths": {"yard": {}},
         }
-        self.settings.write_text(json.dumps(settings))
+        self.settings.write_text(json.dumps(settings | more))
 
     def __enter__(self):
         self._server = subprocess.Popen([program("mediamtx"), self.settings])
@@ -84,6 +88,6 @@ class RtspCamera:
                 yield count % 1024
                 count += 1
 
-        options = {"rtsp_transport": "tcp"}
+        options = {"rtsp_transport": self._transport}
         with suppress(av.FFmpegError), av.open(self.url, "w", "rtsp", options) as container:
             write_video(container, numbers())

@@ -28,5 +28,6 @@ for age in "$@"; do
   echo "== $("$prefix/bin/python" --version), $age dependencies"
   # A wheel would load the system's libstdc++ first, which may be too old for conda-forge's torch.
   LD_PRELOAD=$prefix/lib/libstdc++.so.6 "$prefix/bin/python" -m pytest -q --numprocesses 2 \
-    -p no:cacheprovider tests/every_extra.py tests/cameras tests/core/inputs/test_sounds.py
+    -p no:cacheprovider tests/every_extra.py tests/cameras/test_{network,streamed_wav,tags}.py \
+    tests/core/inputs/test_sounds.py
 done

@@ -1,17 +1,12 @@
-"""What all cameras on a network share: the form of their URLs, and how FFmpeg opens them."""
+"""What all cameras on a network share: the form of their URLs, and the words for their failures."""
 
-import ssl
-from pathlib import Path
-
-import certifi
 import httpx
 
 from covey_core import urls
-from covey_core.errors import Unauthorized, Unavailable
+from covey_core.errors import CoveyError, Unauthorized, Unavailable
 
 SILENT_SECONDS = 10.0
 _SCHEMES = ("rtsp", "rtsps", "http", "https")
-_PROTOCOLS = "http,https,rtsp,rtsps,rtp,tcp,tls,crypto"
 
 
 def is_url(source: str) -> bool:
@@ -22,18 +17,6 @@ def camera_url(text: str) -> httpx.URL:
     return urls.parse(text, "camera", _SCHEMES, "rtsp://USER:PASSWORD@HOST/PATH")
 
 
-def ffmpeg_options(ca_file: Path | None) -> dict[str, str]:
-    trusted = ca_file or ssl.get_default_verify_paths().cafile or certifi.where()
-    return {
-        "protocol_whitelist": _PROTOCOLS,
-        "rtsp_transport": "tcp",
-        "tls_verify": "1",
-        "ca_file": str(trusted),
-        "analyzeduration": "500000",
-        "fpsprobesize": "0",
-    }
-
-
 def cause_of(error: Exception | None) -> str:
     """Why FFmpeg stopped. Its whole message would repeat the address, with its password."""
     import av
@@ -42,6 +25,8 @@ def cause_of(error: Exception | None) -> str:
         return "it ended"
     if isinstance(error, av.ExitError):
         return "silence"
+    if isinstance(error, CoveyError):
+        return str(error)
     return getattr(error, "strerror", None) or type(error).__name__
 
 

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from covey_cameras.sources import addresses
-from covey_core import urls
+from covey_cameras.sources.network import NetworkCamera
 from covey_core.arrays import Array
 from covey_core.errors import BadInput, Unavailable
 from covey_core.inputs.sound import decoding
@@ -40,30 +40,15 @@ class Listener:
 
     def __init__(self, source: str, ca_file: Path | None, spec: SoundSpec) -> None:
         decoding.library()
-        self.name = source
         self.spec = spec
-        self.is_file = False
+        self._source = source
+        self._camera = (
+            NetworkCamera(source, ca_file, video=False) if addresses.is_url(source) else None
+        )
         self._is_microphone = is_microphone(source)
         self._worked = False
-        self._opening: dict[str, Any]
-        if self._is_microphone:
-            # PyAV's own copy of ALSA would look under /tmp/vendor, where it was built.
-            plugins = f"/usr/lib/{sysconfig.get_config_var('MULTIARCH')}/alsa-lib"
-            os.environ.setdefault("ALSA_CONFIG_DIR", "/usr/share/alsa")
-            os.environ.setdefault("ALSA_PLUGIN_DIR", plugins)
-            self._opening = {"file": source.partition(":")[2] or "default", "format": "alsa"}
-        elif addresses.is_url(source):
-            url = addresses.camera_url(source)
-            self.name = urls.shown(url)
-            options = addresses.ffmpeg_options(ca_file) | {"ignore_length": "1"}  # of a WAV
-            self._opening = {"file": str(url), "options": options}
-            self._opening["timeout"] = addresses.SILENT_SECONDS
-        else:
-            self.is_file = True
-            options = {"format_whitelist": decoding.CONTAINERS}
-            with suppress(OSError), Path(source).open("rb") as file:  # FFmpeg will say why not
-                options |= decoding.wav_options(file)
-            self._opening = {"file": str(Path(source).absolute()), "options": options}
+        self.is_file = not (self._camera or self._is_microphone)
+        self.name = self._camera.name if self._camera else source
 
     def windows(self) -> Generator[Window, None, None]:
         """Windows that overlap by half. Raises `Unavailable` in an outage, and `EOFError` after a
@@ -106,21 +91,33 @@ class Listener:
     def _read(self) -> Generator[Window, None, None]:
         rate, size, hop = self.spec.rate, self.spec.samples, self.spec.samples // 2
         held, start, known = np.empty(0, np.float32), 0.0, 0
-        with decoding.open_media(**self._opening) as container:
-            if not container.streams.audio:
-                raise BadInput(f"{self.name} has no sound track.")
-            for part in decoding.mono(_frames(container), rate):
-                held = np.concatenate([held, part])
-                # Samples keep the time, and the clock mends it after a gap.
-                now = time.time() - len(held) / rate
-                if not self.is_file and now > start + addresses.SILENT_SECONDS:
-                    start = now
-                while len(held) >= size:
-                    yield start, held[:size]
-                    held, start, known = held[hop:], start + hop / rate, size - hop
+        for part in decoding.mono(self._frames(), rate):
+            held = np.concatenate([held, part])
+            # Samples keep the time, and the clock mends it after a gap.
+            now = time.time() - len(held) / rate
+            if not self.is_file and now > start + addresses.SILENT_SECONDS:
+                start = now
+            while len(held) >= size:
+                yield start, held[:size]
+                held, start, known = held[hop:], start + hop / rate, size - hop
         # What follows the last window may be only a lossy format's padding.
         if len(held) - known > (size / 20 if known else 0):
             yield start, held
+
+    def _frames(self) -> Iterator[Any]:
+        if self._camera:
+            yield from self._camera.read(self._frames_in)
+            return
+        opened = _open_microphone if self._is_microphone else _open_file
+        with opened(self._source) as container:
+            yield from self._frames_in(container)
+
+    def _frames_in(self, container: Any) -> Iterator[Any]:
+        if not container.streams.audio:
+            raise BadInput(f"{self.name} has no sound track.")
+        for packet in container.demux(audio=0):
+            with suppress(decoding.library().InvalidDataError):  # it spoils only its own frames
+                yield from packet.decode()
 
     def _ending(self, error: Exception | None) -> Exception:
         why = addresses.cause_of(error)
@@ -131,7 +128,7 @@ class Listener:
         if self.is_file:
             return BadInput(f"{self.name} cannot be read as sound ({why}).")
         if addresses.is_refused_login(error) and not self._worked:
-            return addresses.refused_login(self._opening["file"])
+            return addresses.refused_login(self._source)
         if self._is_microphone and not self._worked:
             return BadInput(
                 f"{self.name} cannot be opened ({why}). `arecord -L` lists the devices; give one "
@@ -140,7 +137,15 @@ class Listener:
         return Unavailable(f"{self.name} gives no sound ({why}).", "stream_unavailable")
 
 
-def _frames(container: Any) -> Iterator[Any]:
-    for packet in container.demux(audio=0):
-        with suppress(decoding.library().InvalidDataError):  # it spoils only its own frames
-            yield from packet.decode()
+def _open_microphone(source: str) -> Any:
+    # PyAV's own copy of ALSA would look under /tmp/vendor, where it was built.
+    plugins = f"/usr/lib/{sysconfig.get_config_var('MULTIARCH')}/alsa-lib"
+    os.environ.setdefault("ALSA_CONFIG_DIR", "/usr/share/alsa")
+    os.environ.setdefault("ALSA_PLUGIN_DIR", plugins)
+    return decoding.open_media(source.partition(":")[2] or "default", format="alsa")
+
+
+def _open_file(source: str) -> Any:
+    with Path(source).open("rb") as file:
+        options = {"format_whitelist": decoding.CONTAINERS} | decoding.wav_options(file)
+    return decoding.open_media(str(Path(source).absolute()), options=options)

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from covey_cameras.sources import addresses
 from covey_cameras.sources.addresses import SILENT_SECONDS
-from covey_core import urls
+from covey_cameras.sources.network import NetworkCamera
 from covey_core.errors import BadInput, CoveyError, Unavailable
 from covey_core.inputs.sound.decoding import open_media
 
@@ -23,6 +23,11 @@ if TYPE_CHECKING:
 
 _RETRY_SECONDS = 1.0
 _BEHIND_SECONDS = 0.5
+# A playlist would have FFmpeg open whatever it names, so only these containers are tried.
+_CONTAINERS = (
+    "mov,matroska,avi,mpegts,mpeg,mpegvideo,flv,asf,ogg,mxf,dv,dhav,ivf,obu,nut,yuv4mpegpipe,"
+    "h264,hevc,m4v,mjpeg,mpjpeg,gif,apng,image2,jpeg_pipe,png_pipe,webp_pipe,bmp_pipe,tiff_pipe"
+)
 
 
 class Frame(NamedTuple):
@@ -48,15 +53,10 @@ class Stream:
                 "Video needs the 'stream' extra. In a checkout of covey, run: "
                 'pip install ".[stream]"'
             ) from error
-        self._format, self._options, self._is_file = None, {}, False
-        if addresses.is_url(source):
-            url = addresses.camera_url(source)
-            self.name, self._address = urls.shown(url), str(url)
-            self._options = addresses.ffmpeg_options(ca_file)
-        else:
-            self.name, self._address = source, str(Path(source).absolute())
-            self._is_file = Path(source).is_file()
-            self._format = None if self._is_file else "v4l2"
+        self._source = source
+        self._camera = NetworkCamera(source, ca_file) if addresses.is_url(source) else None
+        self._is_file = not self._camera and Path(source).is_file()
+        self.name = self._camera.name if self._camera else source
         self._changed, self._closed = threading.Condition(), threading.Event()
         self._newest: Frame | None = None
         self._problem: Exception | None = None
@@ -83,15 +83,11 @@ class Stream:
     def _follow(self) -> None:
         while not self._closed.is_set():
             try:
-                with open_media(
-                    self._address,
-                    format=self._format,
-                    options=self._options,
-                    timeout=SILENT_SECONDS,
-                ) as container:
-                    for frame in self._frames(container):
-                        self._tell(frame, None)
-                        self._worked = True
+                for frame in self._read():
+                    self._tell(frame, None)
+                    self._worked = True
+                    if self._closed.is_set():
+                        return
                 problem = EOFError() if self._is_file and self._worked else self._failed(None)
             except Exception as error:  # whatever it is, the waiting thread must hear of it
                 problem = self._failed(error)
@@ -99,6 +95,18 @@ class Stream:
             if not isinstance(problem, Unavailable):
                 return
             self._closed.wait(_RETRY_SECONDS)
+
+    def _read(self) -> Iterator[Frame]:
+        if self._camera:
+            yield from self._camera.read(self._frames)
+            return
+        path = str(Path(self._source).absolute())
+        if self._is_file:
+            container = open_media(path, options={"format_whitelist": _CONTAINERS})
+        else:
+            container = open_media(path, format="v4l2", timeout=SILENT_SECONDS)
+        with container:
+            yield from self._frames(container)
 
     def _frames(self, container: "InputContainer") -> Iterator[Frame]:
         """If decoding falls behind the video's clock, it skips to the next key frame."""
@@ -132,10 +140,12 @@ class Stream:
             self._changed.notify_all()
 
     def _failed(self, error: Exception | None) -> CoveyError:
+        if isinstance(error, BadInput) and not self._worked:
+            return error
         why = addresses.cause_of(error)
         if self._is_file:
             why = why if error else "it holds no frame"
             return BadInput(f"{self.name} cannot be read as a video ({why}).")
         if addresses.is_refused_login(error) and not self._worked:
-            return addresses.refused_login(self._address)
+            return addresses.refused_login(self._source)
         return addresses.outage(self.name, f"sends no video ({why})")

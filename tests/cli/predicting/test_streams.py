@@ -106,6 +106,11 @@ def test_what_is_no_video_gets_its_cause(tmp_path):
         (tmp_path / name).write_bytes(b"nothing\n" * 100)
         with pytest.raises(BadInput, match="cannot be read as a video"):
             Stream(str(tmp_path / name), None).newest()
+    with av.open(tmp_path / "real.mp4", "w") as container:
+        write_video(container, [1, 2])
+    (tmp_path / "list.mp4").write_text("ffconcat version 1.0\nfile real.mp4\n")
+    with pytest.raises(BadInput, match="cannot be read as a video"):
+        Stream(str(tmp_path / "list.mp4"), None).newest()
     unplugged = Stream(str(tmp_path / "video0"), None)
     with closing(unplugged), pytest.raises(Unavailable, match="No such file"):
         unplugged.newest()
