@@ -33,7 +33,7 @@ def test_a_stop_at_any_moment_ends_the_event(number, moment):
 
     def ask(_):
         at("asking")
-        return {"label": "hum", "confidence": 1, "unfamiliar": False}
+        return {"label": "hum", "confidence": 1, "probabilities": [1], "unfamiliar": False}
 
     def emit(result):
         told.append(result)
