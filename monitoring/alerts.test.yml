@@ -182,3 +182,25 @@ tests:
         exp_alerts:
           - exp_labels: {pool: door, severity: warning}
             exp_annotations: {summary: "The history of door is not being kept."}
+
+  - name: a camera that restarts is not down
+    interval: 1m
+    input_series:
+      - series: 'covey_camera_up{camera="yard"}'
+        values: 1 0 0 1 1 0x10
+    alert_rule_test:
+      - {alertname: CoveyCameraDown, eval_time: 8m, exp_alerts: []}
+      - alertname: CoveyCameraDown
+        eval_time: 11m
+        exp_alerts:
+          - exp_labels: {camera: yard, severity: warning}
+            exp_annotations: {summary: "The camera yard is offline."}
+
+  - name: a coordinator with no pool lacks no voters
+    interval: 1m
+    input_series:
+      - {series: covey_active, values: 1x5}
+      - {series: covey_voters, values: 0x5}
+      - {series: covey_wanted_voters, values: 0x5}
+    alert_rule_test:
+      - {alertname: CoveyNoVoters, eval_time: 4m, exp_alerts: []}

@@ -99,3 +99,10 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "The history of {{ $labels.pool }} is not being kept."
+
+      - alert: CoveyCameraDown
+        expr: covey_camera_up == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "The camera {{ $labels.camera }} is offline."

@@ -36,6 +36,8 @@ _COMMANDS = {
     "sensor": ("sensors", "client"),
     "events": ("sensors", "client"),
     "output": ("sensors", "client"),
+    "backup": ("backup", "server"),
+    "restore": ("backup", "server"),
     "history": ("history", "client"),
     "label": ("history", "client"),
     "retrain": ("history", "client"),

@@ -1,7 +1,7 @@
 """The Python clients. Every failure is a `covey.CoveyError`, but for a file that cannot be read."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -64,6 +64,14 @@ class Client:
         if not response.is_success:
             wire.read(response)
         return response.content, response.headers.get("content-type", "")
+
+    def chunks_of(self, path: str) -> Iterator[bytes]:
+        """The same for one that is too large to hold."""
+        with wire.reaching(self._http.base_url), self._http.stream("GET", path) as response:
+            if not response.is_success:
+                response.read()
+                wire.read(response)
+            yield from response.iter_bytes()
 
     def close(self) -> None:
         self._http.close()

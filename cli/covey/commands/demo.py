@@ -39,10 +39,22 @@ def demo(devices: int, k: int, port: int, then_exit: bool, as_json: bool) -> Non
         result = {**_measure(client, fleet), "url": fleet.url}
         report(as_json, result, _report_text(result))
         if not then_exit:
-            click.echo(_invitation(fleet, client.ensemble().validation_accuracy), err=as_json)
-            while True:
-                time.sleep(0.5)
-                fleet.require_running("coordinator")
+            _stay_up(client, fleet, as_json)
+
+
+def _stay_up(client: "Client", fleet: "DemoFleet", as_json: bool) -> None:
+    from covey.demo_camera import SECONDS_A_PICTURE, DemoCamera
+    from covey.demo_fleet import DATA
+    from covey_core.arrays import read_npz
+
+    pictures = read_npz(DATA / "held_out.npz", ("images",))["images"]
+    camera = DemoCamera(fleet.folder / "camera", pictures)
+    camera.add_to(client)
+    click.echo(_invitation(fleet, client.ensemble().validation_accuracy), err=as_json)
+    while True:
+        time.sleep(SECONDS_A_PICTURE)
+        fleet.require_running("coordinator")
+        camera.show_next()
 
 
 def _measure(client: "Client", fleet: "DemoFleet") -> dict[str, Any]:
@@ -95,6 +107,9 @@ def _invitation(fleet: "DemoFleet", validation: float | None) -> str:
         f"  curl --data-binary {picture} {fleet.url}/v1/predict\n"
         f"  covey status --state {state}\n"
         f"  covey reselect --k 5 --state {state}\n\n"
+        "A camera shows those pictures in a shop's window, and a sensor says what is there:\n\n"
+        f"  covey sensor list --state {state}\n"
+        f"  covey events --state {state}\n\n"
         "Its answers are kept. Label doubtful ones on the review page, and learn from them:\n\n"
         f"  {fleet.url}/?view=review#token={fleet.admin_token}\n"
         f"  covey retrain --state {state}\n\n"

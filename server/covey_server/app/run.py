@@ -8,10 +8,9 @@ import ssl
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 
 import uvicorn
-from filelock import FileLock, Timeout
 
 from covey_core.coordinator_state import (
     ADMIN_TOKEN_FILE,
@@ -20,7 +19,7 @@ from covey_core.coordinator_state import (
     Note,
     read_note,
 )
-from covey_core.errors import BadInput, Conflict, CoveyError
+from covey_core.errors import BadInput, CoveyError
 from covey_core.files import write_atomically
 from covey_core.link.join_token import with_port
 from covey_core.pool import Pool
@@ -38,6 +37,7 @@ from covey_server.settings import Settings
 from covey_server.storage.database import Database
 from covey_server.storage.records import Addresses, Certificates
 from covey_server.storage.schema import ADDRESSES, SETTINGS
+from covey_server.storage.state_lock import sole_use
 from covey_server.storage.store import Store
 
 log = logging.getLogger("covey.coordinator")
@@ -60,13 +60,7 @@ def serve(settings: Settings) -> None:
             Pool.open(folder)
     for kind, url in settings.outputs.items():
         outputs.CHECKS[kind](url)
-    settings.state.mkdir(mode=0o700, parents=True, exist_ok=True)
-    with ExitStack() as stack:
-        try:
-            stack.enter_context(FileLock(settings.state / "coordinator.lock", timeout=0))
-        except Timeout as error:
-            raise Conflict(f"Another coordinator is running on {settings.state}.") from error
-        database = stack.enter_context(closing(Database(settings.database, settings.state)))
+    with sole_use(settings.state), closing(Database(settings.database, settings.state)) as database:
         if sys.platform == "win32":
             asyncio.run(_serve(settings, database))
         else:
@@ -118,12 +112,7 @@ async def _serve(settings: Settings, database: Database) -> None:
         coordinator.stopping = http.should_exit = True
         await answering
         with suppress(CoveyError):
-            await coordinator.active.site.events.flush()
-            await coordinator.active.registry.losses.save(database)
-            for served in coordinator.active.served.values():
-                if served.history:
-                    await served.history.flush()
-                await served.policies.writer.save()
+            await coordinator.active.flush()
         ending = [task for task in (agent, leading) if task]
         for task in ending:
             task.cancel()

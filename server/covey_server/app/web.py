@@ -13,6 +13,7 @@ from covey_core.errors import BadInput, CoveyError
 from covey_core.pool_routes import is_per_pool, named
 from covey_server.api import (
     admin,
+    backup,
     cameras,
     feedback,
     install,
@@ -97,6 +98,7 @@ def make_app(coordinator: Coordinator, admin_token: str) -> Gateway:
         feedback,
         cameras,
         sensors,
+        backup,
         open_inference,
         vision,
         install,

@@ -215,6 +215,15 @@ class Active:
         self.registry.withdraw(deployment)
         self.registry.record(f"The pool {deployment.title} was removed", bad=False)
 
+    async def flush(self) -> None:
+        """Store now all that is otherwise stored behind."""
+        await self.site.events.flush()
+        for served in list(self.served.values()):
+            if served.history:
+                await served.history.flush()
+            await served.policies.writer.save()
+        await self.registry.losses.save(self.database)
+
     async def _tidy(self) -> None:
         with suppress(CoveyError):
             serving = [each.deployment.serving.pool.version for each in self.served.values()]

@@ -39,7 +39,7 @@ class Opener:
         policy, pool = policy_at_start(current, last, launch.flags, folder, copy)
         ranking = await asyncio.to_thread(Ranking, policy, pool, key)
         generation = await self._last_generation(stored, ranking)
-        if sent:
+        if self.copies.source is None:  # a standby has no folder to take it from either
             await self.copies.share(self.database, pool, "")
         stack = await self.database.run(lambda store: store.push_policy(key, policy, launch))
         kept = await asyncio.to_thread(self.copies.among, {earlier.pool for earlier in stack})

@@ -2,12 +2,13 @@
 
 import asyncio
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TypeVar
 
-from sqlalchemy import Engine, text
+from sqlalchemy import Connection, Engine, text
 from sqlalchemy.exc import DBAPIError
 
 from covey_core.errors import StorageFailed, Unavailable
@@ -87,6 +88,19 @@ class Database:
             raise problem from error
         metrics.DATABASE_UP.set(1)
         return result
+
+    @contextmanager
+    def snapshot(self) -> Iterator[Connection]:
+        """A connection that reads the database as it is now, for however long, holding up none."""
+        try:
+            with self._history_engine.connect() as connection:
+                if self.lock:
+                    connection.execution_options(isolation_level="REPEATABLE READ")
+                else:
+                    connection.exec_driver_sql("BEGIN")
+                yield connection
+        except DBAPIError as error:
+            raise engines.explained(error) from error
 
     def set_up(self, work: Callable[[Store], Result]) -> Result:
         """Make the tables if there are none, and do `work`, while no other does the same.

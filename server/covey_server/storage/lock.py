@@ -48,6 +48,14 @@ class LeaderLock:
             self.release()
             raise explained(error) from error
 
+    def is_held(self) -> bool:
+        """Whether any coordinator is active. It takes no term, so it needs no tables."""
+        try:
+            with self._engine.begin() as connection:
+                return not connection.scalar(text(f"SELECT pg_try_advisory_xact_lock({_ACTIVE})"))
+        except DBAPIError as error:
+            raise explained(error) from error
+
     def require(self, connection: Connection) -> None:
         """Within a write. A successor's change of term waits for it, or fails it."""
         query = select(SETTINGS.c.record).where(SETTINGS.c["key"] == "term")

@@ -29,10 +29,12 @@ def test_the_curl_line_works_and_no_process_outlives_the_demo(number, tmp_path):
             said = next(line for line in demo.stdout if line.startswith("The dashboard says"))
             served = httpx.get(line.split()[-1].replace("predict", "ensemble"), trust_env=False)
             assert f"{served.json()['validation_accuracy']:.2%}, since" in said
+            sensor = line.split()[-1].replace("predict", "sensors/window")
+            until(lambda: httpx.get(sensor, trust_env=False).json()["state"] == "ankle-boot")
             children = psutil.Process(demo.pid).children(recursive=True)
         finally:
             demo.send_signal(number)
-    assert len(children) == 2
+    assert len(children) == 3  # the coordinator, an agent and the camera's decoder
     until(lambda: not any(alive(child) for child in children))
     assert number == signal.SIGKILL or (demo.returncode, list(tmp_path.iterdir())) == (0, [])
 

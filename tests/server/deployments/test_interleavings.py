@@ -12,9 +12,10 @@ from covey_server.storage.records import Keys
 from covey_server.storage.schema import GENERATIONS, PLACEMENTS, POLICIES, SETTINGS
 from harness.fleet import Fleet, until
 from harness.history import call
+from harness.traffic import demo_part
 from tests.parts import wide_pool
 
-ROUNDS, RESTART_EVERY = 60, 15
+ROUNDS, RESTART_EVERY = 40, 10
 UNSURE = {"superseded", "no_devices", "no_quorum"}  # it may have been stored before it was refused
 
 
@@ -107,7 +108,7 @@ def require_served(fleet, stacks):
 
 def test_changes_at_once_end_as_some_order_of_them_would(tmp_path):
     luck = random.Random(0)
-    pools = [Pool.open(wide_pool(tmp_path / f"v{count}", 3, count)) for count in (2, 3, 4)]
+    pools = [Pool.open(demo_part(tmp_path / f"v{n}", [0, n], scored=True)) for n in (1, 2, 3)]
     choices = [("drain", None, None), ("resume", None, None)]
     for name in "aaab":
         choices += [("deploy", name, pool) for pool in pools]
@@ -120,6 +121,8 @@ def test_changes_at_once_end_as_some_order_of_them_would(tmp_path):
         until(lambda: len(fleet.in_state("idle")) == 2)
         for number in range(1, ROUNDS + 1):
             actions = luck.sample(choices, 3)
+            if number % 2 and "a" in state:  # the pair with the most to go wrong
+                actions[:2] = ("deploy", "a", luck.choice(pools)), ("undeploy", "a", None)
             running = [threads.submit(perform, fleet, a, luck.uniform(0, 0.03)) for a in actions]
             outcomes = [(a, job.result()) for a, job in zip(actions, running, strict=True)]
             codes |= {code for _, code in outcomes}
