@@ -15,7 +15,7 @@ def events(heard):
         for at, name in enumerate(heard)
         if name != "."
     ]
-    found = events_in(Classes(("a", "b")), {"windows": windows})
+    found = events_in(Classes(("a", "b")), {"probabilities": [0.9, 0.1], "windows": windows})
     return [(event["event"], event["start"], event["end"]) for event in found]
 
 
