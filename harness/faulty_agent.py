@@ -2,6 +2,7 @@
 
 `output`: "nan", "zero", "shape" or "wrong". `delay_ms`: for each run. `item_ms`: for each input.
 `load_as`: the `output` of members loaded from now on, and of no others.
+`marked_output`: the `output` of just those members that were loaded while `marked` was set.
 `raise_on_white`: a batch that holds a white picture makes the run raise.
 `other_decoder`: JPEGs come out a little differently, from the start.
 `warm_seconds`: loading takes so long, holding the GIL as a native library may.
@@ -31,10 +32,19 @@ class Faulty:
     def __init__(self, model):
         self.model, self.provider = model, model.provider
         self.lasting = {"output": faults()["load_as"]} if "load_as" in faults() else {}
+        self.marked = "marked" in faults()
         ctypes.PyDLL(None).sleep(faults().get("warm_seconds", 0))
+
+    def features(self, batch, chunk=32):
+        return batch  # so that each head meets its faults
+
+    def head_outputs(self, batch):
+        return self.outputs(batch)
 
     def outputs(self, batch, chunk=32):
         started, now = time.monotonic(), faults() | self.lasting
+        if self.marked and "marked_output" in now:
+            now["output"] = now["marked_output"]
         outputs = self.model.outputs(batch, chunk)
         seconds = (now.get("delay_ms", 0) + now.get("item_ms", 0) * len(batch)) / 1000
         time.sleep(max(0, started + seconds - time.monotonic()))
@@ -56,8 +66,8 @@ if __name__ == "__main__":
     if faults().get("other_decoder"):
         from covey_core.inputs.picture import packing
 
-        unpack = packing.unpack
-        packing.unpack = lambda *arguments: unpack(*arguments) | 1
+        unpack = packing.unpack_each
+        packing.unpack_each = lambda *arguments: [batch | 1 for batch in unpack(*arguments)]
     open_model = providers.Opener.__call__
     providers.Opener.__call__ = lambda *arguments: Faulty(open_model(*arguments))
     runpy.run_module("covey.child", run_name="__main__")

@@ -54,6 +54,8 @@ class Fleet:
     `prefix` runs a process through another command, such as `ip netns exec NAME`.
     """
 
+    agent_options = ()  # that every agent gets
+
     def __init__(self, folder, pool=DEMO / "pool", *options, prefix=()):
         self.folder, self.pool, self.options = Path(folder), pool, options
         self.folder.mkdir(parents=True, exist_ok=True)
@@ -124,7 +126,8 @@ class Fleet:
     def agent(self, name, *options, faulty=False, prefix=(), join=True):
         """Start one agent. A faulty one obeys `fault`."""
         state = self.folder / name
-        arguments = ["agent", "--state", state, "--name", name, "--threads", 1, *options]
+        arguments = ["agent", "--state", state, "--name", name, "--threads", 1]
+        arguments += [*self.agent_options, *options]
         variables = {"COVEY_JOIN": self.token} if join else {}
         module = "harness.faulty_agent" if faulty else "covey.child"
         return self.spawn(name, arguments, prefix, module, FAULTS=f"{state}.faults", **variables)

@@ -1,6 +1,6 @@
 """Run the fault drill and print its table.
 
-    python -m benchmarks.drill [--short] [--minutes 10] [NAME...]
+    python -m benchmarks.drill [--short] [--minutes 10] [--slots N] [NAME...]
 
 It needs Linux namespaces, and Debian's iproute2, nftables, vde-switch and vde-wirefilter. A wrong
 answer, a failed request or a lost change fails the run; a time past its target is only reported.
@@ -14,6 +14,7 @@ from pathlib import Path
 from benchmarks.drill import endurance, network, pools, processes, shipping
 from benchmarks.drill.outcome import Setup
 from benchmarks.isolation import isolate, markdown
+from harness.fleet import Fleet
 
 DRILLS = {
     drill.__name__: drill
@@ -46,7 +47,9 @@ def main() -> None:
     parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(DRILLS))
     parser.add_argument("--short", action="store_true", help="the form that CI runs")
     parser.add_argument("--minutes", type=float, default=10, help="of random faults")
+    parser.add_argument("--slots", type=int, default=1, help="of every agent")
     arguments = parser.parse_args()
+    Fleet.agent_options = ("--slots", arguments.slots)
     if unknown := set(arguments.names) - DRILLS.keys():
         parser.error(f"no such drill: {', '.join(unknown)}")
     isolate("benchmarks.drill")

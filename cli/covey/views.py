@@ -52,6 +52,8 @@ def devices_text(devices: list[dict[str, Any]], by_pool: bool = False) -> str:
     rows, notes = [], {}
     for device in devices:
         first, *others = (_members(device) if by_pool else None) or [device["member"]]
+        for pool, names in device.get("further_members", {}).items():
+            others += [f"{pool}: {name}" if by_pool else name for name in names]
         provider = (device["provider"] or "").removesuffix("ExecutionProvider") or None
         rows.append((device["name"], device["state"], first, device["latency_ms"], provider))
         rows += [("", "", member, "", "") for member in others]

@@ -30,13 +30,15 @@ class Runner:
         threads: int = 0,
         providers: Sequence[Provider] = (CPU,),
         *,
-        backbone: Path | bytes | None = None,
+        backbone: "Path | bytes | Stage | None" = None,
     ) -> None:
         if backbone is None:
-            self._stages = [_Stage(model, threads, providers)]
-        else:  # a head is too small to gain from threads or a GPU
-            self._stages = [_Stage(backbone, threads, providers), _Stage(model, 1, (CPU,))]
-        self._names = [MAIN, *self._stages[-1].outputs[1:]]
+            self._stages = [Stage(model, threads, providers)]
+        else:
+            if not isinstance(backbone, Stage):
+                backbone = Stage(backbone, threads, providers)
+            # A head is too small to gain from threads or a GPU.
+            self._stages = [backbone, Stage(model, 1, (CPU,))]
         self.one_at_a_time = any(stage.one_at_a_time for stage in self._stages)
 
     @property
@@ -50,20 +52,33 @@ class Runner:
 
     def outputs(self, batch: Array, chunk: int = 32) -> Outputs:
         """The first output as `MAIN`, and the others under their names in the graph."""
+        return self._through(self._stages, batch, chunk)
+
+    def features(self, batch: Array, chunk: int = 32) -> Array:
+        """What a head's backbone gives, which any head on it can take."""
+        return self._through(self._stages[:1], batch, chunk)[MAIN]
+
+    def head_outputs(self, features: Array) -> Outputs:
+        return self._through(self._stages[1:], features, len(features))
+
+    def _through(self, stages: Sequence["Stage"], batch: Array, chunk: int) -> Outputs:
         chunk = 1 if self.one_at_a_time else chunk
         if len(batch) > chunk:
-            parts = [self.outputs(batch[i : i + chunk], chunk) for i in range(0, len(batch), chunk)]
-            return {name: np.concatenate([part[name] for part in parts]) for name in self._names}
+            starts = range(0, len(batch), chunk)
+            parts = [self._through(stages, batch[i : i + chunk], chunk) for i in starts]
+            return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
         values = [batch]
         try:
-            for stage in self._stages:
+            for stage in stages:
                 values = stage.session.run(stage.outputs, {stage.input: values[0]})
         except Exception as error:  # onnxruntime's errors share no narrower base
             raise BadInput(f"The model failed to run: {error}", "bad_model") from error
-        return dict(zip(self._names, values, strict=True))
+        return dict(zip(stages[-1].names, values, strict=True))
 
 
-class _Stage:
+class Stage:
+    """One ONNX file in onnxruntime. Any number of threads may run it at once."""
+
     def __init__(self, model: Path | bytes, threads: int, providers: Sequence[Provider]) -> None:
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = threads
@@ -78,5 +93,6 @@ class _Stage:
             raise BadInput(f"onnxruntime cannot load the model: {error}", "bad_model") from error
         self.input = self.session.get_inputs()[0].name
         self.outputs = [output.name for output in self.session.get_outputs()]
+        self.names = [MAIN, *self.outputs[1:]]
         metadata = self.session.get_modelmeta().custom_metadata_map
         self.one_at_a_time = metadata.get(ONE_AT_A_TIME) == "1"

@@ -48,6 +48,8 @@ class AgentSettings:
     addresses: tuple[str, ...] = ()
     cache_bytes: int = 1 << 30
     memory_bytes: int = memory.PLENTY
+    slots: int = 1
+    workers: int = 1
 
 
 class Agent:
@@ -69,7 +71,7 @@ class Agent:
         self._shelf = Shelf(
             cache, self._fetch, open_model, self._report_soon, settings.memory_bytes
         )
-        self._worker = ThreadPoolExecutor(1, "inference")
+        self._worker = ThreadPoolExecutor(settings.workers, "inference")
         self._instance = secrets.token_hex(8)
         self._session: Session | None = None
         self._address: str | None = None
@@ -158,7 +160,13 @@ class Agent:
             self._address, self._retry, self._complaint = connection.address, _FIRST_RETRY, ""
             log.info("Connected to %s as %s.", connection.address, self._identity.name)
 
-        self._session = Session(connection.call("Serve"), self._shelf, self._worker, self._status)
+        self._session = Session(
+            connection.call("Serve"),
+            self._shelf,
+            self._worker,
+            self._status,
+            self._settings.workers,
+        )
         hello = pb.Hello(
             protocol=agreed,
             version=__version__,
@@ -194,6 +202,8 @@ class Agent:
             hardware=hardware.describe(),
             leaving=self._leaving,
             free_memory=self._shelf.free_memory(),
+            slots=self._settings.slots,
+            workers=self._settings.workers,
         )
 
     def _report_soon(self) -> None:

@@ -26,6 +26,10 @@ class Model(Protocol):
 
     def outputs(self, batch: Array, chunk: int = ...) -> Outputs: ...
 
+    def features(self, batch: Array, chunk: int = ...) -> Array: ...
+
+    def head_outputs(self, features: Array) -> Outputs: ...
+
 
 OpenModel = Callable[[Path, pb.Shipment], Model]
 """Opens a member's file. Its backbone, if it has one, lies beside it under its own hash."""
@@ -37,6 +41,7 @@ class Loaded:
     chunk: int
     item_ms: float
     takes_files: bool = False
+    backbone: str = ""
 
 
 def load(path: Path, shipment: pb.Shipment, open_model: OpenModel) -> Loaded:
@@ -44,9 +49,8 @@ def load(path: Path, shipment: pb.Shipment, open_model: OpenModel) -> Loaded:
     model = open_model(path, shipment)
     self_check(model, shipment)
     probe = protocol.from_tensor(shipment.probe)
-    return Loaded(
-        model, *_fastest_chunk(model, probe, shipment.largest_batch), passes_trial(shipment)
-    )
+    chunk, item_ms = _fastest_chunk(model, probe, shipment.largest_batch)
+    return Loaded(model, chunk, item_ms, passes_trial(shipment), shipment.backbone)
 
 
 def self_check(model: Model, shipment: pb.Shipment) -> None:

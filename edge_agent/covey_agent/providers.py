@@ -3,8 +3,9 @@
 import logging
 import shutil
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
+from weakref import WeakValueDictionary
 
 import numpy as np
 
@@ -14,7 +15,7 @@ from covey_agent.quantisation import suits_tensorrt
 from covey_core.errors import BadInput, CoveyError
 from covey_core.link import fleet_pb2 as pb
 from covey_core.link import protocol
-from covey_core.runner import CPU, Provider, Runner
+from covey_core.runner import CPU, Provider, Runner, Stage
 
 import onnxruntime  # isort: skip  (after the runner, which turns its telemetry off)
 
@@ -74,6 +75,7 @@ def trial(choice: str) -> str:
 class Opener:
     threads: int = 0
     choice: str = "auto"
+    _backbones: WeakValueDictionary[Path, Stage] = field(default_factory=WeakValueDictionary)
 
     def __post_init__(self) -> None:
         self._warn(candidates(self.choice)[0])
@@ -103,7 +105,13 @@ class Opener:
         return runner
 
     def _open(self, path: Path, shipment: pb.Shipment, providers: Sequence[Provider]) -> Runner:
-        backbone = path.with_stem(shipment.backbone) if shipment.backbone else None
+        backbone: Path | Stage | None = None
+        if shipment.backbone:
+            backbone = path.with_stem(shipment.backbone)
+            if list(providers) == [CPU]:  # heads on one backbone share it
+                stage = self._backbones.get(backbone) or Stage(backbone, self.threads, providers)
+                self._backbones[backbone] = stage
+                backbone = stage
         return Runner(path, self.threads, providers, backbone=backbone)
 
     def _with_engine(self, path: Path, shipment: pb.Shipment, others: list[str]) -> Runner:

@@ -9,23 +9,27 @@ from typing import Any
 
 import grpc
 
-from covey_agent.loading import Loaded
 from covey_agent.shelf import Shelf
-from covey_agent.unpacking import count_of, input_of
-from covey_core.arrays import MAIN
-from covey_core.errors import CoveyError
+from covey_agent.unpacking import count_of
+from covey_agent.work import Work, answer
 from covey_core.link import fleet_pb2 as pb
-from covey_core.link import protocol
 
 _STATUS_SECONDS = 5.0
 # Work shorter than this runs on the event loop: a hop to a thread and back would cost more.
 _INLINE_MS = 20.0
+_INLINE_MS_AMONG_WORKERS = 3.0  # since the other cores would idle meanwhile
 
 
 class Session:
     def __init__(
-        self, call: Any, shelf: Shelf, worker: Executor, status: Callable[[], pb.Status]
+        self,
+        call: Any,
+        shelf: Shelf,
+        worker: Executor,
+        status: Callable[[], pb.Status],
+        workers: int = 1,
     ) -> None:
+        self._inline_ms = _INLINE_MS if workers == 1 else _INLINE_MS_AMONG_WORKERS
         self.blocked_since: float | None = None  # while a member runs on the event loop
         self._call = call
         self._shelf = shelf
@@ -63,33 +67,39 @@ class Session:
             self._call.cancel()
 
     async def _take(self, batch: pb.Batch) -> None:
-        loaded = self._shelf.get(batch.member)
-        if loaded is None:
+        names = [batch.member, *(part.member for part in batch.further)]
+        members = list(filter(None, map(self._shelf.get, names)))
+        if len(members) < len(names):
             await self._send(pb.FromAgent(reply=pb.Reply(id=batch.id, error="not loaded")))
             return
-        item_ms = self._item_ms.get(batch.member, loaded.item_ms)
-        if not self._tasks and item_ms * count_of(batch) < _INLINE_MS:
+        count = count_of(batch)
+        times = [self._item_ms.get(n, m.item_ms) for n, m in zip(names, members, strict=True)]
+        if not self._tasks and sum(times) * count < self._inline_ms:
             self.blocked_since = time.monotonic()
-            message = self._answer(loaded, batch)
+            message = answer(batch, members)
             self.blocked_since = None
-            await self._send(message)
-        else:
-            # Handed over at once, so the worker starts on it the moment it is free.
-            loop = asyncio.get_running_loop()
-            reply = loop.run_in_executor(self._worker, self._answer, loaded, batch)
-            task = asyncio.create_task(self._send_when_done(reply))
-            self._tasks.add(task)
-            task.add_done_callback(self._tasks.discard)
+            await self._reply(message, names, count)
+            return
+        # Handed over at once, so a worker starts on it the moment it is free.
+        work, loop = Work(batch, members), asyncio.get_running_loop()
+        runs = [loop.run_in_executor(self._worker, work.do, places) for places in work.runs]
 
-    def _answer(self, loaded: Loaded, batch: pb.Batch) -> pb.FromAgent:
+        async def finish() -> None:
+            for run in runs:
+                await run
+            await self._reply(work.reply(), names, count)
+
+        task = asyncio.create_task(finish())
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)
+
+    async def _reply(self, message: pb.FromAgent, names: list[str], count: int) -> None:
         """A member that has become slow must leave the event loop free to answer pings."""
-        message = answer(loaded, batch)
-        if not message.reply.error:
-            self._item_ms[batch.member] = message.reply.run_ms / max(count_of(batch), 1)
-        return message
-
-    async def _send_when_done(self, reply: "asyncio.Future[pb.FromAgent]") -> None:
-        await self._send(await reply)
+        reply = message.reply
+        if not reply.error:
+            for name, part in zip(names, [reply, *reply.further], strict=True):
+                self._item_ms[name] = part.run_ms / max(count, 1)
+        await self._send(message)
 
     async def _keep_reporting(self) -> None:
         while True:
@@ -105,18 +115,3 @@ class Session:
         async with self._writing:
             with suppress(grpc.aio.AioRpcError, asyncio.InvalidStateError):
                 await self._call.write(message)
-
-
-def answer(loaded: Loaded, batch: pb.Batch) -> pb.FromAgent:
-    started = time.perf_counter()
-    message = pb.FromAgent()
-    reply = message.reply
-    reply.id = batch.id
-    try:
-        outputs = loaded.model.outputs(input_of(batch), loaded.chunk)
-        for name, values in outputs.items():
-            protocol.fill(reply.output if name == MAIN else reply.extras[name], values)
-    except (CoveyError, ValueError) as error:
-        return pb.FromAgent(reply=pb.Reply(id=batch.id, error=str(error)))
-    reply.run_ms = 1000 * (time.perf_counter() - started)
-    return message

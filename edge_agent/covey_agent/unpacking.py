@@ -33,9 +33,13 @@ def count_of(batch: pb.Batch) -> int:
     return len(batch.files.data) or batch.input.shape[0]
 
 
-def input_of(batch: pb.Batch) -> Array:
+def inputs_of(batch: pb.Batch) -> list[Array]:
+    """The input of the batch's member, and of each further one."""
     if not batch.files.data:
-        return protocol.from_tensor(batch.input)
-    from covey_core.inputs.picture.packing import unpack
+        return [protocol.from_tensor(batch.input)] * (1 + len(batch.further))
+    from covey_core.inputs.picture.packing import unpack_each
 
-    return unpack(batch.files.recipe, batch.files.data)
+    recipes = [batch.files.recipe, *(part.recipe for part in batch.further)]
+    distinct = list(dict.fromkeys(recipes))
+    tensors = dict(zip(distinct, unpack_each(distinct, batch.files.data), strict=True))
+    return [tensors[recipe] for recipe in recipes]

@@ -26,7 +26,16 @@ def device_options(command: Command) -> Command:
 @device_options
 @option("--name", help="The device's name in the fleet.  [default: the host name]")
 @option(
-    "--threads", type=click.IntRange(0, 1024), default=0, help="For inference; 0 is one a core."
+    "--threads",
+    type=click.IntRange(0, 1024),
+    default=0,
+    help="For inference; 0 shares out all cores.",
+)
+@option(
+    "--slots", type=click.IntRange(1, 64), default=1, help="Members of one pool that it may hold."
+)
+@option(
+    "--workers", type=click.IntRange(1, 64), default=1, help="Runs at once; they share the cores."
 )
 @option("--memory-mb", type=click.IntRange(1), help="The most that loaded members take.")
 @option("--health-file", type=PATH, help="Touched every 5 s while connected; else removed.")
@@ -40,12 +49,14 @@ def agent(
     cache_mb: int,
     name: str | None,
     threads: int,
+    slots: int,
+    workers: int,
     memory_mb: int | None,
     health_file: Path | None,
     log_format: str,
     log_level: str,
 ) -> None:
-    """Run on a device: join a coordinator, and answer with the member that it sends.
+    """Run on a device: join a coordinator, and answer with the members that it sends.
 
     The identity, and any --name or --address, are remembered in the state folder.
     """
@@ -57,14 +68,16 @@ def agent(
     from covey_agent.providers import Opener
     from covey_core import logs
     from covey_core.link.join_token import JoinToken
+    from covey_core.machine import cores
     from covey_core.stop_signals import stop_event
 
     logs.configure(log_format, log_level)
     text = secret(join, join_file)
     token = JoinToken.decode(text) if text else None
-    settings = AgentSettings(
-        state, token, name, address, cache_mb << 20, memory_mb << 20 if memory_mb else PLENTY
-    )
+    memory = memory_mb << 20 if memory_mb else PLENTY
+    settings = AgentSettings(state, token, name, address, cache_mb << 20, memory, slots, workers)
+    if workers > 1 and not threads:
+        threads = max(1, cores() // workers)
 
     async def serve() -> None:
         device = Agent(settings, Opener(threads, provider))

@@ -101,7 +101,7 @@ def _device_times(remote: Remote, source: "Source") -> list[float] | None:
             for name in [remote.pool] if remote.pool else [pool.name for pool in client.pools()]:
                 client.pool = name
                 with suppress(Unavailable):
-                    ensemble = client.request("GET", "/v1/ensemble")
+                    ensemble = client.request("GET", "/v1/ensemble", params={"times": True})
                     times = ensemble.get("times", {}).get("members_ms", {})
                     if ensemble["task"] == task and times.keys() == set(source.names):
                         return [times[member] for member in source.names]

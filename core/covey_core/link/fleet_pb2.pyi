@@ -115,7 +115,7 @@ class Hello(_message.Message):
     def __init__(self, protocol: _Optional[int] = ..., version: _Optional[str] = ..., credential: _Optional[_Union[Credential, _Mapping]] = ..., name: _Optional[str] = ..., instance: _Optional[str] = ..., status: _Optional[_Union[Status, _Mapping]] = ...) -> None: ...
 
 class Status(_message.Message):
-    __slots__ = ("serial", "holdings", "cached", "hardware", "leaving", "free_memory")
+    __slots__ = ("serial", "holdings", "cached", "hardware", "leaving", "free_memory", "slots", "workers")
     class HardwareEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -129,13 +129,17 @@ class Status(_message.Message):
     HARDWARE_FIELD_NUMBER: _ClassVar[int]
     LEAVING_FIELD_NUMBER: _ClassVar[int]
     FREE_MEMORY_FIELD_NUMBER: _ClassVar[int]
+    SLOTS_FIELD_NUMBER: _ClassVar[int]
+    WORKERS_FIELD_NUMBER: _ClassVar[int]
     serial: int
     holdings: _containers.RepeatedCompositeFieldContainer[Holding]
     cached: _containers.RepeatedScalarFieldContainer[str]
     hardware: _containers.ScalarMap[str, str]
     leaving: bool
     free_memory: int
-    def __init__(self, serial: _Optional[int] = ..., holdings: _Optional[_Iterable[_Union[Holding, _Mapping]]] = ..., cached: _Optional[_Iterable[str]] = ..., hardware: _Optional[_Mapping[str, str]] = ..., leaving: bool = ..., free_memory: _Optional[int] = ...) -> None: ...
+    slots: int
+    workers: int
+    def __init__(self, serial: _Optional[int] = ..., holdings: _Optional[_Iterable[_Union[Holding, _Mapping]]] = ..., cached: _Optional[_Iterable[str]] = ..., hardware: _Optional[_Mapping[str, str]] = ..., leaving: bool = ..., free_memory: _Optional[int] = ..., slots: _Optional[int] = ..., workers: _Optional[int] = ...) -> None: ...
 
 class Holding(_message.Message):
     __slots__ = ("member", "phase", "received", "error", "provider", "item_ms", "chunk", "memory", "takes_files")
@@ -220,19 +224,29 @@ class Ping(_message.Message):
     def __init__(self) -> None: ...
 
 class Batch(_message.Message):
-    __slots__ = ("id", "member", "input", "files")
+    __slots__ = ("id", "member", "input", "files", "further")
     ID_FIELD_NUMBER: _ClassVar[int]
     MEMBER_FIELD_NUMBER: _ClassVar[int]
     INPUT_FIELD_NUMBER: _ClassVar[int]
     FILES_FIELD_NUMBER: _ClassVar[int]
+    FURTHER_FIELD_NUMBER: _ClassVar[int]
     id: int
     member: str
     input: Tensor
     files: Files
-    def __init__(self, id: _Optional[int] = ..., member: _Optional[str] = ..., input: _Optional[_Union[Tensor, _Mapping]] = ..., files: _Optional[_Union[Files, _Mapping]] = ...) -> None: ...
+    further: _containers.RepeatedCompositeFieldContainer[Part]
+    def __init__(self, id: _Optional[int] = ..., member: _Optional[str] = ..., input: _Optional[_Union[Tensor, _Mapping]] = ..., files: _Optional[_Union[Files, _Mapping]] = ..., further: _Optional[_Iterable[_Union[Part, _Mapping]]] = ...) -> None: ...
+
+class Part(_message.Message):
+    __slots__ = ("member", "recipe")
+    MEMBER_FIELD_NUMBER: _ClassVar[int]
+    RECIPE_FIELD_NUMBER: _ClassVar[int]
+    member: str
+    recipe: bytes
+    def __init__(self, member: _Optional[str] = ..., recipe: _Optional[bytes] = ...) -> None: ...
 
 class Reply(_message.Message):
-    __slots__ = ("id", "output", "error", "run_ms", "extras")
+    __slots__ = ("id", "output", "error", "run_ms", "extras", "further")
     class ExtrasEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -245,9 +259,11 @@ class Reply(_message.Message):
     ERROR_FIELD_NUMBER: _ClassVar[int]
     RUN_MS_FIELD_NUMBER: _ClassVar[int]
     EXTRAS_FIELD_NUMBER: _ClassVar[int]
+    FURTHER_FIELD_NUMBER: _ClassVar[int]
     id: int
     output: Tensor
     error: str
     run_ms: float
     extras: _containers.MessageMap[str, Tensor]
-    def __init__(self, id: _Optional[int] = ..., output: _Optional[_Union[Tensor, _Mapping]] = ..., error: _Optional[str] = ..., run_ms: _Optional[float] = ..., extras: _Optional[_Mapping[str, Tensor]] = ...) -> None: ...
+    further: _containers.RepeatedCompositeFieldContainer[Reply]
+    def __init__(self, id: _Optional[int] = ..., output: _Optional[_Union[Tensor, _Mapping]] = ..., error: _Optional[str] = ..., run_ms: _Optional[float] = ..., extras: _Optional[_Mapping[str, Tensor]] = ..., further: _Optional[_Iterable[_Union[Reply, _Mapping]]] = ...) -> None: ...

@@ -1,16 +1,9 @@
-"""What every trainer needs to share out its work and show how far it is."""
+"""Showing how far a training is."""
 
-import os
 import sys
 from typing import Any
 
 from tqdm import tqdm
-
-
-def cores() -> int:
-    if sys.platform == "linux":
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
 
 
 def progress_bar(title: str, total: int, unit: str, done: int = 0) -> "tqdm[Any]":

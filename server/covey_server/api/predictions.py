@@ -110,9 +110,9 @@ async def predict_batch(request: Request) -> Response:
 
 
 @router.get("/v1/ensemble", response_model=schemas.Ensemble, responses=schemas.errors())
-async def ensemble(request: Request) -> Response:
+async def ensemble(request: Request, times: bool = False) -> Response:
     """The members that vote now, and the devices that hold them."""
-    return json_response(served_of(request).deployment.ensemble())
+    return json_response(served_of(request).deployment.ensemble(times))
 
 
 @router.get("/v1/ensemble/fingerprints", include_in_schema=False)

@@ -147,7 +147,7 @@ class Ensemble(_Quality):
     task: dict[str, Any]
     input: dict[str, Any]
     mode: str = Field(description="That of a request which names none.")
-    times: Times
+    times: Times | None = Field(None, description="With `?times=true`.")
     front: list[dict[str, Any]] | None = None
 
 
@@ -219,6 +219,10 @@ class Device(BaseModel):
     state: str
     member: str | None
     members: dict[str, str] = Field(description="By pool.")
+    further_members: dict[str, list[str]] = Field(
+        description="Those in its further slots, by pool."
+    )
+    slots: int | None
     voting_for: list[str] = Field(description="The pools in whose ensembles it has a seat.")
     free_memory_mb: int | None
     loading: Loading | None

@@ -6,16 +6,20 @@ import os
 import time
 from contextlib import suppress
 
+from covey_core.machine import cores
 from covey_server.settings import Settings
 
 log = logging.getLogger("covey.coordinator")
 
+_SLOTS = 64
+_MOST_WORKERS = 64
 _FIRST_WAIT, _LONGEST_WAIT = 1.0, 60.0
 
 
 async def keep_running(settings: Settings, token: str) -> None:
     """Start it again whenever it ends. Its warnings and errors go to the coordinator's log."""
     arguments = ["--state", str(settings.state / "agent"), "--log-level", "warning"]
+    arguments += ["--slots", str(_SLOTS), "--workers", str(min(cores(), _MOST_WORKERS))]
     variables = {k: v for k, v in os.environ.items() if not k.startswith("COVEY_")}
     wait = _FIRST_WAIT
     while True:

@@ -71,7 +71,7 @@ def _chosen(served: Served, admin: bool) -> dict[str, Any]:
         "pending": deployment.serving is not ranking,
         "kept": served.history.status() if admin and served.history else None,
         "retraining": served.retraining.last if admin and served.retraining else None,
-        "ensemble": deployment.ensemble() if deployment.generation else None,
+        "ensemble": deployment.ensemble(times=True) if deployment.generation else None,
         "history": [
             {
                 "generation": record.number,

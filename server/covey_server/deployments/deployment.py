@@ -160,7 +160,7 @@ class Deployment:
         generation, planned = self.generation, self.plan
         if self.registry.stale.is_set() or generation is None or planned is None:
             return True
-        return len(set(planned.targets.values())) >= generation.record.k
+        return len(planned.placed) >= generation.record.k
 
     def is_ready(self) -> bool:
         """Just after a restart, wait a little for the whole ensemble rather than start degraded."""
@@ -172,12 +172,13 @@ class Deployment:
         return self.can_answer()
 
     def may_answer_soon(self) -> bool:
-        working = [d for d in self.registry.devices.values() if d.link and not d.record.drained]
+        devices = self.registry.devices.values()
+        slots = sum(d.link.slots for d in devices if d.link and not d.record.drained)
         if self.name not in self.registry.tenants:
             return False
         if self.plan and self.plan.no_room and not self.plan.targets:
             return False
-        return bool(self._awaited) or len(working) >= self.quorum
+        return bool(self._awaited) or slots >= self.quorum
 
     def failure(self) -> str | None:
         """Why the policy's members are not all serving, if no device could load some."""
@@ -203,15 +204,20 @@ class Deployment:
             "undeploy a pool."
         )
 
-    def ensemble(self) -> dict[str, Any]:
+    def ensemble(self, times: bool = False) -> dict[str, Any]:
         if self.ranking.pool.is_untaught:
             return untaught_view(self.ranking)
         if self.generation is None:
             raise self.not_ready()
         view = self.generation.view()
         no_room = self.failure() if self.plan and self.plan.no_room else None
-        view["warnings"] = [*view["warnings"], *filter(None, (no_room, self.notice))]
-        view["times"] = times_of(self.generation, self.registry.devices.values())
+        view["warnings"] = [
+            *view["warnings"],
+            *self.generation.single_points(),
+            *filter(None, (no_room, self.notice)),
+        ]
+        if times:
+            view["times"] = times_of(self.generation, self.registry.devices.values())
         return view
 
     def not_ready(self) -> Unavailable:
@@ -329,6 +335,9 @@ class Deployment:
         )
         for seat in seats:
             seat.devices = found[seat.form.sha256]
+        if self.generation:
+            posts = (device.posts[self.name] for seat in seats for device in seat.devices)
+            self.generation.shares_devices = any(post.further_roles for post in posts)
 
 
 def removed_meanwhile(title: str) -> Conflict:

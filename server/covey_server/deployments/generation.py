@@ -1,12 +1,15 @@
 """One numbered ensemble: its members, the devices that answer for them, and its thresholds."""
 
 import asyncio
-from collections.abc import Callable, Iterable, Sequence
+import math
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import msgspec
 
+from covey_core.text import some
 from covey_selector.classes.stopping import cascade_orders
 from covey_selector.precision import Promise
 from covey_server.deployments.ranking import Ranking
@@ -19,6 +22,7 @@ from covey_server.storage.records import GenerationRecord
 from covey_tasks.answers import Missing
 
 _MOST_CALIBRATIONS = 256
+_LEAST_SECONDS = 0.005
 
 AskingOrder = tuple[Sequence[int], Sequence[float]]
 """The slots in the order in which they are asked, and the lead at which each stage stops."""
@@ -33,21 +37,24 @@ class Seat:
     votes: list[int] = field(default_factory=lambda: [0, 0])  # that disagreed, and agreed
     devices: list[Device] = field(default_factory=list)
 
-    def soonest(self, excluded: Sequence[Device] = ()) -> tuple[Device, Batcher] | None:
-        """The device that would answer first."""
-        best, member = None, self.form.sha256
+    def soonest(
+        self, excluded: Sequence[Device] = (), claimed: Mapping[Device, float] | None = None
+    ) -> tuple[Device, Batcher] | None:
+        """The device that would answer first. `claimed` holds the seconds of work that idle
+        devices are about to be given for the same input."""
+        best, least, member = None, math.inf, self.form.sha256
         for device in self.devices:
             batcher = device.batcher_for(member)
             if batcher is None or device in excluded:
                 continue
-            if best is None or _load(batcher, member) < _load(best[1], member):
-                best = (device, batcher)
+            if len(self.devices) == 1:
+                return device, batcher
+            # With a floor, so that the noise in short runs does not decide.
+            pace = max(batcher.pace(member), _LEAST_SECONDS)
+            ahead = batcher.outstanding * pace + (claimed.get(device, 0.0) if claimed else 0.0)
+            if (seconds := ahead / batcher.workers + pace) < least:
+                best, least = (device, batcher), seconds
         return best
-
-
-def _load(batcher: Batcher, member: str) -> float:
-    # With a floor, so that the noise in short runs does not decide.
-    return (batcher.outstanding + 1) * max(batcher.pace(member), 0.005)
 
 
 class Generation:
@@ -78,6 +85,8 @@ class Generation:
             self.usual_mode = serving.mode if serving.mode in ranking.modes else "all"
         self.reach_counter = ReachCounter(record.members, reach_of(record.members, cascade))
         self.on_reach_counted: Callable[[], None] | None = None
+        self.shares_devices = False  # whether any device has several of its seats
+        self._forms: dict[tuple[int, ...], Form] = {}
         self.ballots = 0  # still being voted on
         self.on_drained: Callable[[], None] | None = None
         self.turn = 0
@@ -89,6 +98,26 @@ class Generation:
 
     def voters_ready(self) -> int:
         return sum(seat.soonest() is not None for seat in self.seats)
+
+    def form_for(self, slots: tuple[int, ...]) -> Form:
+        """The form in which one input goes to these seats on one device."""
+        if slots not in self._forms:
+            first, *others = (self.seats[slot].form for slot in slots)
+            self._forms[slots] = first.together_with(others) if others else first
+        return self._forms[slots]
+
+    def single_points(self) -> list[str]:
+        """A warning for each device whose loss would take several voters."""
+        alone = defaultdict(list)
+        for seat in self.seats:
+            if len(seat.devices) == 1:
+                alone[seat.devices[0].name].append(seat.form.member.name)
+        return [
+            f"Only {device} holds {some(members)}, so its loss would take {len(members)} voters "
+            "at once. Another device would spread them."
+            for device, members in alone.items()
+            if len(members) > 1
+        ]
 
     def count_asked(self, slots: Iterable[int]) -> None:
         if self._thresholds and self.reach_counter.note(slots) and self.on_reach_counted:

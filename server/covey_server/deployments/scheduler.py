@@ -76,7 +76,7 @@ class Scheduler:
 
 def _effect(deployment: Deployment, plan: Plan) -> Effect | None:
     before = deployment.generation.voters_ready() if deployment.generation else 0
-    after = max(len(plan.routes), len(set(plan.targets.values()).intersection(plan.wanted)))
+    after = max(len(plan.routes), len(plan.placed.intersection(plan.wanted)))
     if after >= min(before, deployment.ranking.k):
         return None
     cause = "no other device is free to take over"

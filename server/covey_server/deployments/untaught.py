@@ -57,5 +57,4 @@ def untaught_view(ranking: Ranking) -> dict[str, Any]:
         "pool": pool.version,
         "task": pool.task,
         "input": msgspec.to_builtins(pool.input),
-        "times": {"members_ms": {}, "measured": [], "ensemble_ms": 0.0},
     }

@@ -41,7 +41,8 @@ class Batcher:
         self.silence = 0.0  # how long the oldest batch has been waited for
         self.heard = self.silent_since = time.monotonic()
         self.shared = False  # whether the device votes for several deployments
-        self._owed: Counter[tuple[str, str]] = Counter()  # by deployment and member
+        self.workers = 1  # how many runs the device makes at once
+        self._owed: Counter[Form] = Counter()
         self._had: dict[str, float] = {}  # seconds, by deployment
         self._clock = 0.0
         self._trip = 0.0
@@ -70,11 +71,14 @@ class Batcher:
         if not self.outstanding:
             return 0.0, 0.0
         own, others = 0.0, []
-        for (asker, asked), count in self._owed.items():
-            if count and asker == owner:
-                own += count * self.pace(asked)
-            elif count:
-                others.append((count, self.pace(asked)))
+        for form, count in self._owed.items():
+            pace = sum(self.pace(part.sha256) for part in form.parts) / self.workers
+            if form.owner == owner:
+                own += count * pace
+            else:
+                others.append((count, pace))
+        if self.outstanding < self.workers and all(len(form.parts) == 1 for form in self._owed):
+            return 0.0, 0.0
         turn = own + self.pace(member)  # another gets as much time meanwhile, and its run in hand
         theirs = sum(min(count * pace, turn + _FLIGHTS * pace) for count, pace in others)
         # A batch that is late may take as long again.
@@ -84,19 +88,23 @@ class Batcher:
 
     def is_brisk(self, owner: str, member: str) -> bool:
         """Whether a new job would be done within moments. Far cheaper to tell than `backlog`."""
-        owed = self.outstanding
-        alone = owed == self._owed.get((owner, member), 0)
-        return alone and (owed + 1) * self.pace(member) < _BRISK_SECONDS
+        seconds = self.pace(member)
+        for form, count in self._owed.items():
+            if form.owner != owner:
+                return False
+            seconds += count * self._usual_pace(form)
+        return seconds < _BRISK_SECONDS and self.silence <= _TELLING_SILENCE
 
     def holds_work_for(self, members: frozenset[str]) -> bool:
         """Whether jobs for these members have yet to leave, so that they must stay loaded."""
-        return any(job.queued and job.form.sha256 in members for job in self._queued())
+        forms = {job.form for job in self._queued() if job.queued}
+        return any(part.sha256 in members for form in forms for part in form.parts)
 
     def submit(self, job: Job) -> None:
         job.queued, job.on_leave = True, self._settle
         self._queues[job.form.owner].append(job)
         self._settle(job, 1)
-        if len(self._flights) < _FLIGHTS:
+        if len(self._flights) <= self.workers:
             self._wake.set()
 
     def send(self, message: pb.ToAgent) -> None:
@@ -124,26 +132,27 @@ class Batcher:
             self._take_error(jobs, printable(reply.error))
             return
         try:
-            rows = form.read(reply, len(jobs))
+            replies = zip(form.parts, [reply, *reply.further], strict=True)
+            rows = [part.read(each, len(jobs)) for part, each in replies]
         except ValueError as error:
-            self._on_fault(form.sha256, f"bad reply: {error}")
+            if len(form.parts) == 1:  # of several, each is now asked alone, which shows the culprit
+                self._on_fault(form.sha256, f"bad reply: {error}")
             for job in jobs:
                 job.fail(f"bad reply: {error}")
             return
-        for job, row in zip(jobs, rows, strict=True):
-            if row is None:
+        for job, outputs in zip(jobs, zip(*rows, strict=True), strict=True):
+            if None in outputs:
                 job.fail("invalid output: NaN or out of range", Fault.INVALID)
             elif (asker := job.asker) is not None:
                 job.asker = None
-                asker.answered(job, row)
+                asker.answered(job, outputs)
 
     def lateness(self) -> float:
         """How much of its allowance the oldest batch has used up. Above 1 it is overdue."""
         if not self._flights:
             return 0.0
         jobs = self._oldest().jobs
-        expected = self.paces.get(jobs[0].form.sha256, _UNKNOWN).recent * len(jobs)
-        return self.silence / self.allowance(expected)
+        return self.silence / self.allowance(self._usual_pace(jobs[0].form) * len(jobs))
 
     def tick(self, elapsed: float) -> None:
         if not self.silence:
@@ -157,7 +166,7 @@ class Batcher:
         """Release all who wait here, or for one member. Replies that come late are only timed."""
         jobs = [job for flight in self._flights.values() for job in flight.jobs] + self._queued()
         for job in jobs:
-            if member in (None, job.form.sha256):
+            if member is None or any(part.sha256 == member for part in job.form.parts):
                 job.fail(reason)
 
     def _queued(self) -> list[Job]:
@@ -177,7 +186,16 @@ class Batcher:
 
     def _settle(self, job: Job, change: int = -1) -> None:
         self.outstanding += change
-        self._owed[job.form.owner, job.form.sha256] += change
+        self._owed[job.form] += change
+        if not self._owed[job.form]:
+            self._owed.pop(job.form)
+
+    def _usual_pace(self, form: Form) -> float:
+        """The seconds that an input takes all of the form's members."""
+        seconds = 0.0
+        for part in form.parts:
+            seconds += self.paces.get(part.sha256, _UNKNOWN).recent
+        return seconds
 
     def _take_error(self, jobs: list[Job], error: str) -> None:
         """One input can make a run raise, so its neighbours in the batch are tried again alone."""
@@ -190,13 +208,13 @@ class Batcher:
                 self.submit(job)
 
     def _next_batch(self) -> pb.ToAgent | None:
-        if len(self._flights) >= _FLIGHTS or (queue := self._next_queue()) is None:
+        if len(self._flights) > self.workers or (queue := self._next_queue()) is None:
             return None
         form: Form = queue[0].form
-        pace = self.paces.get(form.sha256, _UNKNOWN).recent
+        pace = self._usual_pace(form)
         seconds = _SHARED_BATCH_SECONDS if self.shared else _BATCH_SECONDS
         most = max(1, min(form.largest_batch, int(seconds / max(pace, 1e-6))))
-        if self.shared and self._flights and pace > _BATCH_SECONDS:
+        if self.shared and len(self._flights) >= self.workers and pace > _BATCH_SECONDS:
             return None  # a long run sent ahead would double another deployment's wait
         # A second batch hides the round trip, but doubles the messages, which costs more than it
         # saves when both the work and the trip are short.
@@ -220,17 +238,22 @@ class Batcher:
         return form.batch(self._next_id, jobs)
 
     def _measure(self, flight: _Flight, reply: pb.Reply) -> None:
-        now, ran = time.monotonic(), reply.run_ms / 1000 if 0 <= reply.run_ms < 1e7 else 0.0
+        now, count = time.monotonic(), len(flight.jobs)
+        ran = loaded = 0.0
+        for part, each in zip(flight.jobs[0].form.parts, [reply, *reply.further], strict=False):
+            seconds = each.run_ms / 1000 if 0 <= each.run_ms < 1e7 else 0.0
+            ran += seconds
+            if (pace := self.paces.get(part.sha256)) and not reply.error:
+                pace.note(seconds / count)
+                loaded += pace.loaded
         latency, service = now - flight.sent_at, now - max(flight.sent_at, self._replied_at)
         if flight.sent_at >= self._replied_at:  # it waited behind no other batch
             trip = max(0.0, latency - ran)
             metrics.NETWORK_SECONDS.observe(trip)
             self._trip = min(trip, self._trip + 0.01 * (trip - self._trip))
         self.latency = latency if self.latency is None else 0.8 * self.latency + 0.2 * latency
-        count, pace = len(flight.jobs), self.paces.get(flight.jobs[0].form.sha256)
-        if pace and not reply.error:
-            pace.note(ran / count)
-            slow = service > self.allowance(pace.loaded * count, 0.5)
+        if flight.jobs[0].form.sha256 in self.paces and not reply.error:
+            slow = service > self.allowance(loaded * count, 0.5)
             self.slow_streak = self.slow_streak + 1 if slow else 0
         self.heard = self._replied_at = now
         self.silence = 0.0

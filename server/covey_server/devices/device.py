@@ -57,6 +57,7 @@ class Link:
     leaving: bool = False
     pinged: float = 0.0
     free_memory: int | None = None  # an agent of protocol 1 does not say
+    slots: int = 1  # how many members of one pool it may hold
     due: bool = False  # whether a plan has spoken of it since its last assignment
 
     def close(self, error: Exception | None = None) -> None:
@@ -70,9 +71,14 @@ class Post:
 
     target: str | None = None  # the member that it was given last
     role: str | None = None  # the member that it votes for now
+    further_roles: tuple[str, ...] = ()  # those in its further slots
     hold: frozenset[str] | None = None  # None until a plan has said
     too_slow: frozenset[str] = frozenset()
     problem: str | None = None
+
+    @property
+    def roles(self) -> tuple[str, ...]:
+        return (self.role, *self.further_roles) if self.role else ()
 
 
 @dataclass
@@ -117,7 +123,7 @@ class Device:
 
     @property
     def roles(self) -> set[str]:
-        return {post.role for post in self.posts.values() if post.role}
+        return {role for post in self.posts.values() for role in post.roles}
 
     @property
     def at_work(self) -> bool:
@@ -182,6 +188,7 @@ class Device:
         link.holdings = {h.member: h for h in status.holdings if h.member in link.assigned}
         link.cached, link.leaving = frozenset(status.cached), status.leaving
         link.free_memory = status.free_memory if status.HasField("free_memory") else None
+        link.slots, link.batcher.workers = max(1, status.slots), max(1, min(status.workers, 64))
         link.ready = frozenset(m for m, h in link.holdings.items() if h.phase == pb.Holding.READY)
         link.batcher.paces = {
             m: paces.get(m) or Pace(_seconds(link.holdings[m].item_ms)) for m in link.ready
@@ -210,6 +217,7 @@ class Device:
         ready = self.link.ready if self.link else frozenset()
         posts = self.posts.values()
         at_hand = [p.role or p.target for p in posts if p.role or p.target in ready]
+        at_hand += [role for post in posts for role in post.further_roles]
         return list(filter(None, at_hand or sorted(ready)[:1] or [p.target for p in posts]))
 
     @property
@@ -247,6 +255,12 @@ class Device:
                 for title, post in posts.items()
                 if (known := members(post.role or post.target or ""))
             },
+            "further_members": {
+                title: [known.name for known in map(members, post.further_roles) if known]
+                for title, post in posts.items()
+                if post.further_roles
+            },
+            "slots": link.slots if link else None,
             "voting_for": [title for title, post in posts.items() if post.role],
             "free_memory_mb": link and link.free_memory and link.free_memory >> 20,
             "loading": None

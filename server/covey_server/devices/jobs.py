@@ -1,5 +1,6 @@
-"""One input for one member, and the form in which it travels and comes back."""
+"""One input for one device, and the form in which it travels and comes back."""
 
+import copy
 import math
 import time
 from collections.abc import Callable, Sequence
@@ -43,6 +44,7 @@ class Form:
         recipe: bytes = b"",
     ) -> None:
         self.member, self.sha256, self.owner = member, member.sha256, owner
+        self.parts: Sequence[Form] = (self,)
         self._recipe = recipe
         self._dtype, self._input = kind_of(member.input).dtype, member.input.shape
         self._shapes = {MAIN: task.shape, **{extra.name: extra.shape for extra in member.extras}}
@@ -50,6 +52,14 @@ class Form:
         sent = np.dtype(self._dtype).itemsize * math.prod(self._input)
         self.reply_bytes = 4 * sum(map(math.prod, self._shapes.values()))
         self.largest_batch = max(1, min(_BATCH_ITEMS, _BATCH_BYTES // max(sent, self.reply_bytes)))
+
+    def together_with(self, others: Sequence["Form"]) -> "Form":
+        """The form in which one input goes to this member and to others on the same device."""
+        form = copy.copy(self)
+        form.parts = (self, *others)
+        replies = _BATCH_BYTES // sum(part.reply_bytes for part in form.parts)
+        form.largest_batch = max(1, min(replies, *(part.largest_batch for part in form.parts)))
+        return form
 
     def batch(self, number: int, jobs: Sequence["Job"]) -> pb.ToAgent:
         message = pb.ToAgent()  # filled in place: each constructor would copy the pixels again
@@ -61,6 +71,8 @@ class Form:
         else:
             batch.input.dtype, batch.input.data = self._dtype, b"".join(payloads)
             batch.input.shape.extend((len(jobs), *self._input))
+        for part in self.parts[1:]:
+            batch.further.add(member=part.sha256, recipe=part._recipe if jobs[0].packed else b"")
         return message
 
     def read(self, reply: pb.Reply, count: int) -> list[Outputs | None]:
@@ -83,7 +95,8 @@ class Form:
 
 
 class Asker(Protocol):
-    def answered(self, job: "Job", outputs: Outputs) -> None: ...
+    def answered(self, job: "Job", outputs: Sequence[Outputs]) -> None:
+        """With the outputs of each of the form's parts."""
 
     def failed(self, job: "Job", reason: str, fault: Fault) -> None: ...
 
@@ -98,16 +111,16 @@ class Job:
         "payload",
         "queued",
         "queued_at",
-        "slot",
+        "slots",
     )
 
     on_leave: Callable[["Job"], None]
 
     def __init__(
-        self, asker: Asker, slot: int, form: Form, payload: bytes, packed: bool = False
+        self, asker: Asker, slots: Sequence[int], form: Form, payload: bytes, packed: bool = False
     ) -> None:
         self.asker: Asker | None = asker
-        self.slot = slot
+        self.slots = slots  # the asker's, one for each of the form's parts
         self.form = form
         self.payload, self.packed = payload, packed
         self.queued = self.alone = False

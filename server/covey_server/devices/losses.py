@@ -45,11 +45,11 @@ class Losses:
         """After a plan: a seat is taken by a device with the same member, or by a new voter."""
         for vacancy in list(self._vacancies):
             posts = ((d, d.posts.get(vacancy.deployment)) for d in devices if d.link)
-            roles = {device: post.role for device, post in posts if post and post.role}
-            same = [device for device, role in roles.items() if role == vacancy.member]
+            roles = {device: post.roles for device, post in posts if post and post.role}
+            same = [device for device, held in roles.items() if vacancy.member in held]
             new = [device for device in roles if device.id not in vacancy.others]
             if successor := next(iter(same + new), None):
-                member = members(roles[successor])
+                member = members(vacancy.member if same else roles[successor][0])
                 vacancy.holding.successor = successor.name
                 vacancy.holding.successor_member = member.name if member else None
                 self._vacancies.remove(vacancy)

@@ -157,13 +157,11 @@ class Registry:
         held, seats = [], []
         for name, tenant in self.tenants.items():
             post = device.posts[name]
-            member = self.member(post.role or post.target or "")
-            if member is None:
-                continue
-            held.append(Holding(tenant.title, member.name, tenant.has_seat(member.sha256)))
-            if held[-1].voting:
-                others = [d.id for d in self.devices.values() if d.link and d.posts[name].role]
-                seats.append(Vacancy(held[-1], name, member.sha256, others))
+            others = [d.id for d in self.devices.values() if d.link and d.posts[name].role]
+            for member in filter(None, map(self.member, post.roles or [post.target or ""])):
+                held.append(Holding(tenant.title, member.name, tenant.has_seat(member.sha256)))
+                if held[-1].voting:
+                    seats.append(Vacancy(held[-1], name, member.sha256, others))
         self.losses.note(device.name, what, held, seats)
 
     def take_status(self, device: Device, status: pb.Status) -> None:
@@ -202,7 +200,10 @@ class Registry:
         link, known = device.link, self.member(member)
         owners = [t for t in self.tenants.values() if member in t.catalogue]
         names = {tenant.name for tenant in owners}
-        beside = any(post.role for name, post in device.posts.items() if name not in names)
+        beside = any(
+            post.further_roles if name in names else post.role
+            for name, post in device.posts.items()
+        )
         if link is None or known is None or not beside:
             self.set_aside(device, reason)
         elif member in link.assigned:

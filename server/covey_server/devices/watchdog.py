@@ -12,7 +12,7 @@ Healthy devices get one now and then too: it checks the standbys, and measures e
 
 import asyncio
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from covey_core.arrays import MAIN, Outputs
 from covey_core.link import fleet_pb2 as pb
@@ -41,8 +41,8 @@ class _Probe:
         self._shipment = shipment
         self._done = done
 
-    def answered(self, job: Job, outputs: Outputs) -> None:
-        deviation = protocol.deviation(outputs[MAIN], self._shipment.expected[0])
+    def answered(self, job: Job, outputs: Sequence[Outputs]) -> None:
+        deviation = protocol.deviation(outputs[0][MAIN], self._shipment.expected[0])
         # The tolerance is in the unit of the whole probe, of which this is one row.
         rows = abs(self._shipment.expected)
         deviation *= max(1.0, rows[0].max()) / max(1.0, rows.max())
@@ -211,5 +211,7 @@ class Watchdog:
 
         device.probes += 1
         device.probing, device.probe_at = member, now + (0.5 if device.aside else _TICK / 2)
-        batcher.submit(Job(_Probe(shipment, done), 0, shipment.form, shipment.probe[0].tobytes()))
+        batcher.submit(
+            Job(_Probe(shipment, done), (0,), shipment.form, shipment.probe[0].tobytes())
+        )
         return True

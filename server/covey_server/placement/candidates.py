@@ -26,7 +26,9 @@ def candidates(devices: Iterable[Device], needs: Needs, now: float) -> list[Cand
     found = strict_candidates(devices, needs, now)
     quick = [c for c in found if not c.draining and not c.too_slow >= needs.costs.keys()]
     return (
-        found if len(quick) >= needs.quorum else [replace(c, too_slow=frozenset()) for c in found]
+        found
+        if sum(c.slots for c in quick) >= needs.quorum
+        else [replace(c, too_slow=frozenset()) for c in found]
     )
 
 
@@ -55,6 +57,7 @@ def strict_candidates(devices: Iterable[Device], needs: Needs, now: float) -> li
                 new_heads=frozenset(
                     m for m in needs.costs if needs.backbones.get(m, "") in outgoing
                 ),
+                slots=link.slots,
                 has_head=post.target in needs.backbones,
             )
         )

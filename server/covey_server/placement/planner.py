@@ -2,16 +2,18 @@
 
 Members are hashes and devices are ids. What a plan promises:
 
-- only members that are ready on live devices vote, and each device votes for one at most;
-- a device holds two members at most, and keeps the one it has until its next is ready;
+- only members that are ready on live devices vote, and each device votes for one a slot;
+- a device holds two members a slot at most, and keeps the one it has until its next is ready;
 - a whole ensemble goes on serving until the wanted one can take over whole;
 - once every device holds what it was given, planning again changes nothing.
 """
 
+from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
 from covey_server.placement import balancing
+from covey_server.placement.slots import Room, fill_slots
 from covey_server.placement.values import (
     Candidate,
     Chooser,
@@ -43,15 +45,22 @@ def plan(
     devices: Sequence[Candidate],
     current: CurrentEnsemble | None,
     shared: Placement | None = None,
+    room: Room | None = None,
 ) -> Plan:
     """With the devices to itself, unless `shared` says which members go where."""
     workers, order = ordered(chooser, devices)
     wanted = order[: chooser.k]
     placement = shared or Placement(*_place(chooser, order, workers))
-    targets, unplaced = placement.targets, placement.unplaced
+    targets, room = placement.targets, room or Room()
+    for device_id, member in targets.items():
+        room.hold(device_id, member)
+    further = fill_slots(wanted, workers, targets, room)
+    given = {d: (member, *further.get(d, ())) for d, member in targets.items()}
+    placed = set().union(*given.values())
+    unplaced = tuple(member for member in placement.unplaced if member not in placed)
 
-    goal = [m for m in wanted if m in targets.values()]
-    routes = _routes(goal, {d.id: targets[d.id] for d in workers if targets.get(d.id) in d.ready})
+    goal = [member for member in wanted if member in placed]
+    routes = _routes(goal, {d.id: d.ready.intersection(given.get(d.id, ())) for d in workers})
     settled = bool(goal) and len(routes) == len(goal) and not unplaced
     carried = False
     if not settled:
@@ -62,16 +71,20 @@ def plan(
             late = [replace(device, too_slow=frozenset()) for device in helpers]
             routes, carried = _meanwhile(chooser, late, targets, current)
 
-    roles = {device: member for member, ids in routes.items() for device in ids}
+    roles: dict[str, set[str]] = defaultdict(set)
+    for member, ids in routes.items():
+        for device_id in ids:
+            roles[device_id].add(member)
     holds = {}
     for device in devices:
-        hold = {targets.get(device.id), roles.get(device.id)} - {None}
+        hold = {*given.get(device.id, ()), *roles[device.id]}
         # Among several deployments, a spare is kept only to show that the device has sped up.
         keeps = not shared or (not hold and bool(device.too_slow))
         if keeps and not device.draining and not hold & device.ready:
-            hold.add(_best(device.ready, order))
-        holds[device.id] = frozenset(member for member in hold if member)
-    return Plan(targets, holds, routes, carried, wanted, unplaced, settled, placement.no_room)
+            hold.update(filter(None, [_best(device.ready, order)]))
+        holds[device.id] = frozenset(hold)
+    no_room = placement.no_room - placed
+    return Plan(targets, holds, routes, carried, wanted, unplaced, settled, no_room, further)
 
 
 def _place(
@@ -145,31 +158,42 @@ def _meanwhile(
     """Until the wanted members are ready: the current ensemble, or a choice of the ready ones."""
     kept: dict[str, tuple[str, ...]] = {}
     if current:
-        held = {
-            d.id: d.role
-            if d.role in d.ready - d.too_slow
-            else _best((d.ready - d.too_slow) & set(current.members), ())
-            for d in devices
-        }
+        held = {}
+        for device in devices:
+            usable = device.ready - device.too_slow
+            first = (
+                device.role if device.role in usable else _best(usable & set(current.members), ())
+            )
+            held[device.id] = _in_slots(device, first, current.members)
         kept = _routes(current.members, held)
         if len(kept) == current.k:
             return kept, True
 
-    offers: dict[str, str] = {}
+    offers: dict[str, list[str]] = {}
+    offered: set[str] = set()
     for device in sorted((d for d in devices if not d.draining), key=lambda d: len(d.ready)):
         usable = (device.ready - device.too_slow) & chooser.costs.keys()
-        fresh = (usable - set(offers.values())) or usable
-        if offer := _best(fresh, [targets.get(device.id, "")]):
-            offers[device.id] = offer
-    chosen = _routes(chooser.rank(frozenset(offers.values()))[: chooser.k], offers)
+        if offer := _best((usable - offered) or usable, [targets.get(device.id, "")]):
+            others = sorted(usable, key=lambda member: (member in offered, member))
+            offers[device.id] = _in_slots(device, offer, others)
+            offered.update(offers[device.id])
+    chosen = _routes(chooser.rank(frozenset(offered))[: chooser.k], offers)
     whole = current is not None and len(kept) == len(current.members)
     if len(kept) > len(chosen) or (whole and len(kept) == len(chosen)):
         return kept, True
     return chosen, False
 
 
-def _routes(members: Sequence[str], held: Mapping[str, str | None]) -> dict[str, tuple[str, ...]]:
-    routes = {m: tuple(device for device, member in held.items() if member == m) for m in members}
+def _in_slots(device: Candidate, first: str | None, others: Sequence[str]) -> list[str]:
+    """`first`, and as many of the others as the device has ready and has slots for."""
+    usable = device.ready - device.too_slow
+    return [m for m in dict.fromkeys([first or "", *others]) if m in usable][: device.slots]
+
+
+def _routes(
+    members: Sequence[str], held: Mapping[str, Collection[str]]
+) -> dict[str, tuple[str, ...]]:
+    routes = {m: tuple(device for device, its in held.items() if m in its) for m in members}
     return {member: devices for member, devices in routes.items() if devices}
 
 

@@ -1,5 +1,6 @@
 """Bringing the devices in line with one deployment's plan."""
 
+from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 
 from covey_server.devices.device import Device
@@ -16,12 +17,15 @@ class Reconciler:
     def route(self, routes: Mapping[str, Sequence[str]]) -> dict[str, list[Device]]:
         """Note who votes for what, and give each member's devices."""
         devices, name = self._registry.devices, self._tenant.name
-        for device in devices.values():
-            device.posts[name].role = None
         found = {m: [devices[i] for i in ids if i in devices] for m, ids in routes.items()}
+        roles: dict[str, list[str]] = defaultdict(list)
         for member, voters in found.items():
             for device in voters:
-                device.posts[name].role = member
+                roles[device.id].append(member)
+        for device in devices.values():
+            post = device.posts[name]
+            first, *further = sorted(roles[device.id], key=lambda m: m != post.target) or [""]
+            post.role, post.further_roles = first or None, tuple(further)
         return found
 
     def apply(
@@ -47,7 +51,13 @@ class Reconciler:
         """Those of these devices that do not hold the member they were given last."""
         found = (self._registry.devices.get(device) for device in sorted(awaited))
         name = self._tenant.name
-        return [d for d in found if d and not d.batcher_for(d.posts[name].target or "")]
+        return [
+            d
+            for d in found
+            if d
+            if not d.batcher_for(d.posts[name].target or "")
+            or (d.link and d.link.slots > 1 and d.loading())
+        ]
 
     def restore(self, away: Sequence[Device], members: Sequence[str]) -> dict[str, tuple[str, ...]]:
         """Give returning devices their members again, and say who can answer for `members`."""
@@ -55,7 +65,9 @@ class Reconciler:
         for device in away:
             link, target = device.link, device.posts[tenant.name].target
             if link and target and link.assigned.isdisjoint(tenant.catalogue) and not device.error:
-                self._registry.assign(device, tenant, frozenset([target]))
+                self._registry.assign(
+                    device, tenant, frozenset(list(dict.fromkeys([target, *members]))[: link.slots])
+                )
         working = [d for d in self._registry.devices.values() if not d.record.drained]
         return {m: tuple(d.id for d in working if d.link and m in d.link.ready) for m in members}
 

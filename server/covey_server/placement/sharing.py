@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from math import inf
 
 from covey_server.placement.planner import ordered, plan, spares
+from covey_server.placement.slots import Room
 from covey_server.placement.values import (
     Candidate,
     Chooser,
@@ -46,12 +47,20 @@ class Memory:
 
 def plan_fleet(demands: Mapping[str, Demand], memory: Memory) -> dict[str, Plan]:
     if len(demands) == 1 and not memory.is_tight():
-        return {name: plan(d.chooser, d.devices, d.current) for name, d in demands.items()}
+        room = Room(memory.capacities, memory.sizes)
+        return {
+            name: plan(d.chooser, d.devices, d.current, None, room) for name, d in demands.items()
+        }
     reserved: dict[str, set[str]] = defaultdict(set)
     while True:
         placements = _Sharing(demands, memory, reserved).placements()
+        room = Room(memory.capacities, memory.sizes)
+        for placement in placements.values():
+            for device, member in placement.targets.items():
+                room.hold(device, member)
         plans = {
-            n: plan(d.chooser, d.devices, d.current, placements[n]) for n, d in demands.items()
+            n: plan(d.chooser, d.devices, d.current, placements[n], room)
+            for n, d in demands.items()
         }
         # A standby that steps in for a lost voter keeps memory that was thought to be free.
         if not _reserve_stand_ins(demands, plans, memory, reserved):

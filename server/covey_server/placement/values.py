@@ -1,7 +1,7 @@
 """What the planners are given, and what they give. Members are hashes and devices are ids."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Protocol
 
 
@@ -37,6 +37,7 @@ class Candidate:
     draining: bool = False
     new_heads: frozenset[str] = frozenset()  # members on the backbone of its outgoing member
     has_head: bool = False  # whether `target` is a head on a backbone
+    slots: int = 1
 
     def can_take(self, member: str) -> bool:
         return member not in self.failed and member not in self.too_slow
@@ -58,6 +59,11 @@ class Plan:
     unplaced: tuple[str, ...]  # wanted members that failed on every device free to take them
     settled: bool  # whether the ensemble is the wanted one, as far as there are devices for it
     no_room: frozenset[str] = frozenset()  # the unplaced members that lack only memory
+    further: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # in further slots
+
+    @property
+    def placed(self) -> set[str]:
+        return {*self.targets.values()}.union(*self.further.values())
 
 
 @dataclass(frozen=True)

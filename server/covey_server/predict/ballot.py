@@ -6,6 +6,7 @@ from collections.abc import Collection, Sequence
 from covey_core.arrays import Outputs
 from covey_core.inputs.base import Packed, Prepared
 from covey_server.deployments.generation import AskingOrder, Generation
+from covey_server.devices.batcher import Batcher
 from covey_server.devices.device import Device
 from covey_server.devices.jobs import Fault, Job
 from covey_tasks.answers import Missing
@@ -58,21 +59,26 @@ class Ballot:
         """The slots, and any cascade's thresholds, by which stored scores give the same answers."""
         return tuple(sorted(self.votes)), ()
 
-    def answered(self, job: Job, outputs: Outputs) -> None:
-        generation, slot = self.generation, job.slot
-        del self._jobs[slot]
-        geometry = self._prepared[generation.spec_of[slot]].geometry
-        self.votes[slot] = Vote(generation.seats[slot].index, outputs, geometry)
+    def answered(self, job: Job, outputs: Sequence[Outputs]) -> None:
+        generation = self.generation
+        for slot, its in zip(job.slots, outputs, strict=True):
+            del self._jobs[slot]
+            geometry = self._prepared[generation.spec_of[slot]].geometry
+            self.votes[slot] = Vote(generation.seats[slot].index, its, geometry)
         self._advance()
 
     def failed(self, job: Job, reason: str, fault: Fault) -> None:
-        del self._jobs[job.slot]
+        for slot in job.slots:
+            del self._jobs[slot]
         if job.packed and fault is Fault.RAISED:
             self.unread = True
             return self._finish()
-        if fault is not Fault.DEVICE:
-            self.faults.append((self.asked[job.slot][-1], job.form.sha256, fault))
-        self._ask(job.slot, reason)
+        for slot in job.slots:
+            if len(job.slots) > 1:  # one member may have failed them all, so each is tried alone
+                self.asked[slot].pop()
+            elif fault is not Fault.DEVICE:
+                self.faults.append((self.asked[slot][-1], job.form.sha256, fault))
+            self._ask(slot, reason)
         self._advance()
 
     def _advance(self) -> None:
@@ -81,32 +87,59 @@ class Ballot:
             self._finish()
 
     def _ask_the_rest(self) -> None:
-        if len(self.asked) < len(self.generation.seats):
-            for slot in range(len(self.generation.seats)):
-                if slot not in self.asked:
-                    self._ask(slot)
+        generation = self.generation
+        if len(self.asked) == len(generation.seats):
+            return
+        rest = [slot for slot in range(len(generation.seats)) if slot not in self.asked]
+        if not generation.shares_devices:
+            for slot in rest:
+                self._ask(slot)
+            return
+        # Seats on one device get the input once. Idle devices share the seats out, for speed.
+        groups: dict[tuple[Batcher, int], list[int]] = {}
+        claimed: dict[Device, float] = {}
+        for slot in rest:
+            if found := self._choose(slot, None, claimed):
+                device, batcher = found
+                payload = 0 if self.packed else generation.spec_of[slot]
+                groups.setdefault((batcher, payload), []).append(slot)
+                if not batcher.outstanding:
+                    pace = batcher.pace(generation.seats[slot].form.sha256)
+                    claimed[device] = claimed.get(device, 0.0) + pace
+        for (batcher, _), slots in groups.items():
+            self._submit(batcher, tuple(slots))
 
     def _ask(self, slot: int, reason: str | None = None) -> None:
-        """Give the slot to its soonest device that has not failed it, or note it as missing."""
+        if found := self._choose(slot, reason):
+            self._submit(found[1], (slot,))
+
+    def _choose(
+        self, slot: int, reason: str | None, claimed: dict[Device, float] | None = None
+    ) -> tuple[Device, Batcher] | None:
+        """The slot's soonest device that has not failed it. With none, it is noted as missing."""
         seat, tried = self.generation.seats[slot], self.asked.setdefault(slot, [])
         if slot in self._hopeless:
             self._miss(slot, next(iter(seat.devices), None), _LATE)
-        elif found := seat.soonest(tried):
-            device, batcher = found
-            tried.append(device)
-            if self.packed and not device.takes_files(seat.form.sha256):
-                self.unread = True
-                self._loop.call_soon(self._finish)
-                return
-            payload = self._payloads[self.generation.spec_of[slot]]
-            self._jobs[slot] = job = Job(self, slot, seat.form, payload, self.packed)
-            batcher.submit(job)
-        elif reason:
+        elif found := seat.soonest(tried, claimed):
+            tried.append(found[0])
+            if not self.packed or found[0].takes_files(seat.form.sha256):
+                return found
+            self.unread = True
+            self._loop.call_soon(self._finish)
+        elif reason and tried:
             self._miss(slot, tried[-1], reason)
         elif seat.devices:
             self._miss(slot, seat.devices[0], seat.devices[0].absence())
         else:
             self._miss(slot, None, "no device is ready for it")
+        return None
+
+    def _submit(self, batcher: Batcher, slots: tuple[int, ...]) -> None:
+        payload = self._payloads[self.generation.spec_of[slots[0]]]
+        job = Job(self, slots, self.generation.form_for(slots), payload, self.packed)
+        for slot in slots:
+            self._jobs[slot] = job
+        batcher.submit(job)
 
     def _miss(self, slot: int, device: Device | None, reason: str) -> None:
         name = self.generation.record.names[slot]

@@ -75,7 +75,10 @@ def test_select_shows_what_is_served_with_the_devices_times(fleet, tmp_path):
     assert chosen["stages"] == ensemble["stages"]
     timed = chosen["against_time"]
     assert timed["on_devices"] and timed["ensemble"]["accuracy"] <= ensemble["validation_accuracy"]
-    assert sorted(ensemble["times"]["measured"]) == [SMALL, LARGE]
+    assert sorted(fleet.http.get("/v1/ensemble?times=true").json()["times"]["measured"]) == [
+        SMALL,
+        LARGE,
+    ]
     alone = json.loads(covey(*asked, "--state", tmp_path).stdout)["against_time"]
     assert not alone["on_devices"]
     assert [each["ms"] for each in alone["members"]] == Pool.open(fleet.pool).costs_ms

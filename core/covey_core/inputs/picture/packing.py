@@ -48,19 +48,32 @@ def pack(data: bytes, specs: Sequence[PictureSpec], max_pixels: int) -> list[Pac
 
 
 def unpack(recipe: bytes, files: Sequence[bytes]) -> Array:
-    """On the device, which checks the limits again. Raises BadInput."""
-    spec, side = _read(recipe)
-    tensors = []
-    for data in files:
-        jpeg = plain_jpeg(data)
-        if not (jpeg and _is_light(jpeg, side)):
-            raise BadInput("This is not a JPEG that a device decodes.", "bad_picture")
-        try:
-            image = JpegImageFile(io.BytesIO(data))
-        except Exception as error:  # decoders raise many kinds of error on foreign bytes
-            raise BadInput(f"The picture is damaged ({error}).", "bad_picture") from error
-        tensors.append(fit(decode(image, side), spec).tensor)
-    return np.stack(tensors) if len(tensors) > 1 else tensors[0][None]
+    return unpack_each([recipe], files)[0]
+
+
+def unpack_each(recipes: Sequence[bytes], files: Sequence[bytes]) -> list[Array]:
+    """A batch for each of one generation's recipes, with every file decoded once.
+
+    This runs on the device, which checks the limits again. Raises BadInput.
+    """
+    side = _read(recipes[0])[1]
+    images = [_decoded(data, side) for data in files]
+    batches = []
+    for recipe in recipes:
+        tensors = [fit(image, _read(recipe)[0]).tensor for image in images]
+        batches.append(np.stack(tensors) if len(tensors) > 1 else tensors[0][None])
+    return batches
+
+
+def _decoded(data: bytes, side: int) -> Image.Image:
+    jpeg = plain_jpeg(data)
+    if not (jpeg and _is_light(jpeg, side)):
+        raise BadInput("This is not a JPEG that a device decodes.", "bad_picture")
+    try:
+        image = JpegImageFile(io.BytesIO(data))
+    except Exception as error:  # decoders raise many kinds of error on foreign bytes
+        raise BadInput(f"The picture is damaged ({error}).", "bad_picture") from error
+    return decode(image, side)
 
 
 @lru_cache(64)

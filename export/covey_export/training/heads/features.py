@@ -15,11 +15,12 @@ from covey_core.datasets.labelled import Inputs
 from covey_core.errors import BadInput, CoveyError
 from covey_core.inputs.kinds import kind_of
 from covey_core.inputs.picture.decoding import MAX_PIXELS
+from covey_core.machine import cores
 from covey_core.pool.parts import digest_of
 from covey_core.runner import Runner
 from covey_export.named_sets import cache_folder
 from covey_export.training.heads.backbones import BackboneFile
-from covey_export.training.progress import cores, progress_bar
+from covey_export.training.progress import progress_bar
 
 _CACHE_FORMAT = 1
 _BLOCK = 8  # inputs for each core, between two writes to the cache

@@ -11,10 +11,10 @@ import numpy as np
 import torch
 
 from covey_core.arrays import Array
+from covey_core.machine import cores
 from covey_export.training.pictures.fitting import FEATURES, Job, Learner
 from covey_export.training.pictures.pretrained import features_of, trunk_of
 from covey_export.training.pictures.workers import best_device, workers_for
-from covey_export.training.progress import cores
 
 _START_S = 5  # for workers to load torch
 _FINISH_S = 2  # to export, check and score one member

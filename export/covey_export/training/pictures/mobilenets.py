@@ -16,6 +16,7 @@ from covey_core.errors import Unavailable
 from covey_core.files import sha256_file
 from covey_core.inputs.picture.decoding import decode, open_picture
 from covey_core.inputs.specs import PictureSpec
+from covey_core.machine import cores
 from covey_core.pool.samples import stratified_mask, take
 from covey_core.pool.scoring import batch_for
 from covey_export.onnx.graphs import portable_bytes
@@ -27,7 +28,7 @@ from covey_export.training.pictures.fitting import FEATURES, START, Job, save_te
 from covey_export.training.pictures.recipes import FINE_TUNING, RECIPES, Recipe
 from covey_export.training.pictures.work_folder import is_older_run, work_folder
 from covey_export.training.pictures.workers import best_device, run_jobs, workers_for
-from covey_export.training.progress import cores, progress_bar
+from covey_export.training.progress import progress_bar
 from covey_export.training.splits import split_by_group
 from covey_selector.heads.groups import near_duplicates, random_groups
 

@@ -12,8 +12,9 @@ from typing import Any
 import torch
 
 from covey_core.errors import CoveyError
+from covey_core.machine import cores
 from covey_export.training.pictures.fitting import Job, fit_member
-from covey_export.training.progress import cores, progress_bar
+from covey_export.training.progress import progress_bar
 
 
 def best_device() -> str:
