@@ -28,7 +28,12 @@ def covey(*arguments, check=True, timeout=240, **variables):
     """Run the command to its end. It must never print a traceback."""
     command = [sys.executable, "-m", "covey", *map(str, arguments)]
     done = subprocess.run(
-        command, capture_output=True, text=True, timeout=timeout, env=environment(**variables)
+        command,
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        text=True,
+        timeout=timeout,
+        env=environment(**variables),
     )
     assert "Traceback" not in done.stderr, done.stderr
     assert not check or done.returncode == 0, done.stderr

@@ -13,6 +13,7 @@ from msgspec import Struct
 
 from covey_cameras.regions import WHOLE, Region
 from covey_core import urls
+from covey_core.datasets.sounds import SOUNDS
 from covey_core.errors import BadInput
 
 LENGTH = struct.Struct("<I")
@@ -82,6 +83,12 @@ def shown_source(source: str) -> str:
     if "://" not in source:
         return source
     return urls.shown(urls.parse(source, "camera", _SCHEMES, "rtsp://USER:PASSWORD@HOST/PATH"))
+
+
+def gives_only_sound(source: str) -> bool:
+    path = Path(source)
+    is_recording = path.is_absolute() and path.is_file() and SOUNDS.seems_one(path)
+    return bool(_MICROPHONE.fullmatch(source)) or (is_recording and path.suffix.lower() != ".webm")
 
 
 def _is_here(source: str) -> bool:

@@ -14,31 +14,22 @@ import msgspec
 
 from covey_cameras import regions
 from covey_cameras.feeds import FolderFeed, Picture, SoundFeed, VideoFeed
-from covey_cameras.looks import LENGTH, Cut, Look, Seen, Want, framed
-from covey_cameras.sources.microphone import is_microphone
-from covey_core.datasets.sounds import SOUNDS
+from covey_cameras.looks import LENGTH, Cut, Look, Seen, Want, framed, gives_only_sound
 from covey_core.errors import BadInput, CoveyError, Unauthorized, Unavailable
 
 _PAUSE_SECONDS = 10.0
 _LOGIN_PAUSE_SECONDS = 1800.0  # cameras lock an account after a few wrong logins
-_VIDEOS = (".mp4", ".mov", ".mkv", ".webm", ".3gp")  # which may also be read as sounds
 
 
 class Watcher:
     def __init__(self, source: str) -> None:
         path = Path(source)
-        is_path = path.is_absolute()
         self._source = source
-        self._folder = FolderFeed(path) if is_path and path.is_dir() else None
+        self._folder = FolderFeed(path) if path.is_absolute() and path.is_dir() else None
         self._video = self._folder or VideoFeed(source)
         self._sound: SoundFeed | None = None
         self._picture: Picture | None = None
-        self._is_blind = is_microphone(source) or (
-            is_path
-            and path.is_file()
-            and path.suffix.lower() not in _VIDEOS
-            and SOUNDS.seems_one(path)
-        )
+        self._is_blind = gives_only_sound(source)
 
     def look(self, look: Look) -> Seen:
         if look.snapshot:

@@ -57,14 +57,14 @@ def _reselect_on(client: "Client", data: str, change: dict[str, Any]) -> Any:
     if kind.display.fields(spec):
         raise click.ClickException(
             f"--data uploads files, and this pool takes {kind.noun}s. Use `covey pool score`, "
-            "then reselect."
+            "then `covey deploy`."
         )
     found = task.data.read_data(locate(data, test=True), spec, choosing=True)
     labels = task.data.read_labels(found.labels)
     if labels.ndim > 1:
         raise click.ClickException(
             "--data uploads one class a file, and these labels are more. Use `covey pool score`, "
-            "then reselect."
+            "then `covey deploy`."
         )
     for note in (*found.notes, *found.skipped):
         say(str(note))

@@ -8,6 +8,10 @@ from covey.options import json_option, option, report
 from covey.remote import Remote, remote_options
 
 
+def split_classes(text: str) -> list[str]:
+    return [each.strip() for each in text.split(",") if each.strip()]
+
+
 @click.command()
 @click.argument("name")
 @option("--classes", required=True, metavar="A,B", help="What it is to tell apart.")
@@ -19,8 +23,7 @@ def create(remote: Remote, name: str, classes: str, kind: str, as_json: bool) ->
 
     It keeps what it is shown, and teaches itself once each class has two labels.
     """
-    names = [each.strip() for each in classes.split(",") if each.strip()]
-    body = {"name": name, "classes": names, "input": kind}
+    body = {"name": name, "classes": split_classes(classes), "input": kind}
     pool = remote.client(admin=True).request("POST", "/v1/admin/pools", json=body)
     text = (
         f"Made {name}, with the classes {', '.join(pool['task']['names'])}. Show it some {kind}s "

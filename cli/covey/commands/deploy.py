@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from covey.options import PATH, Command, json_option, option, report
+from covey.options import PATH, Command, json_option, option, report, say
 from covey.remote import Remote, admin_path, remote_options
 from covey.views import rollout_text
 from covey_core.text import some
@@ -30,9 +30,21 @@ def rollout_options(command: Command) -> Command:
 @click.command()
 @click.argument("folder", metavar="POOL", type=PATH)
 @rollout_options
+@option(
+    "--keep-labels/--drop-labels",
+    default=None,
+    help="Whether it first learns the reviewed labels of the pool that it replaces.  [ask]",
+)
 @json_option
 @remote_options
-def deploy(remote: Remote, folder: Path, dry_run: bool, force: bool, as_json: bool) -> None:
+def deploy(
+    remote: Remote,
+    folder: Path,
+    dry_run: bool,
+    force: bool,
+    keep_labels: bool | None,
+    as_json: bool,
+) -> None:
     """Send a pool to the coordinator, which compares it with the one that it would replace.
 
     With --pool NAME it replaces that one, or is added under that name. Without, it replaces the
@@ -53,7 +65,12 @@ def deploy(remote: Remote, folder: Path, dry_run: bool, force: bool, as_json: bo
             f"give --pool {shlex.quote(own)}; to replace that one, --pool {shlex.quote(name)}."
         )
     body = {"manifest": pool.manifest_json.decode(), "dry_run": dry_run, "force": force}
-    result, sent = client.request("PUT", admin_path("pools", name), json=body), 0
+    if keep_labels is None and _would_drop_labels(client, name, pool):
+        keep_labels = _ask_about_labels(name, folder)
+    if keep_labels:
+        body["keep_labels"] = True
+    sent = 0
+    result = client.request("PUT", admin_path("pools", name), json=body)
     if result["state"] == "incomplete":
         sent = _upload(client, {file: pool.checked(file) for file in result["missing"]})
         result = client.request("PUT", admin_path("pools", name), json=body)
@@ -63,6 +80,8 @@ def deploy(remote: Remote, folder: Path, dry_run: bool, force: bool, as_json: bo
     heading = f"{folder} {verb} the pool {name}; {_size(sent)} sent."
     for warning in filter(None, (unlike, name in served and _reordering(pool, served[name]))):
         heading += f"\nWarning: {warning}."
+    for note in result.get("notes", []):
+        heading += f"\n{note}"
     value = {"name": name, "uploaded_bytes": sent, **result}
     report(as_json, value, f"{'Dry run: ' * dry_run}{heading}\n{rollout_text(result)}")
 
@@ -75,6 +94,21 @@ def undeploy(remote: Remote, name: str, as_json: bool) -> None:
     """Stop serving a pool. One that `covey serve` is given returns at its next start."""
     removed = remote.client(admin=True).request("DELETE", admin_path("pools", name))
     report(as_json, removed, f"The pool {removed['name']} is no longer served.")
+
+
+def _would_drop_labels(client: "Client", name: str, new: "Pool") -> bool:
+    return any(
+        old["name"] == name and old.get("reviewed") and old["version"] != new.version
+        for old in client.request("GET", "/v1/pools")
+    )
+
+
+def _ask_about_labels(name: str, folder: Path) -> bool:
+    say(f"Warning: the pool {name} has learnt from reviewed labels, and {folder} would drop that.")
+    if sys.stdin.isatty():
+        return click.confirm("Teach it those labels first?", default=True, err=True)
+    say("With --keep-labels, it learns them before it serves.")
+    return False
 
 
 def _unlikeness(new: "Pool", old: "ServedPool") -> str | None:

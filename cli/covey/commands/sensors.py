@@ -7,6 +7,7 @@ from typing import Any
 
 import click
 
+from covey.commands.create import split_classes
 from covey.commands.history import Moment
 from covey.options import Number, json_option, option, report, say
 from covey.remote import Remote, admin_path, remote_options
@@ -116,17 +117,27 @@ def sensor() -> None:
 @sensor.command("add")
 @click.argument("name")
 @option("--camera", required=True)
+@option("--classes", metavar="A,B", help="Make an untaught pool of the sensor's name.")
 @option("--region", type=_Region(), help="In shares of the picture.  [all of it]")
 @option("--hold", type=Number(0, 86400), help="Seconds that a new answer must last.  [1.5]")
 @option("--on", metavar="CLASS", help='What is "on" in Home Assistant.  [the first of two]')
 @json_option
 @remote_options
-def add_sensor(remote: Remote, name: str, as_json: bool, **settings: object) -> None:
-    """Add a sensor that --pool answers, or replace one. Its frames are kept, to be labelled."""
+def add_sensor(
+    remote: Remote, name: str, classes: str | None, as_json: bool, **settings: object
+) -> None:
+    """Add a sensor, or replace one. Its frames are kept, to be labelled.
+
+    It asks --pool, or a new pool with these --classes, which learns once each has two labels.
+    """
+    if classes is not None:
+        settings["classes"] = split_classes(classes)
     found = _admin(remote, "PUT", "sensors", name, pool=remote.pool, **settings)
     for note in found["notes"]:
         say(note)
     text = f"The sensor {name} asks the pool {found['pool']} about the camera {found['camera']}."
+    if classes:
+        text += " Label its frames on the dashboard's review page."
     report(as_json, found, text)
 
 

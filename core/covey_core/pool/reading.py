@@ -137,7 +137,7 @@ class Pool:
     def is_out_of_fold(self) -> bool:
         return self.is_scored and "folds" in self._labels
 
-    @property
+    @cached_property
     def has_history_labels(self) -> bool:
         """Whether it has learnt any, which a retraining would unlearn if they were taken back."""
         sets = filter(None, (self.manifest.samples, self.manifest.training))

@@ -30,6 +30,7 @@ class ServedPool(BaseModel):
     task: dict[str, Any]
     ready: bool
     untaught: bool = Field(description="It has classes, and no labels yet.")
+    reviewed: bool = Field(description="It has learnt from labels that were given to its answers.")
     version: str
     problem: str | None
 
@@ -43,6 +44,7 @@ class RolloutBody(BaseModel):
 
 class Sent(RolloutBody):
     manifest: str = Field(description="The text of the pool's pool.json.")
+    keep_labels: StrictBool = Field(False, description="Teach it the history's labels first.")
 
 
 class Creation(BaseModel):
@@ -57,6 +59,7 @@ class Deployed(BaseModel):
     state: str = Field(description="`incomplete`, `compared` (a dry run), `stored` or `done`.")
     missing: list[str] | None = Field(None, description="The files to send before calling again.")
     members: list[str] | None = None
+    notes: list[str] = []
     comparison: dict[str, Any] | None = None
     ensemble: schemas.Ensemble | None = None
 
@@ -83,7 +86,7 @@ async def deploy(request: Request, name: str, body: Sent) -> Response:
     if name not in active.served:
         check_pool_name(name)
     manifest = body.manifest.encode(errors="replace")
-    work = active.deploy(name, manifest, RolloutOptions(body.dry_run, body.force))
+    work = active.deploy(name, manifest, RolloutOptions(body.dry_run, body.force), body.keep_labels)
     return json_response(await asyncio.shield(work))
 
 
@@ -144,6 +147,7 @@ def _view(name: str, pool: Pool, deployment: Deployment | None = None) -> dict[s
         "task": pool.task,
         "ready": deployment is not None and deployment.is_ready(),
         "untaught": pool.is_untaught,
+        "reviewed": deployment is not None and pool.has_history_labels,
         "version": pool.version,
         "problem": deployment.failure() if deployment and short else None,
     }

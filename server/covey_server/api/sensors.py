@@ -2,15 +2,17 @@
 
 import asyncio
 import shlex
+from collections.abc import Sequence
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Query, Request, Response
 from pydantic import BaseModel, ConfigDict, Field
 
+from covey_cameras.looks import gives_only_sound
 from covey_cameras.regions import WHOLE
 from covey_cameras.steadiness import USUAL_HOLD
-from covey_core.class_names import match_classes
-from covey_core.errors import BadInput
+from covey_core.class_names import loose, match_classes
+from covey_core.errors import BadInput, Conflict
 from covey_core.text import some
 from covey_server.api import schemas
 from covey_server.api.cameras import site_of
@@ -31,6 +33,9 @@ class SensorSettings(BaseModel):
         None, description="Left, top, right and bottom, as shares of the upright picture."
     )
     pool: str | None = Field(None, description="By default the sensor's own, or the default pool.")
+    classes: list[Annotated[str, Field(max_length=300)]] | None = Field(
+        None, description="Make an untaught pool of the sensor's name, with these classes."
+    )
     hold: float | None = Field(
         None, ge=0, le=86_400, description=f"Seconds that a new answer must last: {USUAL_HOLD}."
     )
@@ -116,12 +121,36 @@ async def remove_sensor(request: Request, name: str) -> Response:
 async def _put(active: Active, name: str, body: SensorSettings) -> dict[str, Any]:
     old = active.site.sensors.get(name)
     active.site.check_sensor(SensorRecord(name, body.camera, "", body.region))
-    served = active.find(body.pool or (old.record.pool if old else None))
+    if body.classes is None:
+        served = active.find(body.pool or (old.record.pool if old else None))
+    else:
+        served = await _own_pool(active, name, body, body.classes)
     hold = USUAL_HOLD if body.hold is None else body.hold
     on = _checked_on(served, body)
     record = SensorRecord(name, body.camera, served.deployment.title, body.region, hold, on)
     notes = await _about_old_labels(served, old.record, record) if old else []
     return {**(await active.site.put_sensor(record)).view(), "notes": notes}
+
+
+async def _own_pool(
+    active: Active, name: str, body: SensorSettings, classes: Sequence[str]
+) -> Served:
+    """A new untaught pool; or the one that is there, if it has these classes."""
+    if body.pool not in (None, name):
+        raise BadInput("Give a sensor a pool that is there, or classes for a new one, not both.")
+    if served := active.served.get(name):
+        known = served.deployment.ranking.task.vocabulary()
+        if not set(map(loose, classes)) <= set(map(loose, known)):
+            raise Conflict(
+                f"There is a pool {name} already, with the classes {some(known)}. Give the sensor "
+                f"another name, or first run `covey undeploy {shlex.quote(name)}`."
+            )
+        return served
+    _class_named(body.on, classes)  # a mistake must leave no pool behind
+    listens = gives_only_sound(active.site.camera(body.camera).record.source)
+    if listens and body.region:
+        raise BadInput(f"The camera {body.camera} gives sounds, which have no region.")
+    return await active.create(name, classes, "sound" if listens else "picture")
 
 
 def _checked_on(served: Served, body: SensorSettings) -> str | None:
@@ -132,10 +161,14 @@ def _checked_on(served: Served, body: SensorSettings) -> str | None:
         raise BadInput(f"The pool {title} takes {kind.noun}s, which no camera gives.")
     if body.region and kind.window_seconds(ranking.pool.input):
         raise BadInput(f"The pool {title} takes {kind.noun}s, which have no region.")
+    return _class_named(body.on, classes)
+
+
+def _class_named(on: str | None, classes: Sequence[str]) -> str | None:
     try:
-        return None if body.on is None else classes[match_classes([body.on], classes)[0]]
+        return None if on is None else classes[match_classes([on], classes)[0]]
     except BadInput as error:
-        text = f"`on` must be one of {some(classes)}; {str(body.on)[:80]!r} is not among them."
+        text = f"`on` must be one of {some(classes)}; {str(on)[:80]!r} is not among them."
         raise BadInput(text, error.code) from error
 
 

@@ -38,8 +38,8 @@ log = logging.getLogger("covey.coordinator")
 
 MOST_DEPLOYMENTS = 64
 NO_POOL = (
-    "No pool is served yet. Make one with `covey train DATA --out POOL`, and send it with "
-    "`covey deploy POOL`."
+    "No pool is served yet. Add a camera and a sensor on the dashboard, start from no labels with "
+    "`covey create NAME --classes A,B`, or send a trained pool with `covey deploy POOL`."
 )
 _DRAIN_SECONDS = 15.0
 _HOUSEKEEPING_SECONDS = 1.0
@@ -137,7 +137,9 @@ class Active:
             finally:
                 self.copies.release(pool)
 
-    async def deploy(self, title: str, manifest: bytes, options: RolloutOptions) -> dict[str, Any]:
+    async def deploy(
+        self, title: str, manifest: bytes, options: RolloutOptions, keep_labels: bool
+    ) -> dict[str, Any]:
         """Add a pool or replace one, and return once it serves; or name the files that it lacks."""
         pool = Pool(self.copies.folder, manifest)
         if pool.is_untaught:
@@ -149,7 +151,7 @@ class Active:
             if missing:
                 pending.uploading = True
                 return {"state": "incomplete", "missing": missing}
-            result = await self._put_in_place(pending, options)
+            result = await self._put_in_place(pending, options, keep_labels)
             pending.require_wanted()
             return result
         finally:
@@ -157,7 +159,7 @@ class Active:
                 self._pending.end(pending)
 
     async def _put_in_place(
-        self, pending: PendingDeploy, options: RolloutOptions
+        self, pending: PendingDeploy, options: RolloutOptions, keep_labels: bool
     ) -> dict[str, Any]:
         title, pool = pending.title, pending.pool
         async with self._changing:
@@ -165,7 +167,7 @@ class Active:
             old = self.served.get(title)
             new = None if old or options.dry_run else await self._add(title, pool)
         if old:
-            return await old.rollout.replace(pool, options, "deployed")
+            return await old.replace(pool, options, keep_labels)
         if new:
             ranking = new.deployment.ranking
             outcome = await wait_until_served(new.deployment, new.policies, ranking)

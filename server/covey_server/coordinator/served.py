@@ -1,18 +1,28 @@
 """A deployment, and the parts that work for it alone."""
 
 import asyncio
+from typing import Any
 
+from covey_core.errors import Conflict
+from covey_core.pool import Pool
 from covey_server.deployments.policies import Policies
+from covey_server.deployments.ranking import kinds_of
 from covey_server.deployments.rescoring import Rescoring
+from covey_server.feedback import labels
 from covey_server.feedback.collecting import Collector
 from covey_server.feedback.history import History
 from covey_server.feedback.retraining import Retraining
-from covey_server.feedback.rollout import Rollout
+from covey_server.feedback.rollout import Rollout, RolloutOptions
 from covey_server.feedback.self_teaching import SelfTeaching
 from covey_server.predict.decoding import Decoder
 from covey_server.predict.service import Service
 from covey_server.settings import Settings
 from covey_server.storage.database import Database
+
+_LABELS_DROPPED = (
+    "This drops what the pool had learnt from reviewed labels. They stay in its history, and "
+    "`covey retrain` learns them again."
+)
 
 
 class Served:
@@ -49,6 +59,23 @@ class Served:
             )
             self.tasks.append(asyncio.create_task(self.self_teaching.run()))
         return self.history
+
+    async def replace(
+        self, pool: Pool, options: RolloutOptions, keep_labels: bool
+    ) -> dict[str, Any]:
+        """By a pool that was sent. To keep the labels, it learns the history's before it serves."""
+        old = self.deployment.ranking.pool
+        if not keep_labels or kinds_of(pool) != kinds_of(old):
+            drops = old.has_history_labels and old.version != pool.version
+            result = await self.rollout.replace(pool, options, "deployed")
+            return {**result, "notes": [_LABELS_DROPPED] if drops else []}
+        rows = await self.keep_history().use(labels.labelled_rows)
+        if not rows:
+            raise Conflict("The history holds no labels to keep. Deploy without them.", "no_labels")
+        assert self.retraining is not None
+        async with self.retraining.taught(pool, rows) as (taught, notes):
+            reason = f"deployed, and taught {len(rows):,} labels"
+            return {**await self.rollout.replace(taught, options, reason), "notes": notes}
 
     def stop(self) -> None:
         self.rescoring.stop()

@@ -49,7 +49,7 @@ class Opener:
         deployment = Deployment(
             key, title, self.registry, ranking, stored, generation, self.copies.mend
         )
-        deployment.notice = notice or rolled_back_notice(policy, launch)
+        deployment.notice = notice or rolled_back_notice(policy, launch, title)
         return Policies(deployment, self.database, self.copies, launch, stack, other_kinds)
 
     async def _folder(self, copy: Pool | None) -> tuple[Pool | None, str | None]:

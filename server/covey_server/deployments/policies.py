@@ -186,7 +186,9 @@ class Policies:
 
     def _adopt(self, ranking: Ranking, reason: str) -> None:
         self.deployment.adopt(ranking, reason)
-        notice = self.copies.absence() or rolled_back_notice(ranking.policy, self._launch)
+        notice = self.copies.absence() or rolled_back_notice(
+            ranking.policy, self._launch, self.deployment.title
+        )
         self.deployment.notice = notice
 
     def _propose(self, change: Change, given: Pool | None, take_up: bool) -> tuple[Ranking, str]:

@@ -107,7 +107,7 @@ class Ranking:
         if not self.pool.is_scored:
             warning = (
                 "The pool has no scores, so members vote in the order they were added. "
-                "Run `covey pool score POOL DATA`, then `covey reselect`."
+                "Run `covey pool score POOL DATA`, then `covey deploy POOL`."
             )
             return {**summary, "warnings": [warning]}
         members, cascade = self.as_asked(members)

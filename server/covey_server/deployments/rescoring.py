@@ -74,7 +74,7 @@ class Rescoring:
         pool, policy, noun = ranking.pool, ranking.policy, ranking.kind.noun
         if ranking.kind.display.fields(pool.input):
             raise BadInput(
-                f"This pool takes {noun}s, not files. Use `covey pool score`, then reselect."
+                f"This pool takes {noun}s, not files. Use `covey pool score`, then deploy it."
             )
         uploads = [u for u in uploads if not is_stray(PurePosixPath(u[1]).name)]
         if not uploads:

@@ -1,5 +1,7 @@
 """Which pool and policy a deployment starts with, given what was stored and the flags."""
 
+import shlex
+
 from msgspec.structs import replace
 
 from covey_core.pool import Pool
@@ -69,10 +71,10 @@ def policy_at_start(
     return (stored if policy == stored else replace(policy, id=stored.id + 1)), pool
 
 
-def rolled_back_notice(policy: Policy, launch: Launch) -> str | None:
-    if policy.source == launch.source:
+def rolled_back_notice(policy: Policy, launch: Launch, title: str) -> str | None:
+    if policy.source == launch.source or launch.uploaded:
         return None
     return (
         f"The pool folder holds version {launch.source}, which was rolled back and does not "
-        "serve. `covey reselect --take-up` serves it again."
+        f"serve. `covey reselect --take-up --pool {shlex.quote(title)}` serves it again."
     )

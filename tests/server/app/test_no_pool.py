@@ -2,7 +2,7 @@
 
 import signal
 
-from harness.fleet import Fleet, until
+from harness.fleet import DEMO, Fleet, covey, until
 from harness.traffic import demo_part, held_out
 
 PICTURE = held_out()[1][0]
@@ -40,6 +40,10 @@ def test_it_takes_devices_says_what_to_do_and_serves_what_arrives(tmp_path):
         assert names(fleet) == ["zebra", "ant"]
         until(lambda: fleet.http.get("/readyz").is_success)
         assert fleet.predict(PICTURE)["voters"][0].startswith("zebra")
+        assert "`covey deploy POOL`" in fleet.ensemble()["warnings"][0]  # which works:
+        covey("pool", "score", zebra, DEMO / "held_out.npz")
+        fleet.covey("deploy", zebra)
+        assert fleet.ensemble()["validation_accuracy"] > 0.8
 
         fleet.admin("DELETE", "pools/zebra")
         assert fleet.predict(PICTURE)["voters"][0].startswith("ant")

@@ -2,7 +2,11 @@
 
 import csv
 import json
+import os
+import pty
 import shutil
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -19,7 +23,7 @@ from covey_server.deployments.ranking import Ranking
 from covey_server.deployments.startup import first_policy
 from covey_server.feedback.comparison import compare
 from covey_tasks import Interval
-from harness.fleet import DEMO, Fleet
+from harness.fleet import ADMIN_TOKEN, DEMO, Fleet, environment
 from harness.history import call, get, items, label, send
 from harness.traffic import held_out
 from tests.parts import bounds_model
@@ -244,3 +248,31 @@ def test_a_retraining_stores_only_its_new_input_and_that_inputs_features(copy):
         for before, after in zip(old.members, new.members, strict=True):
             assert after.training_features[:-1] == before.training_features
             assert np.load(new.folder / data_file(after.scores)).files == ["outputs"]
+
+
+def test_a_deploy_says_that_it_drops_what_was_learnt_and_offers_to_keep_it(fleet, heads):
+    first = fleet.ensemble()["pool"]
+    label(fleet, dict.fromkeys(send(fleet, [picture("red", seed) for seed in range(5)]), "red"))
+    assert retrain(fleet)["state"] == "done"
+    taught = fleet.ensemble()["pool"]
+    keyboard, terminal = pty.openpty()
+    os.write(keyboard, b"y\n")
+    with os.fdopen(keyboard), os.fdopen(terminal) as stdin:
+        asked = subprocess.run(
+            [sys.executable, "-m", "covey", "deploy", heads, "--state", fleet.state],
+            stdin=stdin,
+            capture_output=True,
+            text=True,
+            env=environment(COVEY_ADMIN_TOKEN=ADMIN_TOKEN),
+        )
+    assert "Teach it those labels first?" in asked.stderr and "5 of them" in asked.stdout
+    assert fleet.http.get("/v1/pools").json()[0]["reviewed"]
+    rollbacks = 2 + (fleet.ensemble()["pool"] != taught)
+
+    warned = fleet.covey("deploy", heads)
+    assert "would drop that" in warned.stderr and "`covey retrain`" in warned.stdout
+    assert fleet.ensemble()["pool"] == Pool.open(heads).version
+    assert "drop" not in fleet.covey("deploy", heads).stderr
+    for _ in range(rollbacks):
+        fleet.admin("POST", "rollback")
+    assert fleet.ensemble()["pool"] == first

@@ -209,11 +209,31 @@ def test_mistakes_are_refused_with_their_cause(fleet, tmp_path):
         ("sensors/a", {"camera": "bad", "region": [10, 10, 200, 300]}, "not in pixels"),
         ("sensors/a", {"camera": "bad", "region": [0.5, 0.5, 0.2, 0.2]}, "not a corner and a size"),
         ("sensors/a", {"camera": "bad", "on": "hat"}, "'hat' is not among"),
+        ("sensors/a", {"camera": "bad", "classes": ["a", "b"], "on": "c"}, "'c' is not among"),
+        ("sensors/a", {"camera": "bad", "classes": ["a", "b"], "pool": "pool"}, "not both"),
+        ("sensors/pool", {"camera": "bad", "classes": ["a", "b"]}, "a pool pool already"),
         ("outputs/mqtt", {"url": "http://127.0.0.1"}, "must look like mqtt://"),
         ("outputs/mail", {"url": "a"}, "mqtt and webhook"),
     ):
         assert cause in call(fleet, "PUT", path, body).json()["error"]
+    assert len(fleet.http.get("/v1/pools").json()) == 1
     for number in range(64):
         fleet.admin("PUT", f"sensors/s{number}", camera="bad")
     assert "64 sensors at most" in call(fleet, "PUT", "sensors/more", {"camera": "bad"}).text
     assert "offline" in until(lambda: "waiting" not in (p := sensor(fleet, "s0")["problem"]) and p)
+
+
+def test_classes_make_an_untaught_pool_that_keeps_the_region_and_says_what_it_needs(
+    fleet, tmp_path
+):
+    (tmp_path / "0.png").write_bytes(to_png(np.hstack(PIXELS[:2])))
+    fleet.admin("PUT", "cameras/drop", source=str(tmp_path))
+    for _ in range(2):
+        fleet.covey("sensor", "add", "bay", "--camera=drop", "--region=0 0 .5 1", "--classes=a, b")
+    until(lambda: "yet to be taught" in sensor(fleet, "bay")["problem"])
+    assert (sensor(fleet, "bay")["state"], sensor(fleet, "bay")["classes"]) == (None, ["a", "b"])
+    kept = until(lambda: get(fleet, "pools/bay/history")["items"])[0]["id"]
+    crop = call(fleet, "GET", f"pools/bay/history/{kept}/input").content
+    assert np.array_equal(Image.open(io.BytesIO(crop)), PIXELS[0])
+    fleet.admin("DELETE", "pools/bay")
+    until(lambda: "not served" in sensor(fleet, "bay")["problem"])
