@@ -1,6 +1,7 @@
 """The real agent, with a model that misbehaves as the JSON file named by $FAULTS says.
 
 `output`: "nan", "zero", "shape" or "wrong". `delay_ms`: for each run. `item_ms`: for each input.
+`slower`: each run takes so many times its CPU time.
 `load_as`: the `output` of members loaded from now on, and of no others.
 `marked_output`: the `output` of just those members that were loaded while `marked` was set.
 `raise_on_white`: a batch that holds a white picture makes the run raise.
@@ -45,8 +46,10 @@ class Faulty:
         started, now = time.monotonic(), faults() | self.lasting
         if self.marked and "marked_output" in now:
             now["output"] = now["marked_output"]
+        worked = time.thread_time()
         outputs = self.model.outputs(batch, chunk)
         seconds = (now.get("delay_ms", 0) + now.get("item_ms", 0) * len(batch)) / 1000
+        seconds += now.get("slower", 0) * (time.thread_time() - worked)
         time.sleep(max(0, started + seconds - time.monotonic()))
         if now.get("raise_on_white") and (batch.reshape(len(batch), -1).min(axis=1) == 255).any():
             raise BadInput("The model failed to run: an index is out of bounds")

@@ -1,7 +1,7 @@
 """Run the README's commands as a new user would, in a clone of the last commit.
 
-Of its `sh` blocks, the first installs covey and starts the demo, and the second is the test
-command, which CI runs by itself. The third is pasted line by line, on a small data set.
+Its `sh` blocks start a coordinator with no pool, start the demo, run the tests (which CI does by
+itself) and serve a user's own photos. The last is pasted line by line, on a small data set.
 """
 
 import json
@@ -43,6 +43,13 @@ def running(
                 os.killpg(shell.pid, signal.SIGINT)
 
 
+def first_run(script: str, clone: Path, variables: dict[str, str]) -> None:
+    with running(script, clone, variables):
+        wait_for("/healthz", 600)
+        for command in ("create gate --classes open,closed", "status", "undeploy gate"):
+            subprocess.run(["covey", *command.split()], env=variables, check=True)
+
+
 def demo(script: str, clone: Path, variables: dict[str, str]) -> None:
     with running(script, clone, variables) as shell:
         for line in shell.stdout or ():
@@ -69,33 +76,35 @@ def own_fleet(script: str, folder: Path, variables: dict[str, str]) -> None:
             print(f"$ {command}", flush=True)
             if command.endswith("&"):
                 background.enter_context(running(command[:-1], folder, variables))
-                wait_for("/healthz" if " serve " in command else "/readyz")
+                wait_for("/readyz")
             else:
                 subprocess.run(["bash", "-ec", command], cwd=folder, env=variables, check=True)
 
 
-def wait_for(path: str) -> None:
-    deadline = time.monotonic() + 60
+def wait_for(path: str, seconds: int = 60) -> None:
+    deadline = time.monotonic() + seconds
     while subprocess.run(
         ["curl", "-sf", f"http://127.0.0.1:8000{path}"], capture_output=True
     ).returncode:
         if time.monotonic() > deadline:
-            sys.exit(f"{path} did not answer within a minute.")
+            sys.exit(f"{path} did not answer within {seconds} s.")
         time.sleep(0.3)
 
 
 def main() -> None:
     blocks = re.findall(r"```sh\n(.*?)```", (ROOT / "README.md").read_text("utf-8"), re.DOTALL)
-    if len(blocks) != 3 or blocks[1].strip() != "scripts/test.sh":
+    if len(blocks) != 4 or blocks[2].strip() != "scripts/test.sh":
         sys.exit("The README's commands have changed; bring this script and .ci/run in line.")
     with tempfile.TemporaryDirectory() as scratch:
         clone = Path(scratch, "covey")
         subprocess.run(["git", "clone", "-q", ROOT, clone], check=True)
         variables = os.environ | {"XDG_CONFIG_HOME": scratch, "COVEY_DATA_DIR": scratch}
-        # One small backbone stands in for the six, which would take minutes.
-        variables |= {"COVEY_BACKBONE": "timm/resnet18.a1_in1k", "COVEY_MEMBERS": "3"}
-        demo(blocks[0], clone, variables)
-        own_fleet(blocks[2], Path(scratch), variables)
+        variables["PATH"] = f"{clone / '.venv' / 'bin'}{os.pathsep}{variables['PATH']}"  # no torch
+        # The smallest backbone stands in for all three, which would take a minute.
+        variables |= {"COVEY_BACKBONE": "mobilenetv2", "COVEY_MEMBERS": "3"}
+        first_run(blocks[0], clone, variables)
+        demo(blocks[1], clone, variables)
+        own_fleet(blocks[3], Path(scratch), variables)
 
 
 if __name__ == "__main__":

@@ -23,10 +23,11 @@ import numpy as np
 from benchmarks.isolation import isolate, markdown
 from benchmarks.speed.load import Result
 from benchmarks.speed.rounds import best_in_turn, median, rates, ratio
-from benchmarks.speed.servers import Server, direct_rate, peer
+from benchmarks.speed.servers import covey_server, direct_rate, one_machine, peer
 from benchmarks.speed.workloads import bodies_for, pool_of
 from harness.fleet import Fleet
 
+ONE_MACHINE, APART = "covey --agent", "covey, an agent a member"
 USUAL = 32
 CONNECTIONS = (1, USUAL)
 _SMALL: dict[str, list[dict[str, Any]]] = {
@@ -65,15 +66,17 @@ def compare(size: str, k: int, arguments: argparse.Namespace) -> list[Row]:
     spec, python = pool.members[0].input, arguments.peers.absolute()
     bodies = bodies_for(spec)
     with ExitStack() as stack:
-        fleet = stack.enter_context(
-            Fleet(stack.enter_context(tempfile.TemporaryDirectory()), pool.folder, "--k", k)
-        )
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        fleet = stack.enter_context(Fleet(folder / "apart", pool.folder, "--k", k))
         fleet.add(k)
-        covey = Server(f"{fleet.url}/v1/predict", [p.pid for p in fleet.processes.values()], bodies)
+        machine = stack.enter_context(one_machine(folder / "one", pool.folder, "--k", k))
+        covey, apart = (covey_server(each, bodies) for each in (machine, fleet))
         paths = [str(pool.model_path(m)) for m in pool.members if m.name in fleet.members()]
         shared, expected = {"members": paths, "shape": spec.shape}, covey.answers()
-        covey.measure(8, 1)
-        entrants = {(connections, "covey"): [covey] for connections in CONNECTIONS}
+        entrants = {}
+        for name, server in ((ONE_MACHINE, covey), (APART, apart)):
+            server.measure(8, 1)
+            entrants |= {(connections, name): [server] for connections in CONNECTIONS}
         for kind, setups in SETUPS[size].items():
             tried = [
                 stack.enter_context(peer(python, kind, shared, setup, bodies)) for setup in setups
@@ -105,17 +108,17 @@ def compare(size: str, k: int, arguments: argparse.Namespace) -> list[Row]:
         results = best_in_turn(choices, arguments.rounds)
         # So many callers wait longer than the default deadline for large members.
         patient = replace(covey, url=f"{covey.url}?timeout_ms=30000")
-        wait = math.ceil(10 * median(results[USUAL, "covey"][1]).p50_ms / 1000)
+        wait = math.ceil(10 * median(results[USUAL, ONE_MACHINE][1]).p50_ms / 1000)
         crowd = patient.measure(10 * USUAL, max(arguments.seconds, wait // 2), wait)
-        if fleet.metric("covey_degraded_answers"):
+        if any(each.metric("covey_degraded_answers") for each in (fleet, machine)):
             sys.exit("covey gave degraded answers, which would flatter it.")
     rows = []
     for (connections, kind), (place, runs) in results.items():
-        tried, ours = entrants.get((connections, kind)), rates(results[connections, "covey"][1])
+        tried, ours = entrants.get((connections, kind)), rates(results[connections, ONE_MACHINE][1])
         setup = tried[place].setup if tried else f"batch={batch}"
-        lead = "" if kind in ("covey", "empty route") else ratio(ours, rates(runs))
+        lead = "" if kind in (ONE_MACHINE, "empty route") else ratio(ours, rates(runs))
         rows.append((size, k, connections, kind, median(runs), lead, setup))
-    return [*rows, (size, k, 10 * USUAL, "covey", crowd, "", "")]
+    return [*rows, (size, k, 10 * USUAL, ONE_MACHINE, crowd, "", "")]
 
 
 def plot(rows: list[Row], path: Path) -> None:
@@ -131,7 +134,7 @@ def plot(rows: list[Row], path: Path) -> None:
             for r in reversed(rows)
             if r[:3] == (*case, USUAL) and r[3] != "empty route"
         }
-        colours = ["#1b7f79" if name == "covey" else "#b8bcc2" for name in rates]
+        colours = ["#1b7f79" if name.startswith("covey") else "#b8bcc2" for name in rates]
         axis.bar_label(
             axis.barh(list(rates), list(rates.values()), color=colours), fmt="{:,.0f}", padding=3
         )
@@ -166,7 +169,7 @@ def main() -> None:
         "CPU ms",
         "MB",
         "Failed",
-        "covey against it",
+        "`--agent` against it",
         "Set-up",
     ]
     print(markdown(header, []))

@@ -1,14 +1,12 @@
 """A trained pool as `covey select` recommends it, beside LitServe, on real photos.
 
-    python -m benchmarks.speed.photos POOL TEST [--rival dinov2-small] [--peers PYTHON]
+    python -m benchmarks.speed.photos POOL TEST [--rival MEMBER] [--peers PYTHON]
 
-LitServe serves the pool's member RIVAL, and then covey's own choice. Each side has one
+LitServe serves the pool's member RIVAL, and covey runs with `--agent`. Each side has one
 single-thread worker a core. Accuracy is of every `--every`th photo of TEST, through REST.
 """
 
 import argparse
-import json
-import os
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
@@ -20,11 +18,10 @@ import numpy as np
 
 from benchmarks.isolation import isolate, markdown
 from benchmarks.speed.rounds import best_in_turn, median, rates, ratio
-from benchmarks.speed.servers import Server, peer
+from benchmarks.speed.servers import Server, covey_server, one_machine, peer
 from covey_core.datasets.pictures import load_dataset
 from covey_core.pool import Pool
 from covey_core.pool.manifest import member_file
-from harness.fleet import Fleet, covey
 
 CONNECTIONS = 8
 SETUPS = [{"body": "raw", "fast_queue": True}, {"body": "json", "workers": 1, "threads": 2}]
@@ -48,7 +45,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("pool", type=Path)
     parser.add_argument("test", type=Path)
-    parser.add_argument("--rival", default="dinov2-small")
+    parser.add_argument("--rival", default="dinov2-base-168px-int8")
     parser.add_argument("--peers", type=Path, default=Path(".venv-peers/bin/python"))
     parser.add_argument("--every", type=int, default=5)
     parser.add_argument("--rounds", type=int, default=4)
@@ -56,21 +53,18 @@ def main() -> None:
     isolate("benchmarks.speed.photos")
     pool, every = Pool.open(arguments.pool), slice(None, None, arguments.every)
     test = load_dataset(arguments.test).aligned_to(pool.task["names"])
-    bodies, k = (
-        list(test.inputs)[every],
-        json.loads(covey("select", pool.folder, "--json").stdout)["k"],
-    )
+    bodies = list(test.inputs)[every]
     with tempfile.TemporaryDirectory() as folder, ExitStack() as stack:
-        fleet = stack.enter_context(Fleet(folder, pool.folder, "--standbys", 0))
-        fleet.add(max(k, len(os.sched_getaffinity(0))))
-        chosen, pids = fleet.members(), [process.pid for process in fleet.processes.values()]
-        servers = {("covey", *chosen): [Server(f"{fleet.url}/v1/predict", pids, bodies)]}
-        for names in ([arguments.rival], chosen):
-            start = partial(peer, arguments.peers.absolute(), "LitServe", for_a_peer(pool, names))
-            servers[("LitServe", *names)] = [stack.enter_context(start(s, bodies)) for s in SETUPS]
+        fleet = stack.enter_context(one_machine(Path(folder), pool.folder))
+        chosen, rival = fleet.members(), for_a_peer(pool, [arguments.rival])
+        start = partial(peer, arguments.peers.absolute(), "LitServe", rival)
+        servers = {
+            ("covey", *chosen): [covey_server(fleet, bodies)],
+            ("LitServe", arguments.rival): [stack.enter_context(start(s, bodies)) for s in SETUPS],
+        }
         choices = {
             key: [
-                (s.measure(CONNECTIONS, 2, 1).rate, partial(s.measure, CONNECTIONS, 4, 1))
+                (s.measure(CONNECTIONS, 2, 1).rate, partial(s.measure, CONNECTIONS, 8, 1))
                 for s in each
             ]
             for key, each in servers.items()

@@ -19,7 +19,7 @@ import numpy as np
 import psutil
 
 from benchmarks.speed.load import Result, load
-from harness.fleet import ROOT, until
+from harness.fleet import ROOT, Fleet, until
 
 PEERS = Path(__file__).with_name("peers")
 
@@ -70,6 +70,19 @@ class Server:
             for process in [root, *root.children(recursive=True)]:
                 with suppress(psutil.NoSuchProcess):
                     process.send_signal(number)
+
+
+@contextmanager
+def one_machine(folder: Path, pool: Path, *options: object) -> Iterator[Fleet]:
+    """`covey serve --agent`, once all of its ensemble serves."""
+    with Fleet(folder, pool, "--agent", *options) as fleet:
+        until(lambda: fleet.ensemble().get("degraded") is False, 300)
+        yield fleet
+
+
+def covey_server(fleet: Fleet, bodies: Sequence[bytes]) -> Server:
+    pids = [process.pid for process in fleet.processes.values()]
+    return Server(f"{fleet.url}/v1/predict", pids, bodies)
 
 
 @contextmanager
