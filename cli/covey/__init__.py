@@ -23,6 +23,7 @@ from covey_core.errors import (
 if TYPE_CHECKING:
     from covey.client import AsyncClient, Client
     from covey.client.answers import Ensemble, Prediction
+    from covey.local import load
     from covey_selector import select, soft_vote
 
 __all__ = [
@@ -41,6 +42,7 @@ __all__ = [
     "Unavailable",
     "Unsupported",
     "__version__",
+    "load",
     "select",
     "soft_vote",
 ]
@@ -50,6 +52,7 @@ _HOMES = {
     "AsyncClient": "covey.client",
     "Prediction": "covey.client.answers",
     "Ensemble": "covey.client.answers",
+    "load": "covey.local",
     "select": "covey_selector",
     "soft_vote": "covey_selector",
 }

@@ -31,6 +31,7 @@ _COMMANDS = {
     "device": ("admin", "client"),
     "create": ("create", "client"),
     "deploy": ("deploy", "client"),
+    "export": ("export", "server"),
     "undeploy": ("deploy", "client"),
     "camera": ("sensors", "client"),
     "sensor": ("sensors", "client"),

@@ -52,6 +52,19 @@ def admin_path(*parts: str) -> str:
     return "/v1/admin/" + "/".join(quote(part, safe="").replace(".", "%2E") for part in parts)
 
 
+local_option = option(
+    "--local", metavar="POOL", type=PATH, help="Use this pool's folder, with no coordinator."
+)
+
+
+def client_for(remote: Remote, local: Path | None) -> "Client":
+    if local is None:
+        return remote.client()
+    from covey.local import load
+
+    return load(local)
+
+
 def remote_options(command: Callable[..., None]) -> Callable[..., None]:
     """Adds the options, and passes them on as one `remote` argument."""
 

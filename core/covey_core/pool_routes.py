@@ -7,7 +7,7 @@ from covey_core.errors import BadInput
 
 _OWN = (
     "predict|ensemble|dashboard",
-    "reselect|preview|rollback|samples|history|review|labels|retrain|dashboard",
+    "reselect|preview|rollback|samples|history|review|labels|retrain|export|dashboard",
 )
 _PLAIN = re.compile(rf"/v1/(?:(?:{_OWN[0]})|(admin/)(?:{_OWN[1]}))(?:/|\Z|\?)")
 _NAMED = re.compile(r"/v1/(admin/)?pools/([^/]+)/(.+)", re.DOTALL)

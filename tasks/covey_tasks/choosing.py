@@ -4,6 +4,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from msgspec.structs import replace
+
 from covey_core.errors import BadInput
 from covey_core.inputs.kinds import kind_of
 from covey_core.pool import Pool, Scored
@@ -45,7 +47,7 @@ class Selector(ABC):
         usual = pool.manifest.suggested or Suggestion(method, kind.usual_k)
         if usual.k == "auto":
             return usual
-        return Suggestion(usual.method, min(usual.k, len(pool.names)))
+        return replace(usual, k=min(usual.k, len(pool.names)))
 
     def check_choice(self, members: int, choice: Choice) -> None:
         try:

@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from covey.options import PATH, Number, json_option, option, report, say
-from covey.remote import Remote, remote_options
+from covey.remote import Remote, client_for, local_option, remote_options
 from covey_core.errors import BadInput, Conflict, CoveyError
 
 _PLOTS = (".png", ".svg", ".pdf")
@@ -27,6 +27,7 @@ _SHEETS = (".png", ".jpg", ".jpeg")
 @option("--plot", type=PATH, help="Draw the reliability plot into this .png, .svg or .pdf file.")
 @option("--foreign", help="Also send this unlike data, and say how much of it is caught.")
 @option("--sheet", type=PATH, help="Draw the worst mistakes into this .png or .jpg file.")
+@local_option
 @json_option
 @remote_options
 def evaluate(
@@ -37,6 +38,7 @@ def evaluate(
     plot: Path | None,
     foreign: str | None,
     sheet: Path | None,
+    local: Path | None,
     as_json: bool,
     **query: Any,
 ) -> None:
@@ -59,7 +61,7 @@ def evaluate(
         _require_place("--plot", plot, _PLOTS)
     if sheet:
         _require_place("--sheet", sheet, _SHEETS)
-    with remote.client() as client:
+    with client_for(remote, local) as client:
         ensemble = client.ensemble()
         if not ensemble.members:
             raise Conflict("The pool has no labels yet, so there is nothing to measure.")

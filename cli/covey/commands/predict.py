@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 from covey.options import Number, json_option, option, say, secret, secret_option
-from covey.remote import Remote, remote_options
+from covey.remote import Remote, client_for, local_option, remote_options
 
 
 class _Source(click.Path):
@@ -43,6 +43,7 @@ class _Sayer(logging.Handler):
 @option("--new-only", is_flag=True, help="Pass over what the watched folder holds at the start.")
 @secret_option("--mqtt", "Also publish results to this broker: mqtt://USER:PASSWORD@HOST.")
 @option("--mqtt-name", default="camera", help="Topics are covey/NAME/...; one name a camera.")
+@local_option
 @json_option
 @remote_options
 def predict(
@@ -55,6 +56,7 @@ def predict(
     mqtt: str | None,
     mqtt_file: Path | None,
     mqtt_name: str,
+    local: Path | None,
     as_json: bool,
     **query: Any,
 ) -> None:
@@ -73,7 +75,7 @@ def predict(
     log = logging.getLogger("covey.cameras")
     log.handlers = [_Sayer()]
     log.setLevel(logging.INFO)
-    client = remote.client()
+    client = client_for(remote, local)
     broker = secret(mqtt, mqtt_file)
     asker = Asker(client, query, watch)  # type: ignore[arg-type]
     first = sources[0]

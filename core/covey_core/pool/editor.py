@@ -33,7 +33,16 @@ from covey_core.pool.manifest import (
 )
 from covey_core.pool.parts import as_parts
 from covey_core.pool.reading import Pool, stored_name
-from covey_core.pool.samples import Samples, Unlabelled, feature_rows, joined
+from covey_core.pool.samples import (
+    CHOSEN,
+    DRAWN,
+    OWN,
+    UPLOADED,
+    Samples,
+    Unlabelled,
+    feature_rows,
+    joined,
+)
 from covey_core.pool.scoring import Progress, batch_for, cost_ms, score_all
 from covey_core.runner import Runner
 
@@ -75,7 +84,9 @@ class PoolEditor:
     @classmethod
     def successor(cls, pool: Pool, task: Rules) -> "PoolEditor":
         """An empty next version. It shares the pool's files wherever it can."""
-        editor = cls(pool.folder, Manifest(POOL_FORMAT, task.record(), ()), task)
+        began = pool.manifest.began_untaught
+        empty = Manifest(POOL_FORMAT, task.record(), (), began_untaught=began)
+        editor = cls(pool.folder, empty, task)
         editor._earlier = pool.manifest
         return editor
 
@@ -210,6 +221,27 @@ class PoolEditor:
         keys = self._put_arrays({"keys": np.array(list(map(list, unlabelled.keys)), np.uint8)})
         record = Tutoring(keys, unlabelled.own, features, unlabelled.tutor, tutor_features)
         self.manifest = replace(self.manifest, tutoring=record)
+
+    def adopt_history_labels(self) -> None:
+        """Make them the pool's own. Or a coordinator with another history would unlearn them."""
+        pool = Pool(self.folder, self.manifest_json())
+
+        def adopted(samples: SampleSet | None) -> SampleSet | None:
+            if samples is None:
+                return None
+            arrays = pool.labels_of(samples)
+            arrays.pop("uncorrected", None)
+            if (origins := arrays.get("origins")) is not None:
+                origins[origins == DRAWN] = OWN
+                origins[origins == CHOSEN] = UPLOADED
+            return replace(samples, labels=self._put_arrays(arrays))
+
+        self.manifest = replace(
+            self.manifest,
+            samples=adopted(self.manifest.samples),
+            training=adopted(self.manifest.training),
+            began_untaught=pool.began_untaught,
+        )
 
     def suggest(self, suggestion: Suggestion | None) -> None:
         self.manifest = replace(self.manifest, suggested=suggestion)

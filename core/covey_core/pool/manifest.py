@@ -91,6 +91,9 @@ class Suggestion(Struct, frozen=True):
 
     method: str
     k: Annotated[int, Meta(ge=1)] | Literal["auto"]
+    seed: int = 0
+    tolerance: Annotated[float, Meta(ge=0, le=1)] | None = None
+    precision: Annotated[float, Meta(ge=0, lt=1)] = 0.0
 
 
 class Manifest(Struct, frozen=True):
@@ -108,6 +111,7 @@ class Manifest(Struct, frozen=True):
     suggested: Suggestion | None = None
     untaught_input: InputSpec | None = None
     tutoring: Tutoring | None = None
+    began_untaught: bool = False  # set on export, after which its samples no longer show that
 
     @property
     def is_scored_on_training(self) -> bool:

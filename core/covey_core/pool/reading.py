@@ -104,9 +104,9 @@ class Pool:
     @cached_property
     def began_untaught(self) -> bool:
         """Whether all that it knows, if anything, is from its history."""
-        if self.manifest.training is None:
-            return self.is_untaught
-        return bool(np.all(self._labels_of(self.manifest.training).get("origins", OWN) >= DRAWN))
+        if self.manifest.training is None or self.manifest.began_untaught:
+            return self.is_untaught or self.manifest.began_untaught
+        return bool(np.all(self.labels_of(self.manifest.training).get("origins", OWN) >= DRAWN))
 
     @property
     def members(self) -> tuple[Member, ...]:
@@ -143,7 +143,7 @@ class Pool:
         sets = filter(None, (self.manifest.samples, self.manifest.training))
         return any(
             "uncorrected" in arrays or np.any(arrays.get("origins", OWN) >= DRAWN)
-            for arrays in map(self._labels_of, sets)
+            for arrays in map(self.labels_of, sets)
         )
 
     @property
@@ -312,16 +312,16 @@ class Pool:
 
     @cached_property
     def _labels(self) -> dict[str, Array]:
-        return self._labels_of(self._scored_on)
+        return self.labels_of(self._scored_on)
 
-    def _labels_of(self, samples: SampleSet) -> dict[str, Array]:
+    def labels_of(self, samples: SampleSet) -> dict[str, Array]:
         optional = ("groups", "folds", "origins", "uncorrected", "names")
         return self._data(samples.labels, ("labels", "calibration"), optional)
 
     def _samples(self, samples: SampleSet) -> Samples:
         inputs = self.rows(samples.inputs, "inputs")
         kind = str(self.input.__struct_config__.tag)
-        return Samples(inputs, **self._labels_of(samples), kind=kind)
+        return Samples(inputs, **self.labels_of(samples), kind=kind)
 
     def _data(
         self, sha256: str, required: tuple[str, ...], optional: tuple[str, ...] = ()

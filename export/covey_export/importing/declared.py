@@ -113,4 +113,4 @@ def _image_keys(metadata: Mapping[str, str], base: Declared | None) -> Declared 
         unclear["std"] = f"its pixel range is {span!r}"
     if gamma not in ("", "srgb"):
         unclear["std"] = f"its gamma is {gamma!r}"
-    return Declared("its Image.* metadata", feed, base.size if base else None, unclear)
+    return Declared("its Image.* metadata", feed, size_in_metadata(metadata), unclear)

@@ -1,6 +1,6 @@
 """Following a graph backwards from an output: its last layer, and what comes after that."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import onnx
@@ -88,17 +88,20 @@ def keep_only(graph: onnx.GraphProto, output: onnx.ValueInfoProto) -> None:
 
 
 def rename(graph: onnx.GraphProto, old: str, new: str) -> None:
+    rename_all(graph, lambda name: new if name == old else name)
+
+
+def rename_all(graph: onnx.GraphProto, renamed: Callable[[str], str]) -> None:
+    """Every tensor, within loops and branches too."""
     values: list[Any] = [*graph.input, *graph.output, *graph.initializer, *graph.value_info]
     for value in values:
-        if value.name == old:
-            value.name = new
+        value.name = renamed(value.name)
     for node in graph.node:
         for names in (node.input, node.output):
-            if old in names:
-                names[:] = [new if name == old else name for name in names]
+            names[:] = [name and renamed(name) for name in names]
         for attribute in node.attribute:
             if attribute.HasField("g"):
-                rename(attribute.g, old, new)
+                rename_all(attribute.g, renamed)
 
 
 def _reads(node: onnx.NodeProto) -> Iterator[str]:

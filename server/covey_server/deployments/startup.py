@@ -2,7 +2,7 @@
 
 import shlex
 
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from covey_core.pool import Pool
 from covey_selector.classes.cascade import CASCADE
@@ -13,7 +13,7 @@ from covey_tasks import task_of
 
 def first_policy(pool: Pool, number: int = 1) -> Policy:
     usual = task_of(pool.task).selector.usual_choice(pool)
-    policy = Policy(number, pool.version, pool.version, usual.method, usual.k)
+    policy = Policy(number, pool.version, pool.version, **asdict(usual))
     # Each stage of a cascade can answer alone, so a spare device does more as a replica.
     return replace(policy, standbys=0) if usual.method == CASCADE else policy
 

@@ -27,13 +27,19 @@ _CACHE_FORMAT = 1
 
 @dataclass(frozen=True)
 class Source:
-    """`location` is a hub name, a folder or an ONNX file. `side` replaces the model's own size."""
+    """`location` is a hub name, a folder or an ONNX file. `side` replaces the model's own size.
+
+    The rest is for those that covey builds itself: the layers that stay float within int8, quarter
+    turns of the picture, and which of MobileNetV2's 19 layers give the features.
+    """
 
     name: str
     location: str
     side: int | None = None
     int8: bool = False
     float_layers: tuple[str, ...] = ()
+    turns: int = 0
+    layers: tuple[int, ...] = ()
 
     def __str__(self) -> str:
         path = Path(self.location)

@@ -21,8 +21,9 @@ from covey_export.training.heads.backbones import Source
 from covey_export.training.heads.hub import CONFIG, SAFETENSORS
 from covey_export.training.pictures.from_onnx import USUAL_SIDE, normalisation_of
 
-_STAGES = ((1, 1), (2, 2), (3, 2), (4, 2), (3, 1), (3, 2), (1, 1))  # blocks, and the first's stride
-_EARLIER_STAGES = (2, 4)  # which end at an eighth and a sixteenth of the picture's side
+_STAGES = ((2, 2), (3, 2), (4, 2), (3, 1), (3, 2), (1, 1))  # blocks, and the first's stride
+# Its last layer, and the blocks that end at an eighth and a sixteenth of the picture's side.
+_USUAL_LAYERS = (18, 6, 13)
 _NORM_EPSILON = 1e-5
 _INT7 = 63  # with 7-bit weights, x86 processors without VNNI cannot overflow
 
@@ -64,7 +65,7 @@ def built(folder: Path, source: Source) -> bytes | None:
             x = graph.op("Transpose", x, perm=[0, 3, 1, 2])
             x = graph.by("Sub", x, 255 * np.reshape(mean, (-1, 1, 1)))
             x = graph.by("Mul", x, 1 / (255 * np.reshape(std, (-1, 1, 1))))
-            parts = network(graph, x, config, source)
+            parts = network(graph, _turned(graph, x, source.turns), config, source)
     except (SafetensorError, ValueError, KeyError, TypeError, AttributeError) as error:
         raise BadInput(f"Its files cannot be read ({error}).", "bad_model") from error
     units = [
@@ -81,6 +82,14 @@ def built(folder: Path, source: Source) -> bytes | None:
     )
     graph.append_to(model.graph)
     return portable_bytes(model, {ONE_AT_A_TIME: "1"} if source.int8 else None)
+
+
+def _turned(graph: _Graph, x: str, turns: int) -> str:
+    """N×C×H×W, turned by so many quarters."""
+    for _ in range(turns):
+        backwards = (graph.constant([n]) for n in (-1, -(2**31), 3, -1))
+        x = graph.op("Transpose", graph.op("Slice", x, *backwards), perm=[0, 1, 3, 2])
+    return x
 
 
 def _network_for(config: dict[str, Any]) -> Network | None:
@@ -110,24 +119,24 @@ def _mobilenet(graph: _Graph, x: str, config: dict[str, Any], source: Source) ->
         )
         return x if linear else graph.op("Clip", x, graph.floats(0), graph.floats(6))
 
-    def pooled(x: str, norm: str) -> tuple[str, int]:
-        width = len(graph.weight(f"{norm}.bias"))
-        return graph.op("Flatten", graph.op("GlobalAveragePool", x)), width
-
     x = layer(x, "conv_stem", "bn1", stride=2)
     x = layer(x, "blocks.0.0.conv_dw", "blocks.0.0.bn1")
     x = layer(x, "blocks.0.0.conv_pw", "blocks.0.0.bn2", linear=True)
-    parts = []
-    for stage, (blocks, stride) in enumerate(_STAGES[1:], 1):
+    wanted, maps = source.layers or _USUAL_LAYERS, [("", "bn1"), (x, "blocks.0.0.bn2")]
+    for stage, (blocks, stride) in enumerate(_STAGES, 1):
         for index in range(blocks):
             block = f"blocks.{stage}.{index}"
             y = layer(x, f"{block}.conv_pw", f"{block}.bn1")
             y = layer(y, f"{block}.conv_dw", f"{block}.bn2", 1 if index else stride)
             y = layer(y, f"{block}.conv_pwl", f"{block}.bn3", linear=True)
             x = graph.op("Add", x, y) if index else y
-        if stage in _EARLIER_STAGES:
-            parts.append(pooled(x, f"blocks.{stage}.0.bn3"))
-    return [pooled(layer(x, "conv_head", "bn2"), "bn2"), *parts]
+            maps.append((x, f"{block}.bn3"))
+    if len(maps) in wanted:
+        maps.append((layer(x, "conv_head", "bn2"), "bn2"))
+    return [
+        (graph.op("Flatten", graph.op("GlobalAveragePool", x)), len(graph.weight(f"{norm}.bias")))
+        for x, norm in (maps[number] for number in wanted)
+    ]
 
 
 def _dinov2(graph: _Graph, x: str, config: dict[str, Any], source: Source) -> Parts:

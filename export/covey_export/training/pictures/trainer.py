@@ -77,7 +77,9 @@ def obtain(source: Source, say: Say) -> BackboneFile:
             data = built(folder, source) or _through_torch(folder, source)
         return data, _spec_of(data)
 
-    return backbones.cached(source, (source.side, source.int8), convert)
+    return backbones.cached(
+        source, (source.side, source.int8, source.turns, source.layers), convert
+    )
 
 
 def _spec_of(data: bytes) -> PictureSpec:
