@@ -1,67 +1,84 @@
-"""The time that `covey train --weights` takes for five members on 600 photos, and its estimate.
+"""A pool of MobileNetV2s from ImageNet weights: each member, and each selection method's vote.
 
-    python benchmarks/finetune.py [--photos 600] [--members 5] [--weights FILE] [--data FILE]
+    python -m benchmarks.finetune TRAIN TEST --work FOLDER [--epochs N]
 
-The photos are CIFAR-10 pictures enlarged to 640×480 JPEGs. Without --weights, the start is an
-untrained MobileNetV2: that takes the same time as a trained one, but its accuracy means little.
+Members are chosen on the pool's own scores, and the table gives their vote's accuracy on TEST. The
+vote of three by soft margin is then measured again through REST. With --epochs, the networks' last
+blocks are tuned, which needs torch. Finished steps stay in the work folder, so a run resumes.
 """
 
 import argparse
-import json
-import re
-import statistics
-import subprocess
-import sys
-import tempfile
 import time
 from pathlib import Path
 
 import numpy as np
-import torch
-from PIL import Image
-from torchvision.models import mobilenet_v2
 
-DATA = Path(__file__).resolve().parents[2] / "shared" / "data" / "cifar10_train.npz"
-CLASSES = 5
+from benchmarks.photos import accuracy, kept, serving
+from covey_core.datasets.pictures import load_dataset
+from covey_core.pool import Pool
+from covey_core.pool.scoring import score
+from covey_core.text import table
+from covey_tasks import task_of
+from covey_tasks.choosing import Choice
+from harness.fleet import covey
 
-
-def write_photos(source: Path, folder: Path, count: int) -> None:
-    with np.load(source) as data:
-        images, labels, classes = data["images"], data["labels"], data["classes"]
-    for label in range(CLASSES):
-        (folder / classes[label]).mkdir(parents=True)
-        for index, pixels in enumerate(images[labels == label][: count // CLASSES]):
-            photo = Image.fromarray(pixels).resize((640, 480), Image.Resampling.BICUBIC)
-            photo.save(folder / classes[label] / f"{index}.jpg", quality=90)
+SIZES = range(1, 6)
+SHUFFLES = 50  # of the method random, whose mean is given
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--photos", type=int, default=600)
-    parser.add_argument("--members", type=int, default=5)
+def main():
+    formatter = argparse.RawDescriptionHelpFormatter
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=formatter)
+    parser.add_argument("train", type=Path)
+    parser.add_argument("test", type=Path)
+    parser.add_argument("--work", type=Path, required=True)
     parser.add_argument("--epochs", type=int)
-    parser.add_argument("--weights", type=Path)
-    parser.add_argument("--data", type=Path, default=DATA, help="images, labels and classes")
     arguments = parser.parse_args()
-    with tempfile.TemporaryDirectory() as scratch:
-        folder = Path(scratch)
-        write_photos(arguments.data, folder / "photos", arguments.photos)
-        weights = arguments.weights or folder / "untrained.pth"
-        if not arguments.weights:
-            torch.manual_seed(0)
-            torch.save(mobilenet_v2().state_dict(), weights)
-        command = [sys.executable, "-m", "covey", "train", folder / "photos", "--json"]
-        command += ["--out", folder / "pool", "--weights", weights, "--members", arguments.members]
+    work = arguments.work / f"mobilenets-{arguments.epochs or 'frozen'}"
+    work.mkdir(parents=True, exist_ok=True)
+
+    def train():
+        command = ["train", arguments.train, "--out", work / "pool", "--pretrained"]
         command += ["--epochs", arguments.epochs] if arguments.epochs else []
-        started = time.perf_counter()
-        run = subprocess.run(list(map(str, command)), capture_output=True, encoding="utf-8")
-        seconds = time.perf_counter() - started
-    if run.returncode:
-        sys.exit(run.stderr)
-    accuracy = statistics.mean(member["accuracy"] for member in json.loads(run.stdout)["members"])
-    print(*re.findall(r"^(?:Recipe|Estimated).*", run.stderr, re.MULTILINE), sep="\n")
-    print(f"{arguments.members} members on {arguments.photos} photos took {seconds:.0f} s.")
-    print(f"Their mean validation accuracy is {accuracy:.1%}, on {CLASSES} classes.")
+        started = time.time()
+        covey(*command, timeout=None, COVEY_DATA_DIR=str(arguments.work / "cache"))
+        return time.time() - started
+
+    print(f"Training took {kept(work / 'seconds.json', train):.0f} s.", flush=True)
+    pool = Pool.open(work / "pool")
+    task = task_of(pool.task)
+    test = load_dataset(arguments.test).aligned_to(task.vocabulary())
+
+    def outputs_of(member):
+        def run():
+            return score(pool.runner(member), member.input, test.inputs).tolist()
+
+        return kept(work / f"{member.sha256}.json", run)
+
+    outputs = np.array([outputs_of(member) for member in pool.members])
+
+    def right(members):
+        return (outputs[members].mean(axis=0).argmax(axis=1) == test.labels).mean()
+
+    def chosen(method, k, seed=0):
+        return task.selector.select(pool.selection, Choice(method, k, seed)).members
+
+    members = [
+        (m.name, f"{m.cost_ms:.1f}", f"{right([i]):.1%}") for i, m in enumerate(pool.members)
+    ]
+    print(table(["member", "ms", "accuracy"], members), end="\n\n")
+    rows = []
+    for method in task.selector.methods:
+        seeds = range(SHUFFLES if method == "random" else 1)
+        means = (np.mean([right(chosen(method, k, seed)) for seed in seeds]) for k in SIZES)
+        rows.append([method, *(f"{mean:.1%}" for mean in means)])
+    print(table(["method", *(f"k = {k}" for k in SIZES)], rows), flush=True)
+
+    three = chosen("soft-margin", 3)
+    with serving(work / "pool", "--method", "soft-margin", "--k", 3) as fleet:
+        voted = accuracy(fleet, test, mode="all")
+    alone = ", ".join(f"{pool.names[member]} {right([member]):.1%}" for member in three)
+    print(f"\nThrough REST, the vote of three scores {voted:.1%}. Its members: {alone}.")
 
 
 if __name__ == "__main__":

@@ -29,12 +29,16 @@ from covey.options import PATH, SEED, json_option, option, say
     type=click.Choice(["small", "paper"], case_sensitive=False),
     help="Train MobileNetV2s from scratch: small suits a CPU, and paper a GPU.",
 )
-@option("--epochs", type=click.IntRange(1), help="Train MobileNetV2s for so many epochs.")
+@option(
+    "--epochs",
+    type=click.IntRange(1),
+    help="Train, or fine-tune, whole networks for so many epochs.",
+)
 @option("--seed", type=SEED, default=0, help="It fixes the split, and member i gets seed + i.")
 @option(
     "--pretrained/--no-pretrained",
     default=None,
-    help="Fine-tune MobileNetV2s from ImageNet weights, or train them from scratch.",
+    help="Make a pool of MobileNetV2s from ImageNet weights, or from scratch.",
 )
 @option("--weights", type=PATH, help="Fine-tune from this MobileNetV2 state dict or safetensors.")
 @option("--target", metavar="COLUMN", help="The column of a table to predict.")

@@ -13,7 +13,7 @@ from covey_core.inputs.specs import InputSpec, TableSpec
 from covey_core.pool.editor import FLOAT_TOLERANCE
 from covey_core.pool.manifest import Suggestion
 from covey_core.pool.samples import Samples, Unlabelled
-from covey_export.training.heads.backbones import BackboneFile, Source
+from covey_export.training.heads.backbones import BackboneFile, Source, sources_for
 from covey_tasks import Task
 
 Say = Callable[[str], None]
@@ -50,13 +50,13 @@ class TrainingOptions:
         """Refuse flags that contradict each other."""
         if (self.pretrained or self.weights) and (self.recipe or self.pretrained is False):
             raise BadInput(
-                "--pretrained and --weights fine-tune, while --recipe and --no-pretrained train "
-                "from scratch. Give only one kind."
+                "--pretrained and --weights start from a trained network, while --recipe and "
+                "--no-pretrained train from scratch. Give only one kind."
             )
         if self.backbone and self.names_networks:
             raise BadInput(
                 "--backbone fits heads, while --recipe, --weights, --epochs, --pretrained and "
-                "--no-pretrained train whole networks. Give only one kind."
+                "--no-pretrained make networks of covey's own. Give only one kind."
             )
         if self.members and self.members < len(set(self.backbone)):
             raise BadInput(
@@ -127,6 +127,9 @@ class Trainer(ABC):
     def fits_heads(self, options: TrainingOptions) -> bool:
         """Whether the options ask for heads on backbones, and not for whole networks."""
         return False
+
+    def sources(self, options: TrainingOptions) -> Sequence[Source]:
+        return sources_for(options.backbone) or self.default_backbones
 
     def backbone(self, source: Source, inputs: Inputs, say: Say) -> BackboneFile:
         """Raises a `CoveyError` that says why, if it cannot be had."""

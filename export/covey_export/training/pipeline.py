@@ -12,7 +12,7 @@ from covey_core.pool import Pool
 from covey_core.pool.editor import PoolEditor
 from covey_core.pool.transactions import new_pool
 from covey_export.training.base import Fit, Say, Trainer, TrainingData, TrainingOptions
-from covey_export.training.heads.backbones import BackboneFile, sources_for
+from covey_export.training.heads.backbones import BackboneFile
 from covey_export.training.heads.fitting import fit_on_backbones
 from covey_export.training.pictures.trainer import PictureTrainer
 from covey_export.training.sounds.trainer import SoundTrainer
@@ -75,9 +75,12 @@ def _fitting(
     backbones, lacking = gather_backbones(trainer, data.inputs, options, say)
     if backbones:
         fit = fit_on_backbones(data, backbones, options, say)
+        if options.pretrained:
+            fit = replace(fit, recipe="pretrained")
         return nullcontext(fit), [f"The pool lacks {n}, which could not be had." for n in lacking]
     from_scratch = replace(options, pretrained=False)
-    if options.backbone or trainer.fits_heads(from_scratch) or not find_spec("torch"):
+    asked_for = options.backbone or options.pretrained
+    if asked_for or trainer.fits_heads(from_scratch) or not find_spec("torch"):
         raise Unavailable(
             "None of the backbones could be had, so nothing was trained. "
             "Give a folder or ONNX file as --backbone."
@@ -91,13 +94,15 @@ def gather_backbones(
 ) -> tuple[list[BackboneFile], list[str]]:
     """As many backbones as the pool has room for, and the names of those that could not be had."""
     backbones: list[BackboneFile] = []
-    lacking = []
-    for source in sources_for(options.backbone) or trainer.default_backbones:
+    lacking: list[str] = []
+    for source in trainer.sources(options):
         if len(backbones) == options.members:
             break
+        if source.location in lacking:
+            continue
         try:
             backbones.append(trainer.backbone(source, inputs, say))
         except CoveyError as error:
             lacking.append(source.location)
             say(f"Skipped the backbone {source}: {error}")
-    return backbones, list(dict.fromkeys(lacking))
+    return backbones, lacking

@@ -1,29 +1,27 @@
 """`covey train` on pictures, with real networks on tiny data."""
 
-import hashlib
 import json
 import os
 import re
 import signal
 import subprocess
 import sys
-import threading
 import time
 from dataclasses import replace
-from functools import partial
-from http.server import HTTPServer, SimpleHTTPRequestHandler
 
 import numpy as np
 import onnx
 import psutil
 import pytest
 import torch
+from huggingface_hub import constants
 from onnx.numpy_helper import to_array
 from torch.nn.utils import fuse_conv_bn_eval
 from torchvision.models import MobileNetV2
 
 from covey_core.datasets.pictures import Dataset, load_dataset
 from covey_core.errors import BadInput, Conflict, CoveyError
+from covey_core.files import sha256_file
 from covey_core.inputs.specs import PictureSpec
 from covey_core.pool import Pool
 from covey_core.pool.samples import stratified_mask
@@ -31,6 +29,7 @@ from covey_core.runner import Runner
 from covey_export.onnx.from_torch import export
 from covey_export.training import pipeline
 from covey_export.training.base import TrainingOptions
+from covey_export.training.heads import hub
 from covey_export.training.labelled_files import with_classes
 from covey_export.training.pictures import mobilenets, pretrained
 from covey_export.training.pictures.fitting import Job, Learner, fit_member
@@ -49,20 +48,14 @@ class Stopped(Exception):
 
 
 @pytest.fixture(autouse=True)
-def hub(tmp_path, monkeypatch):
-    """A local server in place of torchvision's, with nothing on it yet."""
-    root = tmp_path / "hub"
-    root.mkdir()
-    server = HTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=root))
-    threading.Thread(target=server.serve_forever, args=(0.01,)).start()
-    monkeypatch.setenv("TORCH_HOME", str(tmp_path / "torch"))
-    monkeypatch.setenv("no_proxy", "127.0.0.1")
-    monkeypatch.setattr(
-        pretrained, "IMAGENET_URL", f"http://127.0.0.1:{server.server_port}/a-0.pth"
-    )
-    yield root
-    server.shutdown()
-    server.server_close()
+def weights(tmp_path, monkeypatch):
+    """Where the ImageNet weights belong, in the empty cache of a hub that is offline."""
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
+    monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path))
+    repository = tmp_path / f"models--{hub.MOBILENET.replace('/', '--')}"
+    (folder := repository / "snapshots" / hub.PINS[hub.MOBILENET].revision).mkdir(parents=True)
+    (folder / hub.CONFIG).write_text("{}")
+    return folder / hub.SAFETENSORS
 
 
 @pytest.fixture
@@ -250,19 +243,16 @@ def test_an_export_that_differs_from_torch_is_refused():
         export(DependsOnItsBatch(), sample)
 
 
-def test_a_small_folder_of_photos_is_fine_tuned_and_resumes(tmp_path, hub, train_here, monkeypatch):
-    weights = narrow_weights(tmp_path / "start.pth")
-    name = f"net-{hashlib.sha256(weights.read_bytes()).hexdigest()[:8]}.pth"
-    weights.rename(hub / name)
-    monkeypatch.setattr(
-        pretrained, "IMAGENET_URL", pretrained.IMAGENET_URL.replace("a-0.pth", name)
-    )
+def test_a_small_folder_of_photos_is_fine_tuned_and_resumes(
+    tmp_path, weights, train_here, monkeypatch
+):
+    pin = hub.PINS[hub.MOBILENET]._replace(sha256=sha256_file(narrow_weights(weights)))
+    monkeypatch.setitem(hub.PINS, hub.MOBILENET, pin)
     data = write_folder(tmp_path / "data", dict.fromkeys(COLOURS, 10), side=96)
     arguments = ["train", data, "--out", tmp_path / "pool", "--members", 1, "--epochs", 20]
     train_here(stop_at=8)
     with pytest.raises(Stopped):
         covey(*arguments)
-    (hub / name).unlink()
     steps = train_here()
     report = covey_json(*arguments)
     assert (report["recipe"], steps[0]) == ("pretrained", 7)
@@ -270,11 +260,12 @@ def test_a_small_folder_of_photos_is_fine_tuned_and_resumes(tmp_path, hub, train
     assert Pool.open(tmp_path / "pool").members[0].input == PictureSpec(96, 96)
 
 
-def test_without_the_weights_only_the_default_falls_back_to_scratch(tmp_path, hub, train_here):
+def test_without_the_weights_only_the_default_falls_back_to_scratch(tmp_path, weights, train_here):
     data = write_folder(tmp_path / "data", dict.fromkeys(COLOURS, 3), side=96)
     arguments = ["train", data, "--out", tmp_path / "pool", "--members", 1, "--epochs", 1]
     assert "--weights FILE" in refusal(*arguments, "--pretrained")
-    narrow_weights(hub / "a-0.pth")  # not the file that its name's hash promises
+    assert "None of the backbones" in refusal(*arguments[:-2], "--pretrained")
+    narrow_weights(weights)  # not the file that is pinned
     assert "hash" in refusal(*arguments, "--pretrained")
     assert "cannot be used" in refusal(*arguments, "--weights", data / "red" / "0.png")
     assert "only one kind" in refusal(*arguments, "--pretrained", "--recipe", "small")

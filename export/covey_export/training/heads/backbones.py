@@ -44,6 +44,10 @@ class Source:
     def __str__(self) -> str:
         path = Path(self.location)
         where = path.resolve().name if path.exists() else self.location
+        if self.layers:
+            return (
+                f"{where}, turned by {90 * self.turns}°, layers {','.join(map(str, self.layers))}"
+            )
         return f"{where} in int8" if self.int8 else where
 
 
@@ -78,6 +82,23 @@ DEFAULTS = (
     ),
 )
 """For pictures. All are under Apache-2.0. A pool of fewer members takes the first."""
+
+_LATE, _MIDDLE, _LAST = (3, 14, 15, 16, 17), tuple(range(7, 18)), (18, 6, 13)
+_VIEWS = (
+    (224, 0, _LATE),
+    (256, 3, _MIDDLE),
+    (320, 2, _LAST),
+    (288, 1, _LATE),
+    (160, 1, _MIDDLE),
+    (256, 2, _LATE),
+    (192, 0, _MIDDLE),
+    (288, 3, _LAST),
+)
+MOBILENETS = tuple(
+    Source(f"m{index:02}", hub.MOBILENET, side, turns=turns, layers=layers)
+    for index, (side, turns, layers) in enumerate(_VIEWS)
+)
+"""For --pretrained. Each has its own size, turn and layers, so that they make other mistakes."""
 
 _NAMED = (
     *DEFAULTS,

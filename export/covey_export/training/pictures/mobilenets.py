@@ -43,6 +43,10 @@ _NEAR_IN_PIXELS = 0.03  # unlike things look more alike in thumbnails than in fe
 def fit_mobilenets(data: TrainingData, options: TrainingOptions, say: Say) -> Iterator[Fit]:
     seed, weights = options.seed, _starting_weights(data, options, say)
     start = pretrained.load_start(weights) if weights else None
+    if start is not None and len(data.labels) <= _MOST_PHOTOS:
+        say(
+            "On a few hundred photos, tuning is weaker than the heads that --pretrained alone fits."
+        )
     groups = alike_groups(data)
     held_out = _split(data, groups, options, say)
     recipe = FINE_TUNING if weights else RECIPES[options.recipe or "small"]
@@ -85,7 +89,7 @@ def _starting_weights(data: TrainingData, options: TrainingOptions, say: Say) ->
         return pretrained.imagenet_weights()
     if not suits_fine_tuning(data.inputs):
         return None
-    say("So few photos are best fine-tuned from ImageNet weights; --no-pretrained turns that off.")
+    say("So few photos are tuned from ImageNet weights; --no-pretrained turns that off.")
     try:
         return pretrained.imagenet_weights()
     except Unavailable as error:

@@ -1,21 +1,14 @@
 """Fine-tuning that a CPU can afford: a frozen trunk runs once, and members learn from that."""
 
-import os
-import socket
-import sys
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import redirect_stdout
-from http.client import HTTPException
 from pathlib import Path
 from typing import Any
-from urllib.parse import urlparse
 
 import numpy as np
 import torch
 from torch import nn
 from torch.nn import functional
-from torchvision.models import MobileNet_V2_Weights
 from torchvision.ops import Conv2dNormActivation
 
 from covey_core.arrays import Array
@@ -23,38 +16,25 @@ from covey_core.errors import BadInput, Unavailable
 from covey_core.files import replace_durably
 from covey_export.importing.feeds import IMAGENET
 from covey_export.importing.state_dicts import load_mobilenet
+from covey_export.training.heads import hub
 from covey_export.training.pictures.network import Classifier
 
-IMAGENET_URL: str = MobileNet_V2_Weights.IMAGENET1K_V1.url
 # Of 19 blocks. The four that are trained hold two thirds of the weights and a quarter of the work.
 FROZEN_BLOCKS = 15
 VIEWS = 4
 _SMALLEST_CROP = 0.7
 _UNTRAINED_BIAS = 2.0
 _CHUNK = 4  # larger batches of large pictures fall out of a processor's cache
-_DOWNLOAD_TIMEOUT_S = 20
 
 
 def imagenet_weights() -> Path:
-    """torchvision's ImageNet weights, downloaded once into torch's own cache."""
-    path = Path(torch.hub.get_dir(), "checkpoints", os.path.split(urlparse(IMAGENET_URL).path)[1])
-    if path.exists():
-        return path
-    previous = socket.getdefaulttimeout()
-    socket.setdefaulttimeout(_DOWNLOAD_TIMEOUT_S)  # torch's download has no timeout of its own
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with redirect_stdout(sys.stderr):
-            # torchvision ends each file's name with the start of its SHA-256.
-            torch.hub.download_url_to_file(IMAGENET_URL, str(path), path.stem.rpartition("-")[2])
-    except (OSError, HTTPException, RuntimeError) as error:
+        return hub.model_folder(hub.MOBILENET) / hub.SAFETENSORS
+    except Unavailable as error:
         raise Unavailable(
-            f"The ImageNet weights could not be downloaded ({error}). "
-            f"Fetch {IMAGENET_URL} elsewhere, and give it as --weights FILE."
+            f"The ImageNet weights cannot be had. {error} To tune them, give its "
+            f"{hub.SAFETENSORS} as --weights FILE."
         ) from error
-    finally:
-        socket.setdefaulttimeout(previous)
-    return path
 
 
 def load_start(path: Path) -> Any:

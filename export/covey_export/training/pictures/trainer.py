@@ -1,5 +1,6 @@
 """Training on pictures: heads on pretrained backbones, or MobileNetV2s."""
 
+from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from importlib.util import find_spec
 from pathlib import Path
@@ -47,6 +48,13 @@ class PictureTrainer(FileTrainer):
     def read_unlabelled(self, data: Path) -> tuple[Inputs, list[Skipped]]:
         return load_unlabelled(data)
 
+    def fits_heads(self, options: TrainingOptions) -> bool:
+        frozen = bool(options.pretrained) and not (options.epochs or options.weights)
+        return frozen or super().fits_heads(options)
+
+    def sources(self, options: TrainingOptions) -> Sequence[Source]:
+        return backbones.MOBILENETS if options.pretrained else super().sources(options)
+
     def backbone(self, source: Source, inputs: Inputs, say: Say) -> BackboneFile:
         return obtain(source, say)
 
@@ -73,7 +81,7 @@ def obtain(source: Source, say: Say) -> BackboneFile:
             say(f"{source}: {feeding}.")
         else:
             folder = hub.model_folder(source.location)
-            say(f"Converting {source} to ONNX. This is done once.")
+            say(f"Converting {source.name} to ONNX. This is done once.")
             data = built(folder, source) or _through_torch(folder, source)
         return data, _spec_of(data)
 

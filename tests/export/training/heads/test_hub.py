@@ -190,3 +190,21 @@ def test_a_real_backbone_by_name_learns_waste_from_90_photos(tmp_path, shared_da
     arguments = [tmp_path / "photos", "--out", tmp_path / "pool"]
     (member,) = covey_json("train", *arguments, "--backbone", "resnet18.a1_in1k")["members"]
     assert member["name"] == "resnet18" and member["accuracy"] > 0.8
+
+
+def test_pretrained_mobilenets_differ_and_need_no_torch(tmp_path):
+    try:
+        folder = hub.model_folder(hub.MOBILENET)
+    except Unavailable as error:
+        pytest.skip(f"The hub is out of reach. {error}")
+    photos = write_folder(tmp_path / "photos", dict.fromkeys(COLOURS, 4))
+    arguments = ["train", photos, "--out", tmp_path / "pool", "--pretrained", "--members", 3]
+    report = covey_without(BEYOND_THE_SERVER, *arguments)
+    assert report["recipe"] == "pretrained" and report["samples"] == 12
+    assert len({member["input"] for member in report["members"]}) == 3
+
+    pixels, turned = tinted([0], 64), Source("a", "", 64, turns=3, layers=(17, 3))
+    found = Runner(built(folder, turned)).run(pixels)
+    upright = Runner(built(folder, replace(turned, turns=0)))
+    assert found == pytest.approx(upright.run(np.rot90(pixels, 3, (1, 2)).copy()), abs=1e-5)
+    assert found.shape == (1, 320 + 24) and found != pytest.approx(upright.run(pixels), abs=1e-3)
