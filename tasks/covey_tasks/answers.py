@@ -43,7 +43,7 @@ class Answer(TypedDict):
     votes: NotRequired[list[dict[str, Any]]]
     windows: NotRequired[list[dict[str, Any]]]
     summary: NotRequired[Summary]
-    thumbnail: NotRequired[bytes]
+    similar: NotRequired[list[dict[str, Any]] | None]
     id: NotRequired[str | None]
     warnings: NotRequired[list[str]]
     # These mean the same in every task that gives them.

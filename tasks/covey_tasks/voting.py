@@ -37,6 +37,7 @@ class Options:
     min_confidence: float | None = None
     min_voters: int = 1
     keep: bool = True
+    similar: bool = False  # name the pool's samples that are most like it: for the admin alone
 
 
 TASK_OPTIONS = ("top", "coverage", "min_confidence", "min_voters")

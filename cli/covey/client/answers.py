@@ -53,6 +53,7 @@ class Prediction(Struct, frozen=True, kw_only=True, repr_omit_defaults=True):
     degraded: bool
     votes: tuple[dict[str, Any], ...] = ()
     windows: tuple[dict[str, Any], ...] = ()
+    similar: tuple[dict[str, Any], ...] | None = None
     id: str | None = None
 
 

@@ -106,6 +106,9 @@ def _text(task: Task, answer: Result) -> str:
     lines = [summarise(answer).text]
     for vote in answer.get("votes", []):
         lines.append(f"  {vote['member']}: {summarise(vote).text}")
+    for sample in answer.get("similar") or []:
+        name = printable(sample["file"] or f"sample {sample['sample'][:8]}")
+        lines.append(f"  like {name}, labelled {printable(sample['label'])}")
     if len(answer.get("windows", [])) > 1:
         for window in answer["windows"]:
             span = f"{window['start']:.1f} to {window['end']:.1f} s"

@@ -12,10 +12,13 @@ class Access:
         self._admin = [admin_token.encode()]
         self._callers = [key.encode() for key in api_keys]
 
-    def require_admin(self, authorization: bytes) -> None:
+    def is_admin(self, authorization: bytes) -> bool:
         # Only Bearer: a browser sends Basic credentials on another site's behalf.
         scheme, _, token = authorization.partition(b" ")
-        if scheme.lower() != b"bearer" or not _any_match([token.strip()], self._admin):
+        return scheme.lower() == b"bearer" and _any_match([token.strip()], self._admin)
+
+    def require_admin(self, authorization: bytes) -> None:
+        if not self.is_admin(authorization):
             raise Unauthorized(
                 "This needs the admin token, sent as `Authorization: Bearer TOKEN`. It is "
                 "COVEY_ADMIN_TOKEN, or else the file admin-token in the coordinator's state folder."

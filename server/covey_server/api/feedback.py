@@ -26,7 +26,7 @@ router = APIRouter(tags=["history"], responses=schemas.errors(404, 409))
 
 _MOST_LABELS = 1000
 # An input is a caller's bytes: a browser must not run it, whatever it is.
-_PRIVATE = {
+PRIVATE = {
     "cache-control": "no-store",
     "x-content-type-options": "nosniff",
     "content-security-policy": "sandbox",
@@ -52,6 +52,10 @@ class Filters(BaseModel):
 class Paging(Filters):
     limit: int = Field(50, ge=1, le=500)
     cursor: Text | None = None
+
+
+class QueuePaging(Paging):
+    wait: bool = Field(True, description="Wait while an untaught pool's queue is put in order.")
 
 
 class Item(BaseModel):
@@ -116,10 +120,10 @@ async def list_history(request: Request, query: Annotated[Paging, Query()]) -> R
 @router.delete("/v1/admin/history")
 async def delete_many(request: Request, query: Annotated[Filters, Query()]) -> dict[str, int]:
     """Delete the answers that fit. Labelled ones go only with `labelled=true`."""
-    only = await _history(request).use(lambda table: _filter(request, table, query))
-    deleted = await _history(request).delete(replace(only, labelled=bool(only.labelled)))
+    only = await history_of(request).use(lambda table: _filter(request, table, query))
+    deleted = await history_of(request).delete(replace(only, labelled=bool(only.labelled)))
     if only.labelled:
-        _labels_changed(request)
+        labels_changed(request)
     return {"deleted": deleted}
 
 
@@ -132,21 +136,21 @@ async def count(request: Request, query: Annotated[Filters, Query()]) -> dict[st
         states = {"labelled": REVIEWED, "unlabelled": UNLABELLED}
         return {name: table.count(*fitting, state, most=None) for name, state in states.items()}
 
-    return await _history(request).use(work)
+    return await history_of(request).use(work)
 
 
 @router.get("/v1/admin/history/{id}", response_model=Item)
 async def one(request: Request, id: str) -> Response:
     """One kept answer."""
-    item = await _history(request).use(lambda table: table.view(table.one(parse_id(id))))
-    return json_response(item, headers=_PRIVATE)
+    item = await history_of(request).use(lambda table: table.view(table.one(parse_id(id))))
+    return json_response(item, headers=PRIVATE)
 
 
 @router.delete("/v1/admin/history/{id}")
 async def delete_one(request: Request, id: str) -> dict[str, int]:
     """Delete one answer, with its input and label."""
-    deleted = await _history(request).delete(parse_id(id))
-    _labels_changed(request)
+    deleted = await history_of(request).delete(parse_id(id))
+    labels_changed(request)
     return {"deleted": deleted}
 
 
@@ -154,7 +158,7 @@ async def delete_one(request: Request, id: str) -> dict[str, int]:
 async def kept_input(request: Request, id: str) -> Response:
     """The picture, sound or row."""
     data, kind = await _input(request, id), served_of(request).service.kind
-    return Response(data, 200, _PRIVATE, await asyncio.to_thread(kind.display.media_type, data))
+    return Response(data, 200, PRIVATE, await asyncio.to_thread(kind.display.media_type, data))
 
 
 @router.get("/v1/admin/history/{id}/thumbnail", response_class=Response, responses=_BYTES)
@@ -164,7 +168,7 @@ async def thumbnail(
     """A small PNG of the input, if it can be drawn."""
     data, kind = await _input(request, id), served_of(request).service.kind
     if png := await asyncio.to_thread(kind.display.thumbnail, data, side):
-        return Response(png, 200, _PRIVATE, "image/png")
+        return Response(png, 200, PRIVATE, "image/png")
     raise NotFound(f"A {kind.noun} has no thumbnail. Ask for its input.")
 
 
@@ -173,15 +177,15 @@ async def playable(request: Request, id: str) -> Response:
     """The input in a form that every browser plays, if it is one that is played."""
     data, served = await _input(request, id), served_of(request)
     if found := await asyncio.to_thread(served.service.kind.display.playable, data):
-        return Response(found[1], 200, _PRIVATE, found[0])
+        return Response(found[1], 200, PRIVATE, found[0])
     raise NotFound(f"A {served.service.kind.noun} is not played. Ask for its input.")
 
 
 @router.get("/v1/admin/review", response_model=Page)
-async def queue(request: Request, query: Annotated[Paging, Query()]) -> Response:
+async def queue(request: Request, query: Annotated[QueuePaging, Query()]) -> Response:
     """Answers without a label, most worth labelling first; and the live accuracy so far."""
     self_teaching = served_of(request).self_teaching
-    if self_teaching and not query.cursor:
+    if self_teaching and query.wait and not query.cursor:
         await self_teaching.in_order()
     teaching = await self_teaching.status() if self_teaching else None
     ranking = served_of(request).deployment.serving
@@ -205,7 +209,7 @@ async def give_labels(
     request: Request, body: Annotated[list[Label], Body(min_length=1, max_length=_MOST_LABELS)]
 ) -> Response:
     """Label answers: all of these or, if one is wrong, none. They are stored before the reply."""
-    history, task = _history(request), served_of(request).deployment.ranking.task
+    history, task = history_of(request), served_of(request).deployment.ranking.task
     changes = []
     for each in body:
         if "label" not in each.model_fields_set and not each.other:
@@ -218,7 +222,7 @@ async def give_labels(
     )
     if any(each.label is None and not each.other for each in changes):
         history.may_have_room()
-    _labels_changed(request)
+    labels_changed(request)
     return json_response({"items": items, "next": None})
 
 
@@ -238,8 +242,8 @@ async def retraining(request: Request) -> Response:
 
 
 async def _page(request: Request, read: Callable[[HistoryTable], dict[str, Any]]) -> Response:
-    found = await _history(request).use(read)
-    return json_response({**found, "history": _history(request).status()}, headers=_PRIVATE)
+    found = await history_of(request).use(read)
+    return json_response({**found, "history": history_of(request).status()}, headers=PRIVATE)
 
 
 def _filter(request: Request, table: HistoryTable, query: Filters) -> Filter:
@@ -264,24 +268,24 @@ def _filter(request: Request, table: HistoryTable, query: Filters) -> Filter:
 
 
 async def _input(request: Request, number: str) -> bytes:
-    history = _history(request)
+    history = history_of(request)
     row = await history.use(lambda table: table.one(parse_id(number)))
     return await asyncio.to_thread(history.input_of, row)
 
 
-def _labels_changed(request: Request) -> None:
+def labels_changed(request: Request) -> None:
     if self_teaching := served_of(request).self_teaching:
         self_teaching.labels_changed()
 
 
-def _history(request: Request) -> History:
+def history_of(request: Request) -> History:
     if history := served_of(request).history:
         return history
     raise Conflict("This coordinator keeps no history. Start it with --history.", "history_off")
 
 
 def _retraining(request: Request) -> Retraining:
-    _history(request)
+    history_of(request)
     retraining = served_of(request).retraining
     assert retraining is not None
     return retraining

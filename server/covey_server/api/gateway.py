@@ -40,6 +40,8 @@ Handler = Callable[[Request], Awaitable[Response]]
 WAITING = "covey.waiting"
 """Holds a prediction's task. If the caller hangs up, the connection removes and cancels it."""
 POOL, _SERVED = "covey.pool", "covey.served"
+IS_ADMIN = "covey.is_admin"
+"""Whether a prediction that has a query comes from the admin."""
 FORM_KEY = "covey.form_key"
 """For routes whose callers put their key in a form: the check that the handler must make."""
 
@@ -169,6 +171,7 @@ class Gateway:
         )
         _require_place(tally.waiting, places)
         if query := scope["query_string"]:
+            scope[IS_ADMIN] = self._access.is_admin(headers.get(b"authorization", b""))
             scope[ignored.WARNINGS] = ignored.in_prediction(
                 query, served.deployment.serving.task, scope["path"]
             )

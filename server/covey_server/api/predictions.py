@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable
+from dataclasses import replace
 from functools import lru_cache
 from typing import Any
 
@@ -14,6 +15,7 @@ from covey_core.pool.parts import fingerprint
 from covey_server.api import schemas
 from covey_server.api.forms import INLINE_BYTES, files_among, files_of, is_form, parts_of
 from covey_server.api.gateway import (
+    IS_ADMIN,
     Handler,
     body_of,
     coordinator_of,
@@ -22,6 +24,7 @@ from covey_server.api.gateway import (
     served_of,
 )
 from covey_server.api.ignored import WARNINGS
+from covey_tasks.voting import Options
 
 router = APIRouter(tags=["predict"])
 
@@ -61,7 +64,7 @@ def _documented(file: dict[str, Any], **content: dict[str, Any]) -> dict[str, An
 )
 async def predict(request: Request) -> Response:
     """One picture, as the raw body, a form's only picture or base64 in JSON; or one row."""
-    service, options = served_of(request).service, schemas.options_of(request.scope["query_string"])
+    service, options = served_of(request).service, _options(request)
     data, content_type = _require_body(request), request.headers.get("content-type", "")
     if is_form(content_type):
         data = await _only_file(data, content_type, service.kind)
@@ -89,7 +92,7 @@ async def predict(request: Request) -> Response:
 )
 async def predict_batch(request: Request) -> Response:
     """Several files of a form, or a JSON list. Results are in order; each fails alone."""
-    served, options = served_of(request), schemas.options_of(request.scope["query_string"])
+    served, options = served_of(request), _options(request)
     reader, body = served.service.kind.requests, _require_body(request)
     content_type = request.headers.get("content-type", "")
     most = coordinator_of(request).settings.limits.batch_items
@@ -128,6 +131,13 @@ def _fingerprints(pool: Pool) -> dict[str, list[str]]:
     return {
         name: list(map(fingerprint, each.inputs)) if each else [] for name, each in sets.items()
     }
+
+
+def _options(request: Request) -> Options:
+    options = schemas.options_of(request.scope["query_string"])
+    if options.explain and request.scope.get(IS_ADMIN):
+        return replace(options, similar=True)
+    return options
 
 
 async def _only_file(body: bytes, content_type: str, kind: InputKind[Any]) -> bytes:

@@ -70,6 +70,11 @@ class _Voted(BaseModel):
     missing: list[Missing]
     degraded: bool
     votes: list[dict[str, Any]] | None = None
+    similar: list[dict[str, Any]] | None = Field(
+        None,
+        description="With `explain`, for the admin: the pool's samples most like the input, each "
+        "with `sample`, `file`, `label` and `similarity`. Null if no voter gives features.",
+    )
     windows: list[dict[str, Any]] | None = Field(
         None, description="For a sound: each window's `start` and `end` in seconds, and its answer."
     )

@@ -9,6 +9,7 @@ from covey_core.inputs.kinds import kind_of
 from covey_core.pool import Pool
 from covey_core.retraining import HistoryLabel
 from covey_server.deployments.ranking import Ranking
+from covey_server.deployments.samples import look_of
 from covey_server.feedback.comparison import inputs_of
 from covey_tasks import task_of
 from covey_tasks.choosing import Choice
@@ -82,13 +83,8 @@ def samples(pool: Pool) -> list[dict[str, Any]]:
 
 def examples(ranking: Ranking, fair: Sequence[HistoryLabel], hashes: set[str]) -> dict[str, Any]:
     """The `thumbnail` or the `fields` of each of these inputs that can still be found."""
-    found: dict[str, Any] = {}
-    for key, item in inputs_of(ranking, fair).items():
-        if key in hashes and isinstance(item, bytes):
-            found[key] = {"thumbnail": ranking.kind.display.thumbnail(item, _THUMBNAIL_SIDE)}
-        elif key in hashes:
-            found[key] = {"fields": item}
-    return found
+    inputs = inputs_of(ranking, fair)
+    return {key: look_of(ranking, inputs[key]) for key in hashes & inputs.keys()}
 
 
 def _largest_k(ranking: Ranking) -> int:

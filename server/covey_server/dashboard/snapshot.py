@@ -23,7 +23,7 @@ _GENERATIONS_SHOWN = 50
 _DRIFT_ANSWERS, _DRIFT_FEWEST = 50, 20
 _DRIFT_SHARE = 0.25  # as for the alert CoveyDrift
 # Any caller sees what a device does. What it is, and the text of its errors, is for the admin.
-_FOR_CALLERS = ("name", "state", "member", "members", "loading", "latency_ms")
+_FOR_CALLERS = ("name", "state", "member", "members", "further_members", "loading", "latency_ms")
 
 
 def take(coordinator: Coordinator, served: Served | None, admin: bool) -> dict[str, Any]:
@@ -63,10 +63,18 @@ def _chosen(served: Served, admin: bool) -> dict[str, Any]:
             },
             "teachable": ranking.task.teacher is not None,
             "has_history_labels": ranking.pool.has_history_labels,
+            "untaught": ranking.pool.is_untaught,
+            "promises": ranking.task.voting.promises_precision,
             "methods": ranking.task.selector.methods,
             "curves": curves_key(ranking),
         },
-        "policy": {"id": policy.id, "method": policy.method, "k": policy.k, "size": ranking.k},
+        "policy": {
+            "id": policy.id,
+            "method": policy.method,
+            "k": policy.k,
+            "size": ranking.k,
+            "precision": policy.precision,
+        },
         "rollback": earlier and {"method": earlier.method, "k": earlier.k, "pool": earlier.pool},
         "pending": deployment.serving is not ranking,
         "kept": served.history.status() if admin and served.history else None,

@@ -5,14 +5,12 @@ pool's samples, and on the history's fair labels, its members are run. Labels th
 being hard count nowhere. This runs members, so call it on a thread.
 """
 
-import hashlib
 import math
 import random
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-import msgspec
 import numpy as np
 
 from covey_core.arrays import MAIN, Array
@@ -25,6 +23,7 @@ from covey_core.retraining import HistoryLabel
 from covey_core.runner import Runner
 from covey_core.text import percent, some
 from covey_server.deployments.ranking import Ranking
+from covey_server.deployments.samples import id_of
 from covey_tasks.teaching import Teacher
 
 _Z = 1.96
@@ -35,13 +34,13 @@ _NEGLIGIBLE = 0.01
 _EXAMPLES = 20
 _ANY_SIZE = 10**9
 
-_Cases = dict[bytes, tuple[Item, str]]
+_Cases = dict[str, tuple[Item, str]]
 
 
 class _Outcome(NamedTuple):
     """One input's hash and label, with the old pool's merit and answer, then the new one's."""
 
-    key: bytes
+    key: str
     label: str
     was: float
     said: str
@@ -59,7 +58,7 @@ class _Ensemble:
         self.members = [ranking.index[member] for member in ranking.wanted]
         self.cost = sum(pool.members[member].cost_ms for member in self.members) / 1000
         self.cases: _Cases = {}
-        self.rows: dict[bytes, int] = {}
+        self.rows: dict[str, int] = {}
         training = pool.training()
         self.knows_its_training = training is not None
         self.excluded = {key for key, _ in _keyed(ranking, training)} if training else set()
@@ -181,7 +180,7 @@ def _measure(before: _Ensemble, after: _Ensemble, outcomes: Sequence[_Outcome]) 
         "better": int((gains > 0).sum()),
         "worse": int((gains < 0).sum()),
         "examples": [
-            {"label": o.label, "old": o.said, "new": o.says, "input": o.key.hex()}
+            {"label": o.label, "old": o.said, "new": o.says, "input": o.key}
             for o in changed[:_EXAMPLES]
         ],
     }
@@ -209,7 +208,7 @@ def inputs_of(ranking: Ranking, fair: Sequence[HistoryLabel]) -> dict[str, Item]
     """What a comparison's examples can name as their `input`, as a caller would send it."""
     own = _keyed(ranking, ranking.pool.samples()) if ranking.pool.is_scored else []
     kept = [(key, item) for key, (item, _) in _fair_cases(ranking, fair).items()]
-    return {key.hex(): item for key, item in own + kept}
+    return dict(own + kept)
 
 
 def _fair_cases(ranking: Ranking, fair: Sequence[HistoryLabel]) -> _Cases:
@@ -218,18 +217,13 @@ def _fair_cases(ranking: Ranking, fair: Sequence[HistoryLabel]) -> _Cases:
     for given in fair:
         with suppress(CoveyError):
             sent = samples.as_sent(samples.as_stored(given.data, spec), spec)
-            cases[_key(sent)] = (sent, given.label)
+            cases[id_of(sent)] = (sent, given.label)
     return cases
 
 
-def _keyed(ranking: Ranking, samples: Samples) -> list[tuple[bytes, Item]]:
+def _keyed(ranking: Ranking, samples: Samples) -> list[tuple[str, Item]]:
     items = [ranking.kind.samples.as_sent(sample, ranking.pool.input) for sample in samples.inputs]
-    return [(_key(item), item) for item in items]
-
-
-def _key(sent: bytes | dict[str, object]) -> bytes:
-    data = sent if isinstance(sent, bytes) else msgspec.json.encode(sorted(sent.items()))
-    return hashlib.sha256(data).digest()
+    return [(id_of(item), item) for item in items]
 
 
 def _unknown(count: int, why: str) -> dict[str, Any]:

@@ -14,6 +14,7 @@ from covey_server import metrics
 from covey_server.deployments.deployment import Deployment
 from covey_server.deployments.generation import Generation
 from covey_server.deployments.ranking import Ranking
+from covey_server.deployments.samples import similar_samples
 from covey_server.devices.jobs import Fault
 from covey_server.predict import admission
 from covey_server.predict.answers import answer_of
@@ -144,6 +145,9 @@ class Service:
             metrics.PACKED.inc()
         if self.on_answer and request.options.keep:
             self.on_answer(request.item, ballot, answer)
+        if request.options.similar:
+            ranking, votes = ballot.generation.ranking, list(ballot.votes.values())
+            answer["similar"] = await asyncio.to_thread(similar_samples, ranking, votes)
         return answer
 
     async def _wait_for_healing(self, request: _Request, generation: Generation | None) -> None:

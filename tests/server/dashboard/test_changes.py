@@ -141,11 +141,11 @@ def test_a_pool_that_can_answer_no_row_is_not_called_serving(visit, tmp_path):
 
 
 def test_with_no_pool_it_shows_the_devices_and_what_to_do_next(visit, tmp_path):
-    with Fleet(tmp_path, None, "--k", 1) as fleet:
+    with Fleet(tmp_path, None) as fleet:
         page = visit(fleet, ADMIN_TOKEN)
         expect(page.locator("#health")).to_have_text("No pool yet")
         expect(page.locator("#welcome")).to_contain_text("covey deploy pool")
-        fleet.agent("d0")
+        fleet.agent("d0", "--slots", 3)
         button(page, "Drain d0").click()
         confirm(page, "")
         button(page, "Resume d0").click()
@@ -153,6 +153,8 @@ def test_with_no_pool_it_shows_the_devices_and_what_to_do_next(visit, tmp_path):
         fleet.covey("deploy", DEMO / "pool")
         expect(page.locator("#figures")).to_be_visible()
         expect(page.locator("#welcome")).to_be_hidden()
+        fleet.admin("POST", "reselect", k=3)
+        expect(page.locator(".device .chip")).to_have_count(3)
 
 
 def test_while_devices_come_back_after_a_restart_no_outage_is_claimed(visit, fleet):
@@ -188,3 +190,20 @@ def test_it_shows_what_the_cascade_buys_and_where_inputs_stop(visit, fleet):
     expect(page.locator("#tradeoff .dot")).to_have_count(len(pool.names))
     assert page.evaluate("document.documentElement.scrollWidth") <= 340
     fleet.admin("POST", "rollback")
+
+
+def test_a_precision_is_previewed_applied_and_lifted(visit, fleet):
+    page = visit(fleet, ADMIN_TOKEN)
+    expect(page.locator("[name=k]")).to_have_value("2")
+    page.fill("[name=precision]", "99")
+    button(page, "Preview").click()
+    button(page, "Apply").click()
+    expect(page.locator("#toast")).to_contain_text("Applied")
+    promise = fleet.ensemble()["precision"]
+    assert promise["asked"] == 0.99
+    expect(page.locator("#promise")).to_have_text(promise["text"].replace("`", ""))
+    page.fill("[name=precision]", "")
+    button(page, "Preview").click()
+    button(page, "Apply").click()
+    expect(page.locator("#promise")).to_be_empty()
+    assert fleet.ensemble()["precision"] is None

@@ -306,6 +306,25 @@ def test_it_says_when_the_history_is_off_or_full_of_labels(visit, fleet, demo_fl
     expect(page.locator("#notices")).to_be_empty()
 
 
+def test_why_this_answer_shows_the_nearest_samples_and_corrects_one(visit, fleet):
+    page = visit(fleet, ADMIN_TOKEN)
+    page.wait_for_selector(".sample")
+    file = {"name": "a.png", "mimeType": "image/png", "buffer": picture("red", 10**6 + 3)}
+    page.set_input_files("#file", file)
+    page.get_by_text("Why this answer?").click()
+    expect(page.locator(".why img")).to_have_count(6)
+    first = page.locator(".why li").first
+    expect(first).to_contain_text("red/3.png")
+    first.get_by_label("Its true class").select_option("blue")
+    expect(first).to_contain_text("Corrected to blue")
+    assert [item["label"] for item in items(fleet, labelled=True)] == ["blue"]
+    page.get_by_role("link", name="History").click()
+    button(page, "View").nth(1).click()
+    button(page, "Why this answer?").click()
+    expect(page.locator("#details .why li").first).to_contain_text("red/3.png")
+    assert len(items(fleet)) == 2
+
+
 def test_a_worse_model_is_refused_then_forced_then_rolled_back(visit, fleet):
     page, before = visit(fleet, ADMIN_TOKEN, REVIEW), fleet.ensemble()["pool"]
     expect(button(page, "Retrain")).to_be_disabled()

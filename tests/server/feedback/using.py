@@ -30,12 +30,14 @@ def picture(colour, seed, side=16):
     return to_png(pixels(colour, seed, side))
 
 
-def train(folder, count=20, options=()):
-    """Two heads on tiny backbones."""
+def train(folder, count=20, options=(), also=None):
+    """Two heads on tiny backbones. `also` holds further files, by their paths in the data."""
     for colour in KNOWN:
         (folder / "photos" / colour).mkdir(parents=True)
         for seed in range(count):
             (folder / "photos" / colour / f"{seed}.png").write_bytes(picture(colour, 10**6 + seed))
+    for path, data in (also or {}).items():
+        (folder / "photos" / path).write_bytes(data)
     named = [f"--backbone={convolution(folder / f'b{seed}.onnx', seed)}" for seed in range(2)]
     covey_json("train", folder / "photos", "--out", folder / "pool", *named, *options)
     return folder / "pool"

@@ -1,6 +1,6 @@
 // Which pool and which view the page shows. The address holds both.
 
-const VIEWS = ["fleet", "review", "history"];
+const VIEWS = ["fleet", "sensors", "review", "history"];
 
 function read() {
   const query = new URLSearchParams(location.search);

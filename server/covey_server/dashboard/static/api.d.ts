@@ -8,6 +8,7 @@ export interface Failure extends Error {
 
 export interface Request {
   json?: unknown;
+  body?: Blob;
   method?: string;
   blob?: boolean;
   seconds?: number;
@@ -15,7 +16,7 @@ export interface Request {
   lasting?: boolean;
 }
 
-export function call<Reply>(path: string, request?: Request): Promise<Reply>;
+export function call<Reply = any>(path: string, request?: Request): Promise<Reply>;
 export function act(name: string, work: () => Promise<[string, Tone?] | void>): Promise<void>;
 export function isRunning(name: string): boolean;
 export function signedIn(): boolean;

@@ -79,7 +79,7 @@ export async function call(path, { json, as = token, seconds = 60, signal, progr
   const headers = as ? { authorization: `Bearer ${as}` } : {};
   if (json) {
     headers["content-type"] = "application/json";
-    options = { ...options, method: "POST", body: JSON.stringify(json) };
+    options = { method: "POST", ...options, body: JSON.stringify(json) };
   }
   const wanted = [lasting ? session.signal : visit.signal, signal].filter(Boolean);
   if (signal?.aborted) throw failure("", 0, "dropped");

@@ -2,6 +2,7 @@
 
 import { ofPool } from "./address.js";
 import { answerView } from "./answer.js";
+import { whyView } from "./answers/why.js";
 import { call } from "./api.js";
 import { $, empty, h, number, percent, prose, show } from "./dom.js";
 import { notice, untilChange } from "./messages.js";
@@ -118,7 +119,7 @@ async function ask(signal, request, picture, truth) {
     const answer = await call(ofPool("v1/predict?explain=true&top=3&mode=all&summary=true"), options);
     const sound = answer.playable && Uint8Array.from(atob(answer.playable), (c) => c.charCodeAt(0));
     const view = answerView(answer, answer.thumbnail ? `data:image/png;base64,${answer.thumbnail}` : await picture, truth);
-    if (!signal.aborted) show($("answer"), view, soundView(answer, sound, signal));
+    if (!signal.aborted) show($("answer"), view, soundView(answer, sound, signal), whyView(answer));
   } catch (error) {
     if (signal.aborted) return;
     show($("answer"), notice("bad", error.message));

@@ -6,7 +6,8 @@ const MARGIN = { right: 14, top: 10, bottom: 24 };
 
 /** Round values that span low to high in about `steps` steps. */
 export function ticks(low, high, steps) {
-  const rough = (high - low || Math.abs(high) / 10 || 1) / steps;
+  if (low === high) low -= Math.abs(high) / 10; // downwards, since no share is above 100%
+  const rough = (high - low || 1) / steps;
   const power = 10 ** Math.floor(Math.log10(rough));
   const step = power * [1, 2, 5, 10].find((size) => size * power >= rough);
   const first = Math.floor(low / step + 1e-9);

@@ -41,9 +41,11 @@ export function drawChoice(state) {
   show($("choose-title"), `${measure.title} against k`);
   show($("choose-note"), pool.scored && `on validation data${measure.caveat && `, ${measure.caveat}`}`);
   fillForm(state);
+  show($("promise"), state.ensemble?.precision && prose(state.ensemble.precision.text));
   if (!state.admin || preview?.basis !== basis(state)) preview = null;
   show($("preview"), preview && previewBox(measure, state));
-  if (!pool.scored) show($("curves"), empty(prose("The pool has no scores. Run `covey pool score POOL DATA`, then reselect.")));
+  if (pool.untaught) show($("curves"), empty("It has no members until it has labels. Give some under Review."));
+  else if (!pool.scored) show($("curves"), empty(prose("The pool has no scores. Run `covey pool score POOL DATA`, then reselect.")));
   else if (!loaded.curves) show($("curves"), empty(prose(loaded.error ?? "Running each method on the pool's scores…")));
   else show($("curves"), curvesView(measure, state));
 }
@@ -103,12 +105,14 @@ function fillForm({ pool, policy }) {
   show(k, sizes.map((size) => h("option", size)));
   method.value = policy.method;
   k.value = policy.k;
+  $("policy").elements.precision.value = policy.precision ? +(100 * policy.precision).toFixed(6) : "";
+  $("precision").hidden = !pool.promises;
 }
 
 /** A preview stands only while the policy and the form are what it was made from. */
 function basis({ pool, policy }) {
-  const { method, k } = $("policy").elements;
-  return JSON.stringify([pool.version, policy, method.value, k.value]);
+  const { method, k, precision } = $("policy").elements;
+  return JSON.stringify([pool.version, policy, method.value, k.value, precision.value]);
 }
 
 function previewBox(measure, state) {
@@ -133,6 +137,7 @@ function previewBox(measure, state) {
         toShip ? `${count(toShip, "member")} to ship.` : "Every member is loaded already."),
       members.length > devices && h("p.small.warn",
         `It needs ${members.length} devices and has ${devices}, so answers would be degraded.`),
+      preview.precision && h("p.small", prose(preview.precision.text)),
       warnings.map((text) => h("p.small.warn", prose(text)))),
     h("button.primary", { onclick: apply, "aria-busy": isRunning("apply") }, isRunning("apply") ? "Applying…" : "Apply"));
 }
@@ -145,8 +150,8 @@ export function setUpChoice(stateNow) {
   };
   $("policy").onsubmit = (event) => {
     event.preventDefault();
-    const { method, k } = event.target.elements;
-    const change = { method: method.value, k: k.value === "auto" ? "auto" : Number(k.value) };
+    const { method, k, precision } = event.target.elements;
+    const change = { method: method.value, k: k.value === "auto" ? "auto" : Number(k.value), precision: +(precision.value / 100).toFixed(8) };
     const madeFrom = basis(stateNow());
     act("preview", async () => {
       preview = { ...(await call(ofPool("v1/admin/preview"), { json: change, seconds: 600 })), change, basis: madeFrom };
@@ -155,6 +160,6 @@ export function setUpChoice(stateNow) {
   };
   addEventListener("forget", () => {
     [loaded, preview, highlighted, formShows] = [{ key: null }, null, null, null];
-    for (const id of ["curves", "preview"]) show($(id));
+    for (const id of ["curves", "preview", "promise"]) show($(id));
   });
 }

@@ -1,6 +1,7 @@
 // One kept answer in full: its input, and each member's vote.
 
 import { answerView } from "./answer.js";
+import { askWhy } from "./answers/why.js";
 import { $, empty, h, show } from "./dom.js";
 import { notice } from "./messages.js";
 import { fetchPart, rowView, stopPlaying } from "./previews.js";
@@ -45,7 +46,8 @@ export async function showDetails(item, input) {
     problem && notice("bad", problem),
     row && rowView(row),
     answerView(item.answer, src, item.other ? "none of these" : item.label),
-    sound && soundView({ windows }, sound, signal));
+    sound && soundView({ windows }, sound, signal),
+    item.answer.votes.length > 0 && item.answer.novelty != null && askWhy(item.id));
 }
 
 export function forgetDetails() {

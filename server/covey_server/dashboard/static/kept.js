@@ -9,7 +9,9 @@ import { drawBar, forgetBar, selectButton } from "./keys.js";
 import { forgetSteps, inTurn } from "./labels.js";
 import { confirm, notice, once } from "./messages.js";
 import { drawRetraining } from "./retrain.js";
+import { forgetAudit } from "./review/audit.js";
 import { planDeletion, unfinishedDate } from "./review/deleting.js";
+import { newFrames, teachingView } from "./review/teaching.js";
 import { board, isOpen, lay, saving, targets, tilesView } from "./tiles.js";
 
 const PAGE = 30;
@@ -33,7 +35,7 @@ async function load({ query = filters(), cursors = [], until } = {}) {
   const asked = new URLSearchParams({ ...query, limit: PAGE, ...(cursors.length && { cursor: cursors.at(-1) }) });
   const path = ofPool(`v1/admin/${place.view}?${asked}`);
   board.frozen = true;
-  const found = await inTurn(() => call(path, { signal: mine.stop.signal, seconds: 30 })).catch((error) => error);
+  const found = await inTurn(() => call(path, { signal: mine.stop.signal, seconds: 75 })).catch((error) => error);
   if (mine !== page) return;
   const items = found.items ?? [];
   Object.assign(mine, { next: found.next, error: found instanceof Error && found, loadedAt: performance.now() });
@@ -52,9 +54,9 @@ function keepUp() {
   if (page.error.status !== 400 && performance.now() > page.loadedAt + AGAIN_MS) load(page);
 }
 
-async function loadTotals() {
+async function loadTotals({ untaught }) {
   const mine = (totals = { ...totals, due: Infinity, changed: false });
-  const found = await call(ofPool("v1/admin/review?limit=1")).catch((error) => error);
+  const found = await call(ofPool(`v1/admin/review?limit=1${untaught ? "&wait=false" : ""}`)).catch((error) => error);
   if (mine !== totals) return;
   totals = { ...(found instanceof Error ? mine : found), due: mine.changed ? 0 : performance.now() + AGAIN_MS };
   redraw();
@@ -73,16 +75,20 @@ export function drawKept(state) {
   const reviewing = place.view === "review";
   show($("closed"), closed && empty(prose(closed)));
   for (const id of ["list", "totals"]) $(id).hidden = Boolean(closed);
+  $("audit").hidden = Boolean(closed) || !reviewing || !state.pool.scored;
   $("retrain").hidden = Boolean(closed) || !reviewing;
   if (closed) return page && forgetKept();
   keepUp();
-  if (state.pool.teachable && performance.now() >= totals.due) loadTotals();
+  if (state.pool.teachable && performance.now() >= totals.due) loadTotals(state.pool);
   for (const node of $("filters").querySelectorAll("[data-history]")) node.hidden = reviewing;
   show($("list-title"), reviewing ? "Most worth labelling first" : place.like ? "Near duplicates of one answer" : "Newest first");
-  show($("list-note"), !reviewing && place.like && h("a", link({}), "Show all"));
+  const gathering = reviewing && state.pool.untaught && !board.frozen && !Object.keys(page.query).length && !page.next && !page.cursors.length;
+  show($("list-note"), !reviewing && place.like && h("a", link({}), "Show all"),
+    gathering && newFrames(totals.waiting - board.items.filter(isOpen).length, () => (load(), redraw())));
   show($("totals"), totalsView(state));
   show($("filter-note"), unfinishedDate($("filters")));
-  if (reviewing) drawRetraining(state, totals.labelled === 0 && !saving.size);
+  if (reviewing) drawRetraining(state, totals.labelled === 0 && !saving.size && !state.pool.has_history_labels);
+  show($("teaching"), teachingView(totals.teaching));
   show($("tools"), selectButton(), !reviewing && board.items.length > 0 && deleteButtons(state),
     h("button.small", { onclick: () => (load({ query: page.query }), redraw()) }, "Refresh"));
   if (board.items.length) show($("tiles"), tilesView(state.pool));
@@ -178,8 +184,9 @@ export function forgetKept() {
   forgetSteps();
   forgetBar();
   forgetDetails();
+  forgetAudit();
   $("filters").reset();
-  for (const id of ["totals", "tools", "tiles", "pager", "retrain-note", "retrain-button", "retraining"]) show($(id));
+  for (const id of ["totals", "tools", "tiles", "pager", "retrain-note", "retrain-button", "retraining", "teaching"]) show($(id));
 }
 
 $("filters").onchange = $("filters").onsubmit = (event) => {

@@ -41,7 +41,7 @@ export function drawBar(now, known) {
   show($("choices"), keyed.map((name, i) => control("button", KEYS[i], name, () => pick(name))));
   show($("verbs"),
     classes?.length > 0 && [
-      control("button.primary", "Enter", board.selected.size ? `Accept ${board.selected.size}` : "Accept", accept),
+      board.items.some(({ answer }) => claim(answer) != null) && control("button.primary", "Enter", board.selected.size ? `Accept ${board.selected.size}` : "Accept", accept),
       control("button", "x", "Not one of these", noneOfThese),
     ],
     control("button", "u", "Undo", undo, canUndo()));
@@ -105,7 +105,7 @@ function actionFor({ key, shiftKey, ctrlKey, metaKey, repeat, target }) {
 }
 
 function press(event) {
-  if (!state || $("kept").hidden || event.altKey || document.querySelector("dialog[open]")) return;
+  if (!state || $("kept").hidden || event.target.closest("#audit[open]") || event.altKey || document.querySelector("dialog[open]")) return;
   if (event.target.form === $("typing") && event.key === "Escape") {
     event.target.blur();
     return moveTo(current());

@@ -3,10 +3,11 @@
 import { link, place } from "./address.js";
 import { $, h, show } from "./dom.js";
 
-const TABS = { fleet: "Fleet", review: "Review", history: "History" };
+const TABS = { fleet: "Fleet", sensors: "Sensors", review: "Review", history: "History" };
 
-export function healthOf({ ready, refusal, no_room, degraded, recovering }, devices) {
+export function healthOf({ ready, refusal, no_room, degraded, recovering, untaught }, devices) {
   if (!devices.length) return ["warn", "Waiting for devices"];
+  if (untaught) return ["info", "Needs labels"];
   if (recovering && !refusal) return ["info", "Getting ready"];
   if (!ready || refusal) return ["bad", no_room ? "Does not fit" : "Cannot answer"];
   return degraded ? ["warn", "Degraded"] : ["good", "Serving"];
@@ -24,7 +25,7 @@ export function drawPools(fleet) {
       pool.drift && h("span.warn.small", "Many inputs are unfamiliar."),
       pool.failure && !pool.no_room && h("span.bad.small", "A member has failed to ship."));
   };
-  show($("pools"), fleet && (fleet.pools.length > 1 || !chosen(fleet)) && fleet.pools.map(card));
-  show($("tabs"), fleet?.pool && (fleet.admin || place.view !== "fleet") && Object.entries(TABS).map(([view, title]) =>
+  show($("pools"), fleet && place.view !== "sensors" && (fleet.pools.length > 1 || !chosen(fleet)) && fleet.pools.map(card));
+  show($("tabs"), fleet && (fleet.admin || place.view !== "fleet") && Object.entries(TABS).slice(0, fleet.pool ? undefined : 2).map(([view, title]) =>
     h("a", link({ view }), { "aria-current": view === place.view && "page" }, title)));
 }

@@ -28,8 +28,8 @@ export function drawRetraining(state, unlabelled) {
     : unlabelled ? "Label some answers first." : ["Learn from the labels. ", h("span.aside", "Answers go on, and a clearly worse model is refused.")]);
   show($("retraining"), isRunning("retrain") ? progress({ state: "fitting" }) : job && [
     STEPS[job.state] ? progress(job) : outcome(job, state, busy),
-    job.comparison && foldedIfOld(comparisonView(job.comparison), state.time - job.started),
-    job.notes.map((text) => h("p.small.quiet", prose(text))),
+    job.comparison?.count > 0 && foldedIfOld(comparisonView(job.comparison), state.time - job.started),
+    job.notes.filter((text) => text !== job.advice).map((text) => h("p.small.quiet", prose(text))),
   ]);
 }
 

@@ -1,0 +1,1 @@
+export function when(time: number): string;
