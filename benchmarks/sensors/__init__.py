@@ -1,0 +1,1 @@
+"""Sensors on recorded clips: what they find, and what they cost."""
