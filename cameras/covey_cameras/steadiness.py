@@ -4,7 +4,7 @@
 |-------------------------------|-------------------------------------------------------------|
 | the state                     | the state is confirmed                                      |
 | another answer                | it becomes the state once it has lasted `hold`, unbroken    |
-| no usable answer              | the state stands; a new answer must start again             |
+| no usable answer              | the state stands. It breaks a new answer if it lasts `hold` |
 | nothing: no camera or fleet   | the sensor is unavailable at once                           |
 
 A state that goes unconfirmed for `hold` and `PATIENCE_SECONDS` more is unavailable too.
@@ -25,6 +25,7 @@ class Steadiness:
         self.problem: str | None = _WAITING
         self._hold = hold
         self._candidate: tuple[str, float] | None = None  # another answer, and since when
+        self._seen_at = 0.0  # the last usable answer
         self._unconfirmed_since: float | None = None
 
     @property
@@ -33,6 +34,7 @@ class Steadiness:
 
     def see(self, now: float, answer: str) -> bool:
         """Returns whether this answer changes the state."""
+        self._seen_at = now
         if answer != self.last:
             if self._candidate is None or self._candidate[0] != answer:
                 self._candidate = answer, now
@@ -48,8 +50,9 @@ class Steadiness:
         return changed
 
     def doubt(self, now: float, why: str) -> None:
-        """A look gave no usable answer."""
-        self._candidate = None
+        """A look gave no usable answer. One in twenty good frames is called unfamiliar."""
+        if now - self._seen_at >= self._hold:
+            self._candidate = None
         if self._is_overdue(now) or self.problem:
             self.problem = why
 

@@ -24,7 +24,12 @@ def live(looks, hold=USUAL_HOLD, last=None):
 
 
 def test_a_new_answer_must_hold_and_a_hand_in_the_way_does_not():
-    assert live("aaaabbbab?bbaabbbb") == ("---aaaaaaaaaaaaaab", [(3, "a"), (17, "b")])
+    assert live("aaaabbbab???aabbbb") == ("---aaaaaaaaaaaaaab", [(3, "a"), (17, "b")])
+
+
+def test_an_unusable_look_changes_nothing_and_only_a_run_of_them_breaks_a_new_answer():
+    assert live("ab?b?b", last="a")[0] == "aaaaab"
+    assert live("ab???bbbb", last="a")[0] == "aaaaaaaab"
 
 
 def test_with_no_hold_every_answer_counts():
@@ -42,7 +47,7 @@ def test_a_state_that_nothing_confirms_becomes_unavailable_after_the_stated_time
         assert states == "a" * (1 + looks) + "-" * (200 - looks) + "a" and not changes
 
 
-@given(st.text("aaabbc?!", max_size=200), st.sampled_from([0, 0.5, 1.5, 4]))
+@given(st.text("aaabbc!", max_size=200), st.sampled_from([0, 0.5, 1.5, 4]))
 def test_changes_are_just_the_runs_that_last(looks, hold):
     expected, start = [], 0
     for look, run in itertools.groupby(looks):
