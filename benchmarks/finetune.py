@@ -1,6 +1,6 @@
 """A pool of MobileNetV2s from ImageNet weights: each member, and each selection method's vote.
 
-    python -m benchmarks.finetune TRAIN TEST --work FOLDER [--epochs N]
+    python -m benchmarks.finetune TRAIN TEST --work FOLDER [--epochs N] [--members N]
 
 Members are chosen on the pool's own scores, and the table gives their vote's accuracy on TEST. The
 vote of three by soft margin is then measured again through REST. With --epochs, the networks' last
@@ -33,12 +33,14 @@ def main():
     parser.add_argument("test", type=Path)
     parser.add_argument("--work", type=Path, required=True)
     parser.add_argument("--epochs", type=int)
+    parser.add_argument("--members", type=int, default=8, help="five or more")
     arguments = parser.parse_args()
     work = arguments.work / f"mobilenets-{arguments.epochs or 'frozen'}"
     work.mkdir(parents=True, exist_ok=True)
 
     def train():
         command = ["train", arguments.train, "--out", work / "pool", "--pretrained"]
+        command += ["--members", arguments.members]
         command += ["--epochs", arguments.epochs] if arguments.epochs else []
         started = time.time()
         covey(*command, timeout=None, COVEY_DATA_DIR=str(arguments.work / "cache"))

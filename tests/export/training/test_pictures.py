@@ -295,9 +295,9 @@ def test_fine_tuning_starts_from_the_given_weights_and_keeps_their_trunk(tmp_pat
     shipped = [to_array(t) for t in onnx.load(pool.model_path(pool.members[0])).graph.initializer]
 
     def change_in(block):
-        weight = fuse_conv_bn_eval(*list(network.features[block])[:2]).weight.detach().numpy()
+        weight = fuse_conv_bn_eval(*list(block)[:2]).weight.detach().numpy()
         found = next(tensor for tensor in shipped if tensor.shape == weight.shape)
         return 1 - np.corrcoef(found.ravel(), weight.ravel())[0, 1]
 
-    assert change_in(0) < 1e-9
-    assert 1e-7 < change_in(-1) < 0.1
+    assert change_in(network.features[0]) < 1e-9
+    assert 1e-7 < change_in(network.features[pretrained.FROZEN_BLOCKS].conv[0]) < 0.1

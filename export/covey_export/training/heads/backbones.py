@@ -83,16 +83,19 @@ DEFAULTS = (
 )
 """For pictures. All are under Apache-2.0. A pool of fewer members takes the first."""
 
-_LATE, _MIDDLE, _LAST = (3, 14, 15, 16, 17), tuple(range(7, 18)), (18, 6, 13)
+# Of MobileNetV2: its last layer, and those that end at an eighth and a sixteenth of the side.
+USUAL_LAYERS = (18, 6, 13)
+MIDDLE_LAYERS = tuple(range(7, 18))
+_LATE_LAYERS = (3, 14, 15, 16, 17)
 _VIEWS = (
-    (224, 0, _LATE),
-    (256, 3, _MIDDLE),
-    (320, 2, _LAST),
-    (288, 1, _LATE),
-    (160, 1, _MIDDLE),
-    (256, 2, _LATE),
-    (192, 0, _MIDDLE),
-    (288, 3, _LAST),
+    (224, 0, _LATE_LAYERS),
+    (256, 3, MIDDLE_LAYERS),
+    (320, 2, USUAL_LAYERS),
+    (288, 1, _LATE_LAYERS),
+    (160, 1, MIDDLE_LAYERS),
+    (256, 2, _LATE_LAYERS),
+    (192, 0, MIDDLE_LAYERS),
+    (288, 3, USUAL_LAYERS),
 )
 MOBILENETS = tuple(
     Source(f"m{index:02}", hub.MOBILENET, side, turns=turns, layers=layers)

@@ -16,7 +16,7 @@ from covey_core.files import write_atomically
 from covey_core.inputs.specs import PictureSpec
 from covey_export.onnx.from_torch import export
 from covey_export.training.pictures.network import Classifier, Member, build_network
-from covey_export.training.pictures.pretrained import load_start, tail_of, trunk_of
+from covey_export.training.pictures.pretrained import backbone_of, load_start, tail_of, trunk_of
 from covey_export.training.pictures.recipes import Recipe
 
 PICTURES, LABELS, FEATURES, START = "pictures.npy", "labels.npy", "features.npy", "start.weights"
@@ -134,9 +134,13 @@ def fit_member(job: Job, device: str, report: Callable[[int], None]) -> None:
         state = {"model": learner.model.state_dict(), "optimiser": learner.optimiser.state_dict()}
         save_tensors(job.checkpoint, {**state, "epochs": epoch + 1})
 
-    member = Member(nn.Sequential(learner.trunk, learner.model))
-    checked = max(3, min(_CHECKED_PICTURES, _CHECKED_BYTES // pictures[0].size))
-    model = export(member, np.array(pictures[:checked]), "probabilities", arrays.FEATURES)
+    checked = np.array(
+        pictures[: max(3, min(_CHECKED_PICTURES, _CHECKED_BYTES // pictures[0].size))]
+    )
+    if start is None:
+        model = export(Member(learner.model), checked, "probabilities", arrays.FEATURES)
+    else:  # the learner has tuned `start` in place
+        model = export(backbone_of(start), checked, arrays.FEATURES)
     write_atomically(job.result, model)
     job.checkpoint.unlink()
 

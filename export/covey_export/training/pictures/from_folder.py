@@ -18,7 +18,7 @@ from covey_core.inputs.specs import PictureSpec
 from covey_export.onnx.from_torch import export
 from covey_export.training.heads.hub import CONFIG
 from covey_export.training.pictures.from_onnx import USUAL_SIDE, normalisation_of, trial_pictures
-from covey_export.training.pictures.network import Classifier
+from covey_export.training.pictures.network import Classifier, joined
 
 _LARGEST_SIDE = 384  # DINOv2 names 518, which costs seven times as much as 224
 
@@ -35,7 +35,7 @@ class _Timm(nn.Module):
             last, layers = self.model.forward_features(x), []
         is_transformer = len({layer.shape[1] for layer in layers}) == 1
         earlier = [layers[(len(layers) - 1) // 2]] if is_transformer else layers[-3:-1]
-        return _joined([self.model.forward_head(last, pre_logits=True), *earlier])
+        return joined([self.model.forward_head(last, pre_logits=True), *earlier])
 
 
 class _Transformers(nn.Module):
@@ -47,18 +47,13 @@ class _Transformers(nn.Module):
         found = self.model(pixel_values=x.flip(1) if self.bgr else x, output_hidden_states=True)
         last, layers = found.last_hidden_state, found.hidden_states
         if last.dim() == 4:
-            return _joined([last, *layers[-3:-1]])
+            return joined([last, *layers[-3:-1]])
         middle = layers[len(layers) // 2]
         # A few tokens are a hundred times as long as the rest, and would decide the average.
         middle = functional.layer_norm(middle, [int(middle.shape[-1])])
         names = [name for name, _ in self.model.named_parameters()]
         has_class_token = any("cls_token" in name or "class_embedding" in name for name in names)
-        return _joined([last[:, 0] if has_class_token else last.mean(1), middle.mean(1)])
-
-
-def _joined(parts: list[torch.Tensor]) -> torch.Tensor:
-    pooled = [part.mean((2, 3)) if part.dim() == 4 else part for part in parts]
-    return torch.cat([part / (part.square().sum(1, True) + 1e-30).sqrt() for part in pooled], 1)
+        return joined([last[:, 0] if has_class_token else last.mean(1), middle.mean(1)])
 
 
 def _timm(folder: Path, side: int) -> tuple[nn.Module, int]:

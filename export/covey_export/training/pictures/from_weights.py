@@ -17,13 +17,11 @@ from covey_core.errors import BadInput
 from covey_core.runner import ONE_AT_A_TIME
 from covey_export.onnx.building import Builder
 from covey_export.onnx.graphs import OPSET, portable_bytes
-from covey_export.training.heads.backbones import Source
+from covey_export.training.heads.backbones import USUAL_LAYERS, Source
 from covey_export.training.heads.hub import CONFIG, SAFETENSORS
 from covey_export.training.pictures.from_onnx import USUAL_SIDE, normalisation_of
 
 _STAGES = ((2, 2), (3, 2), (4, 2), (3, 1), (3, 2), (1, 1))  # blocks, and the first's stride
-# Its last layer, and the blocks that end at an eighth and a sixteenth of the picture's side.
-_USUAL_LAYERS = (18, 6, 13)
 _NORM_EPSILON = 1e-5
 _INT7 = 63  # with 7-bit weights, x86 processors without VNNI cannot overflow
 
@@ -122,7 +120,7 @@ def _mobilenet(graph: _Graph, x: str, config: dict[str, Any], source: Source) ->
     x = layer(x, "conv_stem", "bn1", stride=2)
     x = layer(x, "blocks.0.0.conv_dw", "blocks.0.0.bn1")
     x = layer(x, "blocks.0.0.conv_pw", "blocks.0.0.bn2", linear=True)
-    wanted, maps = source.layers or _USUAL_LAYERS, [("", "bn1"), (x, "blocks.0.0.bn2")]
+    wanted, maps = source.layers or USUAL_LAYERS, [("", "bn1"), (x, "blocks.0.0.bn2")]
     for stage, (blocks, stride) in enumerate(_STAGES, 1):
         for index in range(blocks):
             block = f"blocks.{stage}.{index}"

@@ -17,7 +17,7 @@ from covey_core.files import sha256_file
 from covey_core.inputs.picture.decoding import decode, open_picture
 from covey_core.inputs.specs import PictureSpec
 from covey_core.machine import cores
-from covey_core.pool.samples import stratified_mask, take
+from covey_core.pool.samples import Samples, stratified_mask, take
 from covey_core.pool.scoring import batch_for
 from covey_export.onnx.graphs import portable_bytes
 from covey_export.training.base import Fit, NewMember, Say, TrainingData, TrainingOptions
@@ -26,6 +26,7 @@ from covey_export.training.pictures import pretrained
 from covey_export.training.pictures.estimate import estimate_seconds, one_thread, spoken
 from covey_export.training.pictures.fitting import FEATURES, START, Job, save_tensors
 from covey_export.training.pictures.recipes import FINE_TUNING, RECIPES, Recipe
+from covey_export.training.pictures.tuned_heads import with_head
 from covey_export.training.pictures.work_folder import is_older_run, work_folder
 from covey_export.training.pictures.workers import best_device, run_jobs, workers_for
 from covey_export.training.progress import progress_bar
@@ -44,9 +45,7 @@ def fit_mobilenets(data: TrainingData, options: TrainingOptions, say: Say) -> It
     seed, weights = options.seed, _starting_weights(data, options, say)
     start = pretrained.load_start(weights) if weights else None
     if start is not None and len(data.labels) <= _MOST_PHOTOS:
-        say(
-            "On a few hundred photos, tuning is weaker than the heads that --pretrained alone fits."
-        )
+        say("On a few hundred photos, --pretrained alone is quicker than tuning, and no weaker.")
     groups = alike_groups(data)
     held_out = _split(data, groups, options, say)
     recipe = FINE_TUNING if weights else RECIPES[options.recipe or "small"]
@@ -73,13 +72,17 @@ def fit_mobilenets(data: TrainingData, options: TrainingOptions, say: Say) -> It
         rows = np.flatnonzero(held_out)
         samples = split_by_group(take(data.inputs, rows), data.labels[rows], groups[rows], seed)
         samples = replace(samples, names=data.names_of(rows))
-        yield Fit(recipe.name, samples, (_member(job, list(data.used)) for job in jobs))
+        members = (_member(job, data, np.flatnonzero(~held_out), samples) for job in jobs)
+        yield Fit(recipe.name, samples, members)
 
 
-def _member(job: Job, classes: list[str]) -> NewMember:
-    metadata = {"covey.member": job.name, "classes": json.dumps(classes)}
+def _member(job: Job, data: TrainingData, training: Array, held: Samples) -> NewMember:
+    model = onnx.load(job.result)
+    if job.fine_tuning:
+        model = with_head(model, job.spec, data, training, held)
+    metadata = {"covey.member": job.name, "classes": json.dumps(list(data.used))}
     origin = f"covey train: recipe {job.recipe.name}, {job.recipe.epochs} epochs, seed {job.seed}"
-    return NewMember(job.name, portable_bytes(onnx.load(job.result), metadata), job.spec, origin)
+    return NewMember(job.name, portable_bytes(model, metadata), job.spec, origin)
 
 
 def _starting_weights(data: TrainingData, options: TrainingOptions, say: Say) -> Path | None:

@@ -44,6 +44,12 @@ class Member(nn.Module):
             return self.classifier(pixels).softmax(dim=1), taken[0]
 
 
+def joined(parts: list[torch.Tensor]) -> torch.Tensor:
+    """Layers' outputs as one row an input: each is averaged over its places, and has length 1."""
+    pooled = [part.mean((2, 3)) if part.dim() == 4 else part for part in parts]
+    return torch.cat([part / (part.square().sum(1, True) + 1e-30).sqrt() for part in pooled], 1)
+
+
 def build_network(recipe: Recipe, spec: PictureSpec, classes: int) -> nn.Module:
     """torchvision's network halves a picture five times, which leaves nothing of a small one."""
     stages = [list(stage) for stage in recipe.stages] if recipe.stages else None

@@ -17,7 +17,8 @@ from covey_core.files import replace_durably
 from covey_export.importing.feeds import IMAGENET
 from covey_export.importing.state_dicts import load_mobilenet
 from covey_export.training.heads import hub
-from covey_export.training.pictures.network import Classifier
+from covey_export.training.heads.backbones import MIDDLE_LAYERS
+from covey_export.training.pictures.network import Classifier, joined
 
 # Of 19 blocks. The four that are trained hold two thirds of the weights and a quarter of the work.
 FROZEN_BLOCKS = 15
@@ -74,6 +75,24 @@ def tail_of(network: Any, classes: int) -> nn.Sequential:
     nn.init.zeros_(head.bias)
     blocks = network.features[FROZEN_BLOCKS:]
     return nn.Sequential(blocks, nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Dropout(0.2), head)
+
+
+class _Layers(nn.Module):
+    def __init__(self, network: Any) -> None:
+        super().__init__()
+        self.layers = network.features[: max(MIDDLE_LAYERS) + 1]
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        outputs = []
+        for layer in self.layers:
+            x = layer(x)
+            outputs.append(x)
+        return joined([outputs[number] for number in MIDDLE_LAYERS])
+
+
+def backbone_of(network: Any) -> nn.Module:
+    """Pixels in, and features for a kernel head out. That beats the layer that did the tuning."""
+    return Classifier(_Layers(network), IMAGENET.mean, IMAGENET.std)
 
 
 def features_of(trunk: nn.Module, pictures: Array, seed: tuple[int, ...], device: str) -> Array:
