@@ -18,7 +18,24 @@ CPU = "CPUExecutionProvider"
 ONE_AT_A_TIME = "covey.one_at_a_time"
 """In a file's metadata: its outputs would depend on the rest of a batch."""
 
+# By default, idle threads spin and keep a small device's cores busy.
+_SETTINGS = {"session.intra_op.allow_spinning": "0"}
+
 Provider = str | tuple[str, dict[str, Any]]
+
+
+def share_working_memory() -> None:
+    """From now on, this process's members work in one arena, and not each in its own.
+
+    That suits members that run in turn. The arena keeps its size when a member is unloaded.
+    """
+    place = onnxruntime.OrtMemoryInfo(
+        "Cpu", onnxruntime.OrtAllocatorType.ORT_ARENA_ALLOCATOR, 0, onnxruntime.OrtMemType.DEFAULT
+    )
+    grows_as_asked = onnxruntime.OrtArenaCfg(0, 1, -1, -1)  # the others are the defaults
+    onnxruntime.create_and_register_allocator(place, grows_as_asked)
+    _SETTINGS["session.use_env_allocators"] = "1"
+    _SETTINGS["session.use_device_allocator_for_initializers"] = "1"  # so that weights are freed
 
 
 class Runner:
@@ -83,8 +100,8 @@ class Stage:
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = threads
         options.log_severity_level = 4
-        # By default, idle threads spin and keep a small device's cores busy.
-        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+        for name, value in _SETTINGS.items():
+            options.add_session_config_entry(name, value)
         try:
             self.session = onnxruntime.InferenceSession(
                 model if isinstance(model, bytes) else str(model), options, list(providers)

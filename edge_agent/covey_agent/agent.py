@@ -9,6 +9,7 @@ from collections.abc import AsyncGenerator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import grpc
 from filelock import FileLock, Timeout
@@ -27,6 +28,7 @@ from covey_core.errors import Conflict, CoveyError, Unauthorized, Unavailable
 from covey_core.link import fleet_pb2 as pb
 from covey_core.link import protocol
 from covey_core.link.join_token import JoinToken
+from covey_core.link.shortcut import Shortcut
 from covey_core.names import LONGEST_NAME, check_name
 
 log = logging.getLogger("covey.agent")
@@ -50,6 +52,7 @@ class AgentSettings:
     memory_bytes: int = memory.PLENTY
     slots: int = 1
     workers: int = 1
+    shortcut: int | None = None  # a socket to the coordinator, if that started this agent
 
 
 class Agent:
@@ -75,6 +78,7 @@ class Agent:
         self._instance = secrets.token_hex(8)
         self._session: Session | None = None
         self._address: str | None = None
+        self._shortcut = settings.shortcut
         self._leaving = False
         self._retry = _FIRST_RETRY
         self._complaint = ""
@@ -161,7 +165,7 @@ class Agent:
             log.info("Connected to %s as %s.", connection.address, self._identity.name)
 
         self._session = Session(
-            connection.call("Serve"),
+            await self._open_stream(connection),
             self._shelf,
             self._worker,
             self._status,
@@ -177,6 +181,12 @@ class Agent:
         )
         with reporting_stalls(self._session, connection.address, self._identity, self._instance):
             await self._session.run(hello, accepted)
+
+    async def _open_stream(self, connection: Connection) -> Any:
+        if self._shortcut is None:
+            return connection.call("Serve")
+        end, self._shortcut = socket.socket(fileno=self._shortcut), None
+        return await Shortcut.over(end, pb.ToAgent)
 
     async def _fetch(self, member: str, offset: int) -> AsyncGenerator[bytes, None]:
         while self._address is None:

@@ -39,6 +39,7 @@ def device_options(command: Command) -> Command:
 )
 @option("--memory-mb", type=click.IntRange(1), help="The most that loaded members take.")
 @option("--health-file", type=PATH, help="Touched every 5 s while connected; else removed.")
+@click.option("--shortcut", type=int, hidden=True)
 @log_options
 def agent(
     join: str | None,
@@ -53,6 +54,7 @@ def agent(
     workers: int,
     memory_mb: int | None,
     health_file: Path | None,
+    shortcut: int | None,
     log_format: str,
     log_level: str,
 ) -> None:
@@ -69,15 +71,20 @@ def agent(
     from covey_core import logs
     from covey_core.link.join_token import JoinToken
     from covey_core.machine import cores
+    from covey_core.runner import share_working_memory
     from covey_core.stop_signals import stop_event
 
     logs.configure(log_format, log_level)
     text = secret(join, join_file)
     token = JoinToken.decode(text) if text else None
     memory = memory_mb << 20 if memory_mb else PLENTY
-    settings = AgentSettings(state, token, name, address, cache_mb << 20, memory, slots, workers)
+    settings = AgentSettings(
+        state, token, name, address, cache_mb << 20, memory, slots, workers, shortcut
+    )
     if workers > 1 and not threads:
         threads = max(1, cores() // workers)
+    if slots > 1:
+        share_working_memory()
 
     async def serve() -> None:
         device = Agent(settings, Opener(threads, provider))

@@ -31,7 +31,7 @@ from covey_server.app.web import make_app
 from covey_server.coordinator.leadership import Coordinator
 from covey_server.devices import addresses, agent_wheel, tokens
 from covey_server.devices.certificates import new_certificates
-from covey_server.devices.rpc import make_server
+from covey_server.devices.rpc import AgentsRpc, make_server
 from covey_server.sensors import outputs
 from covey_server.settings import Settings
 from covey_server.storage.database import Database
@@ -86,12 +86,13 @@ async def _serve(settings: Settings, database: Database) -> None:
     stop = stop_event()
     listener = addresses.listen(settings.network.host, settings.network.port, "--port")
     coordinator = Coordinator(settings, database)
+    agents = AgentsRpc(coordinator)
     with database.reserve.borrowed():
         certificates = database.set_up(fleet_certificates)
         # Each port has its own share, so that a crowd at one leaves files for the other.
         files = _open_files()
         Connection.most = files // 2
-        rpc, grpc_port = make_server(coordinator, certificates, files * 3 // 8)
+        rpc, grpc_port = make_server(agents, settings.network, certificates, files * 3 // 8)
         http = _http_server(coordinator, _admin_token(settings))
         url, reachable = _announce(settings, database, listener.getsockname()[1], grpc_port)
 
@@ -103,7 +104,7 @@ async def _serve(settings: Settings, database: Database) -> None:
     gc.set_threshold(20_000, 10, 10)
     answering = asyncio.create_task(http.serve([listener]))
     log.info("Serving on %s; agents connect to %s.", url, ", ".join(reachable.addresses))
-    agent = _start_agent(settings, database, grpc_port) if settings.local_agent else None
+    agent = _start_agent(settings, database, agents, grpc_port) if settings.local_agent else None
     if not settings.admin_token:
         log.info("The admin token is in %s.", settings.state / ADMIN_TOKEN_FILE)
     try:
@@ -120,10 +121,12 @@ async def _serve(settings: Settings, database: Database) -> None:
         await rpc.stop(0.5)
 
 
-def _start_agent(settings: Settings, database: Database, port: int) -> "asyncio.Task[None]":
+def _start_agent(
+    settings: Settings, database: Database, agents: AgentsRpc, port: int
+) -> "asyncio.Task[None]":
     address = with_port(_from_here(settings.network.host), port)
     token = database.transact(lambda store: tokens.issue_local(store, address))
-    return asyncio.create_task(local_agent.keep_running(settings, token))
+    return asyncio.create_task(local_agent.keep_running(settings, token, agents))
 
 
 def _from_here(host: str) -> str:

@@ -223,17 +223,22 @@ class Deployment:
     def not_ready(self) -> Unavailable:
         if self.ranking.pool.is_untaught:
             return Unavailable(UNTAUGHT, "untaught")
-        connected = sum(device.link is not None for device in self.registry.devices.values())
+        connected = [device for device in self.registry.devices.values() if device.link]
         if not connected:
             return Unavailable(
                 "No device is connected. Get a token with `covey token`, and run "
                 "`covey agent --join TOKEN` on a device.",
                 "no_devices",
             )
+        if all(device.record.drained for device in connected):
+            return Unavailable(
+                "All the connected devices are drained. `covey device resume NAME` puts one back.",
+                "no_quorum",
+            )
         if self.plan and self.plan.no_room and (failure := self.failure()):
             return Unavailable(failure, "no_quorum")
         return Unavailable(
-            f"Too few of the {connected} connected devices can answer: the quorum is "
+            f"Too few of the {len(connected)} connected devices can answer: the quorum is "
             f"{self.quorum}. `covey status` shows what each is doing.",
             "no_quorum",
         )

@@ -92,7 +92,7 @@ class Batcher:
         for form, count in self._owed.items():
             if form.owner != owner:
                 return False
-            seconds += count * self._usual_pace(form)
+            seconds += count * self._usual_pace(form) / self.workers
         return seconds < _BRISK_SECONDS and self.silence <= _TELLING_SILENCE
 
     def holds_work_for(self, members: frozenset[str]) -> bool:

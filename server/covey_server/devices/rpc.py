@@ -3,9 +3,10 @@
 import asyncio
 import functools
 import logging
+import socket
 import time
 from collections.abc import Awaitable, Callable
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from typing import Any, Protocol
 
 import grpc
@@ -15,13 +16,14 @@ from covey_core.errors import Conflict, CoveyError, NotFound, Unavailable
 from covey_core.link import fleet_pb2 as pb
 from covey_core.link import protocol
 from covey_core.link.join_token import with_port
+from covey_core.link.shortcut import Shortcut
 from covey_core.names import printable
 from covey_server import metrics
 from covey_server.devices.addresses import listen
 from covey_server.devices.device import Device, Link
 from covey_server.devices.enrolment import Enrolment
 from covey_server.devices.registry import Registry
-from covey_server.settings import Settings
+from covey_server.settings import Network, Settings
 from covey_server.storage.records import Certificates
 
 log = logging.getLogger("covey.fleet")
@@ -30,6 +32,7 @@ _CHUNK_BYTES = 256 << 10
 _HELLO_SECONDS = 10.0
 _CHUNK_SECONDS = 60.0
 _CLONE_SECONDS = 2.0
+_SILENT_SECONDS = 7.0  # an agent reports every 5 s
 _CODES = {
     400: grpc.StatusCode.FAILED_PRECONDITION,
     401: grpc.StatusCode.UNAUTHENTICATED,
@@ -97,9 +100,19 @@ class AgentsRpc:
 
     async def serve(self, _: Any, context: Any) -> None:
         first = await asyncio.wait_for(context.read(), _HELLO_SECONDS)
-        if first is grpc.aio.EOF:
-            return
-        hello = first.hello
+        if first is not grpc.aio.EOF:
+            await self._keep_link(first.hello, context)
+
+    async def serve_shortcut(self, end: socket.socket) -> None:
+        """However it ends, the agent comes back over gRPC, and hears any refusal there."""
+        shortcut = await Shortcut.over(end, pb.FromAgent)
+        with ExitStack() as ending, suppress(CoveyError):
+            ending.callback(shortcut.cancel)
+            if (first := await shortcut.read()) is not grpc.aio.EOF:
+                ending.callback(asyncio.create_task(shortcut.end_if_silent(_SILENT_SECONDS)).cancel)
+                await self._keep_link(first.hello, shortcut)
+
+    async def _keep_link(self, hello: pb.Hello, context: Any) -> None:
         if not protocol.is_spoken(hello.protocol):
             raise CoveyError(protocol.protocol_mismatch(hello.protocol, protocol.PROTOCOL))
         enrolment = self._host.enrolment
@@ -177,9 +190,10 @@ def _translated(handler: Handler) -> Handler:
     return call
 
 
-def make_server(host: Host, certificates: Certificates, most_connections: int) -> tuple[Any, int]:
+def make_server(
+    rpc: AgentsRpc, network: Network, certificates: Certificates, most_connections: int
+) -> tuple[Any, int]:
     """A server that is bound but not started, and its port."""
-    rpc, network = AgentsRpc(host), host.settings.network
     handlers = {
         name: getattr(grpc, f"{kind}_rpc_method_handler")(
             _translated(getattr(rpc, name.lower())), request.FromString, reply.SerializeToString

@@ -1,9 +1,15 @@
 """Devices that hold several members of a pool."""
 
+import asyncio
 import signal
+import socket
 
+import grpc
 import numpy as np
+import psutil
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from covey_agent.loading import load
 from covey_agent.providers import Opener
@@ -13,6 +19,7 @@ from covey_core.inputs.picture import packing
 from covey_core.inputs.specs import PictureSpec
 from covey_core.link import fleet_pb2 as pb
 from covey_core.link import protocol
+from covey_core.link.shortcut import Shortcut
 from covey_core.pool import Pool
 from covey_server.devices.shipments import Shipment
 from covey_tasks import task_of
@@ -53,6 +60,17 @@ def test_answers_stay_right_and_whole_through_changes_and_a_loss(fleet):
         until(lambda: fleet.in_state("lost"))
     assert traffic.log and not traffic.failed and not traffic.wrong
     assert not any(answer["degraded"] for _, _, answer in traffic.log)
+
+
+def test_the_local_agent_is_missed_while_frozen_and_serves_again(fleet):
+    (agent,) = psutil.Process(fleet.processes["coordinator"].pid).children()
+    agent.suspend()
+    try:
+        until(lambda: not fleet.http.get("/readyz").is_success)
+    finally:
+        agent.resume()
+    until(lambda: len(fleet.predict(FILES[0])["voters"]) == 3)
+    assert agent.is_running()
 
 
 def test_a_restart_brings_the_whole_ensemble_back(fleet):
@@ -104,3 +122,22 @@ def test_a_file_is_decoded_once_for_members_of_unlike_sizes(monkeypatch):
     monkeypatch.setattr(packing, "decode", lambda *given: decoded.append(1) or decode(*given))
     assert all(map(np.array_equal, packing.unpack_each(recipes, files), expected))
     assert len(decoded) == len(files)
+
+
+@given(st.lists(st.integers(0, 3_000_000), max_size=4))
+@settings(max_examples=15)
+def test_the_shortcut_carries_whole_messages_in_order_and_then_ends(sizes):
+    sent = [pb.Chunk(data=bytes([place]) * size) for place, size in enumerate(sizes)]
+
+    async def carry():
+        near, far = [await Shortcut.over(end, pb.Chunk) for end in socket.socketpair()]
+        writing = asyncio.gather(*map(near.write, sent))
+        received = [await far.read() for _ in sent]
+        await writing
+        near.cancel()
+        await far.write(pb.Chunk(data=b"too late"))
+        last = await far.read()
+        far.cancel()
+        return received, last
+
+    assert asyncio.run(carry()) == (sent, grpc.aio.EOF)

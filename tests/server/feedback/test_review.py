@@ -143,7 +143,8 @@ def test_each_class_is_exported_into_a_visible_folder_of_its_own(names):
 
 
 def test_a_test_set_stays_out_of_the_history(fleet, heads):
-    fleet.covey("evaluate", heads.parent / "photos")
+    measured = fleet.covey("evaluate", heads.parent / "photos")
+    assert "were used to train the pool" in " ".join((measured.stdout + measured.stderr).split())
     assert "id" not in fleet.predict(picture("red", 0), keep=False)
     sent = send(fleet, [picture("red", 1)])
     assert [item["id"] for item in items(fleet, "history")] == sent

@@ -55,7 +55,9 @@ def test_a_confident_answer_is_still_unfamiliar_at_the_stated_rate(fleet, tmp_pa
     np.savez(tmp_path / "test.npz", images=images, labels=labels)
     np.savez(tmp_path / "purple.npz", images=draw(30, 2, np.array([(220, 0, 220)]))[0])
     options = ["--foreign", tmp_path / "purple.npz", "--mode", mode, "--json"]
-    record = json.loads(fleet.covey("evaluate", tmp_path / "test.npz", *options).stdout)
+    measured = fleet.covey("evaluate", tmp_path / "test.npz", *options)
+    assert "flatter" not in measured.stdout + measured.stderr
+    record = json.loads(measured.stdout)
     assert (record["accuracy"], record["foreign_caught"]) == (1, 1)
     assert record["unfamiliar"] == pytest.approx(0.05, abs=0.03)
     assert fleet.predict(to_png(np.uint8([[(220, 0, 220)]])), mode=mode)["confidence"] > 0.95
