@@ -69,7 +69,8 @@ def test_the_local_agent_is_missed_while_frozen_and_serves_again(fleet):
         until(lambda: not fleet.http.get("/readyz").is_success)
     finally:
         agent.resume()
-    until(lambda: len(fleet.predict(FILES[0])["voters"]) == 3)
+    until(lambda: fleet.ensemble().get("degraded") is False)
+    assert len(fleet.predict(FILES[0])["voters"]) == 3
     assert agent.is_running()
 
 
