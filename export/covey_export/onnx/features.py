@@ -9,6 +9,7 @@ from onnx import TensorProto, helper
 from covey_core.arrays import FEATURES, MAIN, Array
 from covey_core.errors import BadInput
 from covey_core.runner import Runner
+from covey_export.onnx import building
 from covey_export.onnx.building import Builder
 from covey_export.onnx.graphs import is_quantised, session_of
 from covey_export.onnx.tracing import CONVOLUTIONS, Trace, rename
@@ -38,9 +39,7 @@ def with_features(member: bytes, batch: Array) -> bytes | None:
         return None
     width = _flatten(builder, x, math.prod(shape[:-1]), shape[-1])
     builder.append_to(graph)
-    graph.output[-1].CopyFrom(
-        helper.make_tensor_value_info(FEATURES, TensorProto.FLOAT, ["batch", width])
-    )
+    graph.output[-1].CopyFrom(building.batch(FEATURES, width))
     data: bytes = model.SerializeToString()
     return data if _is_sound(member, data, batch, is_quantised(model)) else None
 

@@ -5,11 +5,9 @@ from typing import Literal
 
 import numpy as np
 import onnx
-from onnx import TensorProto, helper
 
 from covey_core.arrays import Array
-from covey_export.onnx.building import Builder
-from covey_export.onnx.graphs import OPSET
+from covey_export.onnx.building import Builder, batch
 
 RATE = 16_000
 
@@ -47,10 +45,7 @@ WHISPER = Mel(80, 400, 160, 400, 0, 8000, scale="slaney")
 
 def log_mel(builder: Builder, samples: str, mel: Mel) -> str:
     """From N×samples to N×frames×bands."""
-
-    def by(operator: str, x: str, values: Array | float) -> str:
-        return builder.op(operator, x, builder.constant(values, np.float32))
-
+    by = builder.by
     filters = _filters(mel)
     used = np.flatnonzero(filters.any(axis=1))
     # A runtime multiplies these out as it loads the file, which spares the file a megabyte.
@@ -73,32 +68,18 @@ def log_mel(builder: Builder, samples: str, mel: Mel) -> str:
 
 
 def alone(mel: Mel, samples: int) -> onnx.ModelProto:
-    builder = Builder(onnx.GraphProto())
-    builder.op("Identity", log_mel(builder, "sound", mel), output="log_mel")
-    shape: list[str | int] = ["batch", mel.frames(samples), mel.bands]
-    given = helper.make_tensor_value_info("sound", TensorProto.FLOAT, ["batch", samples])
-    result = helper.make_tensor_value_info("log_mel", TensorProto.FLOAT, shape)
-    graph = helper.make_graph(builder.nodes, "front end", [given], [result], builder.constants)
-    return helper.make_model(graph, opset_imports=[helper.make_opsetid("", OPSET)])
-
-
-def feed(model: onnx.ModelProto, builder: Builder, source: str, value: str, samples: int) -> None:
-    """Put the builder's nodes, which make `value` of the waveform `source`, before the model."""
-    graph = model.graph
-    builder.op("Identity", value, output=graph.input[0].name)
-    later = list(graph.node)
-    del graph.node[:], graph.input[:], graph.value_info[:]
-    builder.append_to(graph)
-    graph.node.extend(later)
-    graph.input.append(helper.make_tensor_value_info(source, TensorProto.FLOAT, ["batch", samples]))
+    builder = Builder()
+    found = batch(log_mel(builder, "sound", mel), mel.frames(samples), mel.bands)
+    return builder.model(batch("sound", samples), found)
 
 
 def with_front_end(model: onnx.ModelProto, mel: Mel, samples: int) -> onnx.ModelProto:
     """A model of N×frames×bands becomes one of waveforms."""
-    builder = Builder(model.graph)
-    source = next(builder.names)
-    feed(model, builder, source, log_mel(builder, source, mel), samples)
-    return model
+    builder, graph = Builder(model.graph), model.graph
+    builder.op("Identity", log_mel(builder, "sound", mel), output=graph.input[0].name)
+    builder.nodes += graph.node
+    builder.constants += graph.initializer
+    return builder.model(batch("sound", samples), *graph.output)
 
 
 def _filters(mel: Mel) -> Array:

@@ -11,6 +11,7 @@ import math
 import numpy as np
 from onnx import TensorProto
 
+from covey_core.arrays import Array
 from covey_core.inputs.specs import PictureSpec
 from covey_export.onnx.building import Builder
 
@@ -63,7 +64,7 @@ class Value:
         return self.apply("Div", other)
 
 
-Operand = Value | float | np.ndarray
+Operand = Value | float | Array
 
 
 def fitted(builder: Builder, picture: str, spec: PictureSpec) -> str:

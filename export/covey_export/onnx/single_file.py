@@ -15,8 +15,8 @@ from covey_core.pool import Pool
 from covey_core.pool.manifest import Member, member_file
 from covey_core.runner import Runner
 from covey_export.onnx import resizing
-from covey_export.onnx.building import Builder
-from covey_export.onnx.graphs import OPSET, all_nodes, converted, load_onnx, portable_bytes
+from covey_export.onnx.building import Builder, batch
+from covey_export.onnx.graphs import all_nodes, converted, load_onnx, portable_bytes
 from covey_export.onnx.tracing import rename_all
 from covey_tasks import task_of
 
@@ -69,15 +69,11 @@ def single_file(pool: Pool, voters: Sequence[str]) -> bytes:
     specs = [member.input for member in members]
     intake = _INTAKES.get(kind_of(pool.input).tag, _as_members_take_it)(specs)
     body, opsets = _vote_on_one(pool, members, intake)
-    scan = helper.make_node("Scan", ["input"], ["probabilities"], body=body, num_scan_inputs=1)
-    given = helper.make_tensor_value_info("input", intake.element, ["batch", *intake.shape])
-    found = helper.make_tensor_value_info(
-        "probabilities", TensorProto.FLOAT, ["batch", *task.shape]
-    )
-    model = helper.make_model(
-        helper.make_graph([scan], "ensemble", [given], [found]),
-        opset_imports=[helper.make_opsetid(*opset) for opset in opsets.items()],
-    )
+    builder = Builder(body)
+    builder.op("Scan", "input", output="probabilities", body=body, num_scan_inputs=1)
+    given = batch("input", *intake.shape, element=intake.element)
+    model = builder.model(given, batch("probabilities", *task.shape))
+    model.opset_import.extend(helper.make_opsetid(*opset) for opset in opsets.items())
     metadata = {
         "classes": json.dumps(list(task.vocabulary())),
         "covey.task": task.kind,
@@ -91,8 +87,9 @@ def single_file(pool: Pool, voters: Sequence[str]) -> bytes:
 def _vote_on_one(
     pool: Pool, members: Sequence[Member], intake: _Intake
 ) -> tuple[GraphProto, dict[str, int]]:
-    """The graph for one input, and the opsets that it needs. Voters share what they can."""
-    builder, opsets = Builder(GraphProto()), {"": OPSET}
+    """The graph for one input, and the further opsets that it needs. Voters share what they can."""
+    builder = Builder()
+    opsets: dict[str, int] = {}
     made: dict[tuple[object, ...], str] = {}
 
     def joined(sha256: str, x: str) -> str:

@@ -10,6 +10,7 @@ from pathlib import Path
 import msgspec
 import onnx
 
+from covey_core.errors import BadInput
 from covey_core.files import sha256_file, write_atomically
 from covey_core.inputs.specs import InputSpec
 from covey_core.names import LONGEST_NAME
@@ -23,6 +24,7 @@ from covey_export.training.heads import hub
 # Processors' int8 kernels differ by roundings, which a backbone's layers then enlarge.
 INT8_TOLERANCE = 0.25
 _CACHE_FORMAT = 1
+_MOST_FEATURES = 16_384
 
 
 @dataclass(frozen=True)
@@ -126,6 +128,12 @@ def sources_for(locations: Sequence[str]) -> list[Source]:
             name = f"{source.name}-{number}"
         sources[name] = replace(source, name=name)
     return list(sources.values())
+
+
+def require_width(width: int) -> None:
+    if not 1 < width <= _MOST_FEATURES:
+        text = f"It gives {width:,} values an input; a backbone gives 2 to {_MOST_FEATURES:,}."
+        raise BadInput(text, "bad_model")
 
 
 def backbone_of(pool: Pool, head: Member) -> BackboneFile:

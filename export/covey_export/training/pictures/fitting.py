@@ -16,7 +16,7 @@ from covey_core.files import write_atomically
 from covey_core.inputs.specs import PictureSpec
 from covey_export.onnx.from_torch import export
 from covey_export.training.pictures.network import Classifier, Member, build_network
-from covey_export.training.pictures.pretrained import backbone_of, load_start, tail_of, trunk_of
+from covey_export.training.pictures.pretrained import backbone_of, load_start, tail_of
 from covey_export.training.pictures.recipes import Recipe
 
 PICTURES, LABELS, FEATURES, START = "pictures.npy", "labels.npy", "features.npy", "start.weights"
@@ -55,7 +55,7 @@ def class_weights(labels: torch.Tensor, classes: int) -> torch.Tensor:
 
 
 class Learner:
-    """The part of a member that is trained, with its optimiser. `trunk` is the frozen rest."""
+    """The part of a member that is trained, with its optimiser."""
 
     def __init__(self, job: Job, labels: torch.Tensor, device: str, start: Any = None) -> None:
         recipe = job.recipe
@@ -63,7 +63,6 @@ class Learner:
         torch.manual_seed(job.seed)
         self.model: nn.Module
         self.optimiser: torch.optim.Optimizer
-        self.trunk = nn.Identity() if start is None else trunk_of(start)
         if start is None:
             network = build_network(recipe, job.spec, job.classes)
             self.model = self._placed(Classifier(network, job.mean, job.std))

@@ -18,7 +18,7 @@ from covey_export.importing.declared import declared
 from covey_export.importing.feeds import IMAGENET, METADATA_KEY
 from covey_export.importing.intake import Destination, Request, batch_of, dims_of, element_of
 from covey_export.importing.pictures import PictureImporter, PictureIntake
-from covey_export.onnx.building import Builder
+from covey_export.onnx.building import Builder, batch
 from covey_export.onnx.features import with_features
 from covey_export.onnx.graphs import (
     converted,
@@ -27,11 +27,11 @@ from covey_export.onnx.graphs import (
     metadata_of,
     portable_bytes,
 )
-from covey_export.onnx.tracing import Trace
+from covey_export.onnx.tracing import Trace, keep_only
+from covey_export.training.heads.backbones import require_width
 from covey_export.training.heads.hub import CONFIG
 
 USUAL_SIDE = 224
-_MOST_FEATURES = 16_384
 _IMAGENET_CLASSES = (1000, 1001)
 
 
@@ -107,27 +107,24 @@ def _wrapped(model: onnx.ModelProto, intake: PictureIntake) -> bytes:
     metadata = {key: value for key, value in metadata_of(model).items() if key != METADATA_KEY}
 
     def assembled(output: str, width: int = 0) -> bytes:
-        shape: list[str | int] = ["batch", *intake.spec.shape]
-        given = helper.make_tensor_value_info(pixels, TensorProto.UINT8, shape)
-        shape = ["batch", width]
-        found = helper.make_tensor_value_info(output, TensorProto.FLOAT, shape if width else None)
+        given = batch(pixels, *intake.spec.shape, element=TensorProto.UINT8)
+        unknown = helper.make_tensor_value_info(output, TensorProto.FLOAT, None)
+        found = batch(output, width) if width else unknown
         graph = helper.make_graph(builder.nodes, "backbone", [given], [found], builder.constants)
         return portable_bytes(helper.make_model(graph, opset_imports=model.opset_import), metadata)
 
     output = FEATURES if FEATURES in outputs else outputs[0]
     x = builder.op("Cast", output, to=TensorProto.FLOAT)
     x, width = _pooled(builder, x, Runner(assembled(x), threads=1).run(pictures[:1]).shape)
-    if not 1 < width <= _MOST_FEATURES:
-        raise BadInput(
-            f"It gives {width:,} values a picture; a backbone gives 2 to {_MOST_FEATURES:,}.",
-            "bad_model",
-        )
+    require_width(width)
     if depends_on_batch(model) or not _runs_in_batches(assembled(x, width), pictures):
         metadata[ONE_AT_A_TIME] = "1"
     data, last = assembled(x, width), Trace(model.graph).source(output)
     classifies = width in _IMAGENET_CLASSES or (last is not None and "Softmax" in last.op_type)
     if output != FEATURES and classifies and (tapped := with_features(data, pictures)):
-        return _without_first_output(tapped)
+        model = onnx.load_from_string(tapped)
+        keep_only(model.graph, model.graph.output.pop())
+        return portable_bytes(model)
     return data
 
 
@@ -153,12 +150,3 @@ def _runs_in_batches(data: bytes, pictures: Array) -> bool:
         return False
     limit = 1e-4 * np.abs(alone).max()
     return together.shape == alone.shape and bool(np.abs(together - alone).max() <= limit)
-
-
-def _without_first_output(data: bytes) -> bytes:
-    model = onnx.load_from_string(data)
-    del model.graph.output[0]
-    needed = Trace(model.graph).needed([FEATURES])
-    del model.graph.node[:]
-    model.graph.node.extend(needed)
-    return portable_bytes(model)

@@ -9,14 +9,14 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from onnx import GraphProto, TensorProto, helper
+from onnx import TensorProto, helper
 from safetensors import SafetensorError, safe_open
 
 from covey_core.arrays import FEATURES, Array
 from covey_core.errors import BadInput
 from covey_core.runner import ONE_AT_A_TIME
-from covey_export.onnx.building import Builder
-from covey_export.onnx.graphs import OPSET, portable_bytes
+from covey_export.onnx.building import Builder, batch
+from covey_export.onnx.graphs import portable_bytes
 from covey_export.training.heads.backbones import USUAL_LAYERS, Source
 from covey_export.training.heads.hub import CONFIG, SAFETENSORS
 from covey_export.training.pictures.from_onnx import USUAL_SIDE, normalisation_of
@@ -28,7 +28,7 @@ _INT7 = 63  # with 7-bit weights, x86 processors without VNNI cannot overflow
 
 class _Graph(Builder):
     def __init__(self, weights: Any) -> None:
-        super().__init__(GraphProto())
+        super().__init__()
         self._weights = weights
 
     def weight(self, name: str) -> Array:
@@ -36,9 +36,6 @@ class _Graph(Builder):
 
     def floats(self, values: Array | float) -> str:
         return self.constant(values, np.float32)
-
-    def by(self, operator: str, x: str, values: Array | float) -> str:
-        return self.op(operator, x, self.floats(values))
 
 
 Parts = list[tuple[str, int]]
@@ -72,13 +69,9 @@ def built(folder: Path, source: Source) -> bytes | None:
     ]
     graph.op("Concat", *units, output=FEATURES, axis=1)
     side, width = source.side or USUAL_SIDE, sum(width for _, width in parts)
-    given = helper.make_tensor_value_info("input", TensorProto.UINT8, ["batch", side, side, 3])
-    found = helper.make_tensor_value_info(FEATURES, TensorProto.FLOAT, ["batch", width])
-    model = helper.make_model(
-        helper.make_graph([], "backbone", [given], [found]),
-        opset_imports=[helper.make_opsetid("", OPSET)],
+    model = graph.model(
+        batch("input", side, side, 3, element=TensorProto.UINT8), batch(FEATURES, width)
     )
-    graph.append_to(model.graph)
     return portable_bytes(model, {ONE_AT_A_TIME: "1"} if source.int8 else None)
 
 

@@ -14,10 +14,9 @@ from covey_core.inputs.specs import SoundSpec
 from covey_core.runner import Runner
 from covey_export.importing.intake import Destination, Request, batch_of, dims_of, element_of
 from covey_export.importing.sounds import SoundImporter, SoundIntake
-from covey_export.onnx.building import Builder
+from covey_export.onnx.building import Builder, batch
 from covey_export.onnx.graphs import converted, load_onnx, metadata_of, portable_bytes, session_of
-
-_MOST_FEATURES = 16_384
+from covey_export.training.heads.backbones import require_width
 
 
 def from_file(path: Path, window: SoundSpec) -> tuple[onnx.ModelProto, SoundIntake]:
@@ -58,8 +57,7 @@ def as_backbone(model: onnx.ModelProto, intake: SoundIntake, window: SoundSpec) 
     pooled = (builder.op(pool, x) for pool in ("GlobalAveragePool", "GlobalMaxPool"))
     x = builder.op("Flatten", builder.op("Concat", *pooled, axis=1))
 
-    given = helper.make_tensor_value_info(sound, TensorProto.FLOAT, ["batch", samples])
-    found = helper.make_tensor_value_info(x, TensorProto.FLOAT, ["batch", 2 * width])
+    given, found = batch(sound, samples), batch(x, 2 * width)
     graph = helper.make_graph(builder.nodes, "backbone", [given], [found], builder.constants)
     # The model's own metadata may hold its licence, so it stays.
     wrapped = helper.make_model(graph, opset_imports=model.opset_import)
@@ -83,10 +81,5 @@ def _output(model: onnx.ModelProto, intake: SoundIntake) -> tuple[str, int]:
         for value, result in zip(model.graph.output, results, strict=True)
     }
     name = max(widths, key=lambda n: (n == FEATURES or "embed" in n.lower(), widths[n]))
-    width = widths[name]
-    if not 1 < width <= _MOST_FEATURES:
-        raise BadInput(
-            f"It gives {width:,} values a patch; a backbone gives 2 to {_MOST_FEATURES:,}.",
-            "bad_model",
-        )
-    return name, width
+    require_width(widths[name])
+    return name, widths[name]
