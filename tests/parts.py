@@ -17,7 +17,7 @@ MARKUP = "<img src=x onerror=alert(1)>"
 
 
 @contextmanager
-def web_server(respond):
+def web_server(respond, context=None):
     """Yields its HOST:PORT. `respond(request)` gives the status, the headers and the body."""
 
     class Handler(BaseHTTPRequestHandler):
@@ -36,6 +36,8 @@ def web_server(respond):
             pass
 
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        if context:  # for HTTPS
+            server.socket = context.wrap_socket(server.socket, server_side=True)
         threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
         try:
             yield f"127.0.0.1:{server.server_port}"

@@ -69,6 +69,8 @@ class Settings:
     history: bool = False  # for every pool; one that has a sensor keeps it anyway
     history_bytes: int = 1 << 30  # for each pool
     outputs: Mapping[str, str] = field(default_factory=dict, repr=False)  # URLs, by kind
+    frigate: str | None = field(default=None, repr=False)  # its URL
+    zmq: str | None = None  # the address of Frigate's detector
     local_agent: tuple[str, ...] = ()  # the command, which must end when its input closes
 
     def folders(self) -> dict[str, Path]:

@@ -3,11 +3,14 @@
 from collections.abc import Sequence
 from typing import Protocol
 
-from msgspec import Struct
+from msgspec import UNSET, Struct, UnsetType
 
 
 class Event(Struct, frozen=True):
-    """`id` is that of its frame in the history of `pool`, if that was kept."""
+    """`id` is that of its frame in the history of `pool`, if that was kept.
+
+    Its `type` is `state`, or for an object `arrived` or `left`; `state` is then its name or label.
+    """
 
     sensor: str
     time: float  # Unix time
@@ -16,6 +19,18 @@ class Event(Struct, frozen=True):
     confidence: float | None
     pool: str
     id: str | None
+    object: int | UnsetType = UNSET
+    label: str | UnsetType = UNSET
+    name: str | UnsetType | None = UNSET
+    box: list[int] | UnsetType = UNSET
+    frigate_id: str | UnsetType = UNSET
+
+
+class Visitors(Struct, frozen=True):
+    count: int
+    total: int
+    last_name: str | None
+    are_named: bool
 
 
 class Standing(Struct, frozen=True):
@@ -28,6 +43,7 @@ class Standing(Struct, frozen=True):
     one_at_a_time: bool
     on: str | None  # the class that a binary sensor stands for
     is_on: bool
+    visitors: Visitors | None = None  # if it follows objects
 
 
 class Output(Protocol):

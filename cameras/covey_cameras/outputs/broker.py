@@ -7,7 +7,7 @@ import hashlib
 import logging
 import threading
 from collections import deque
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -53,6 +53,9 @@ class Broker:
         self._due: dict[str, str] = {}  # by topic; only the latest of each matters
         self._waiting: deque[tuple[str, str, bool]] = deque(maxlen=most_waiting)
         self._under_way = False
+        self._subscribed = False
+        self._topics: Sequence[str] = ()
+        self._heard: Callable[[str, bytes], None] | None = None
 
         # Under a lasting id, a new connection ends a half-open one. Otherwise the old one's will
         # would come a minute later, and stay. Every broker takes 23 letters and digits.
@@ -80,6 +83,16 @@ class Broker:
             self._retained = dict(wanted)
         self._client.loop_start()  # which does nothing a second time
         self._flush()
+
+    def listen(self, topics: Sequence[str], heard: Callable[[str, bytes], None]) -> None:
+        """Connect, and call `heard` with each message of these topics, on paho's thread."""
+        self._topics, self._heard = topics, heard
+        self._client.on_subscribe = lambda *_: setattr(self, "_subscribed", True)
+        self._client.loop_start()
+
+    @property
+    def is_listening(self) -> bool:
+        return self.connected and self._subscribed
 
     def send(self, topic: str, payload: str, retain: bool = False) -> None:
         """If the broker is away, the latest messages wait for it."""
@@ -123,6 +136,9 @@ class Broker:
         self._flush()
 
     def _on_message(self, client: Client, data: Any, message: Any) -> None:
+        if self._heard:
+            self._heard(message.topic, message.payload)
+            return
         with self._changed:
             wanted = self._retained.get(message.topic)
             if message.topic != self._status:
@@ -138,6 +154,9 @@ class Broker:
             return
         for topic in filter(None, (self._status, self._owned)):
             client.subscribe(topic)
+        if self._topics:
+            self._subscribed = False
+            client.subscribe([(topic, 1) for topic in self._topics])
         with self._changed:
             if self.problem:
                 log.info("The broker at %s is back.", self.shown)

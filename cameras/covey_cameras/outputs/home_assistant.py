@@ -9,7 +9,7 @@ from typing import Any
 
 import msgspec
 
-from covey_cameras.outputs.base import Event, Standing
+from covey_cameras.outputs.base import Event, Standing, Visitors
 from covey_cameras.outputs.broker import OFFLINE, ONLINE, Broker, broker_url
 from covey_core import __version__
 
@@ -70,6 +70,8 @@ def topics_of(sensor: Standing, node: str, fleet_status: str) -> dict[str, str]:
         "availability": [{"topic": fleet_status}, {"topic": f"{root}/status"}],
         "availability_mode": "all",
     }
+    if sensor.visitors:
+        return _topics_of_objects(sensor, sensor.visitors, node, config)
     component = "binary_sensor" if sensor.on else "sensor"
     state = sensor.state
     if sensor.on and sensor.one_at_a_time and len(sensor.classes) == 2:
@@ -85,6 +87,31 @@ def topics_of(sensor: Standing, node: str, fleet_status: str) -> dict[str, str]:
         topics[f"{root}/state"] = state[:_LONGEST_STATE]
         topics[f"{root}/attributes"] = json.dumps({"class": sensor.state, "since": since})
     return topics | {f"{root}/status": OFFLINE if state is None else ONLINE}
+
+
+def _topics_of_objects(
+    sensor: Standing, visitors: Visitors, node: str, shared: dict[str, Any]
+) -> dict[str, str]:
+    """One device, with an entity and a topic for each figure."""
+    root, key = _root(sensor.name), _key(sensor.name)
+    presence = "ON" if visitors.count else "OFF"
+    entities = [
+        ("binary_sensor", "presence", presence, {"device_class": "occupancy"}),
+        ("sensor", "count", visitors.count, {"state_class": "measurement"}),
+        ("sensor", "total", visitors.total, {"state_class": "total_increasing"}),
+    ]
+    if visitors.are_named:  # Home Assistant reads None as unknown
+        entities.append(("sensor", "last_name", visitors.last_name, {}))
+    topics = {}
+    for component, figure, value, settings in entities:
+        config = shared | settings
+        config["name"] = figure.replace("_", " ").capitalize()
+        config["unique_id"] += f"_{figure}"
+        config["state_topic"] = f"{root}/{figure}"
+        del config["json_attributes_topic"]
+        topics[f"homeassistant/{component}/{node}/{key}_{figure}/config"] = json.dumps(config)
+        topics[f"{root}/{figure}"] = str(value)[:_LONGEST_STATE]
+    return topics | {f"{root}/status": OFFLINE if sensor.state is None else ONLINE}
 
 
 def _root(sensor: str) -> str:

@@ -17,7 +17,7 @@ from covey_core.inputs.sound.decoding import open_media
 
 Item = TypeVar("Item")
 
-_PORTS = {"rtsp": 554, "rtsps": tls.PORT, "http": 80, "https": 443}
+_PORTS = {"rtsp": 554, "http": 80} | tls.PORTS
 _QUICK_START = {"analyzeduration": "500000", "fpsprobesize": "0"}
 
 

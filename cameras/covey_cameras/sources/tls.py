@@ -1,4 +1,4 @@
-"""The TLS of `rtsps`, which covey does itself.
+"""Trusting one certificate; and the TLS of `rtsps`, which covey does itself.
 
 Some versions of FFmpeg accept any certificate, and none trusts one that does not name its address.
 """
@@ -19,19 +19,22 @@ from covey_cameras.sources.addresses import SILENT_SECONDS
 from covey_core import urls
 from covey_core.errors import BadInput
 
-PORT = 322
+PORTS = {"rtsps": 322, "https": 443}
+_ANY_DATE = 0x200000  # OpenSSL's X509_V_FLAG_NO_CHECK_TIME
 _NOT_YET_VALID = 9  # as every certificate is on a Pi whose clock has not been set
 _WRONG_NAME = (62, 64)  # OpenSSL's codes for a host's name and for its address
 
 
-def pin_of(url: httpx.URL) -> str | None:
+def pin_of(url: httpx.URL, scheme: str = "rtsps") -> str | None:
     """The SHA-256 of the one certificate that the user trusts, from `#sha256=HEX`."""
     key, _, value = url.fragment.lower().partition("=")
     if key != "sha256":
         return None
     digits = value.replace(":", "")
-    if url.scheme != "rtsps" or not re.fullmatch("[0-9a-f]{64}", digits):
-        raise BadInput("#sha256= goes at the end of an rtsps:// URL, with 64 hexadecimal digits.")
+    if url.scheme != scheme or not re.fullmatch("[0-9a-f]{64}", digits):
+        raise BadInput(
+            f"#sha256= goes at the end of an {scheme}:// URL, with 64 hexadecimal digits."
+        )
     return digits
 
 
@@ -49,9 +52,24 @@ def relayed(url: httpx.URL, ca_file: Path | None) -> Iterator[httpx.URL]:
             relay.join(1)  # so that the caller's goodbye reaches the camera
 
 
+def context_for(url: httpx.URL) -> ssl.SSLContext:
+    """For HTTPS: the system's authorities, or the one certificate that the URL names."""
+    if not pin_of(url, "https") and urls.proxy(url):
+        return urls.trust(None)
+    with _connect(url, None) as checked:  # whose refusal says how to trust it
+        certificate = checked.getpeercert(binary_form=True)
+    if not pin_of(url, "https"):
+        return urls.trust(None)
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    context.check_hostname = False
+    context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN | _ANY_DATE
+    context.load_verify_locations(cadata=certificate)
+    return context
+
+
 def _connect(url: httpx.URL, ca_file: Path | None) -> ssl.SSLSocket:
     """Nothing is sent until the certificate is trusted: by an authority, or as that very one."""
-    pin = pin_of(url)
+    pin = pin_of(url, url.scheme)
     why = "it is not the one that the URL's #sha256 names"
     if not pin:
         try:
@@ -71,14 +89,14 @@ def _connect(url: httpx.URL, ca_file: Path | None) -> ssl.SSLSocket:
         return camera
     camera.close()
     raise BadInput(
-        f"The certificate of the camera at {urls.shown(url)} is not trusted: {why}. If you know "
-        f"that it is the camera's own, trust that one by ending the URL with #sha256={digest}",
+        f"The certificate at {urls.shown(url)} is not trusted: {why}. If you know "
+        f"that it is the right one, trust it by ending the URL with #sha256={digest}",
         "untrusted_certificate",
     )
 
 
 def _handshake(url: httpx.URL, context: ssl.SSLContext) -> ssl.SSLSocket:
-    plain = socket.create_connection((url.host, url.port or PORT), SILENT_SECONDS)
+    plain = socket.create_connection((url.host, url.port or PORTS[url.scheme]), SILENT_SECONDS)
     return context.wrap_socket(plain, server_hostname=url.host)
 
 

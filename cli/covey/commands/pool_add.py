@@ -69,6 +69,9 @@ def add(
 ) -> None:
     """Add ONNX classifiers or detectors, or MobileNetV2 state dicts, creating the pool.
 
+    MODEL may also name a detector to download: yolox-nano, yolox-tiny, or one on the Hugging Face
+    hub.
+
     A detector is fed as its family is, and a classifier as it declares. If it declares nothing
     and no option says more, it gets RGB pixels in 0..1, stretched to its size.
     """

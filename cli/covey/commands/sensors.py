@@ -116,26 +116,41 @@ def sensor() -> None:
 
 @sensor.command("add")
 @click.argument("name")
-@option("--camera", required=True)
+@option("--camera", required=True, help="Its name; or frigate:NAME, with --objects.")
+@option("--objects", metavar="LABEL[,LABEL]", help="Follow these, as in bird,cat.")
+@option("--detector", metavar="POOL", help="The pool that finds them.  [the first that can]")
 @option("--classes", metavar="A,B", help="Make an untaught pool of the sensor's name.")
 @option("--region", type=_Region(), help="In shares of the picture.  [all of it]")
-@option("--hold", type=Number(0, 86400), help="Seconds that a new answer must last.  [1.5]")
+@option("--hold", type=Number(0, 86400), help="Seconds for a new answer [1.5], or an absence [2].")
 @option("--on", metavar="CLASS", help='What is "on" in Home Assistant.  [the first of two]')
 @json_option
 @remote_options
 def add_sensor(
-    remote: Remote, name: str, classes: str | None, as_json: bool, **settings: object
+    remote: Remote,
+    name: str,
+    classes: str | None,
+    objects: str | None,
+    as_json: bool,
+    **settings: object,
 ) -> None:
     """Add a sensor, or replace one. Its frames are kept, to be labelled.
 
     It asks --pool, or a new pool with these --classes, which learns once each has two labels.
+    With --objects, that pool names each object; without a pool they are only counted.
     """
     if classes is not None:
         settings["classes"] = split_classes(classes)
+    if objects is not None:
+        settings["objects"] = split_classes(objects)
     found = _admin(remote, "PUT", "sensors", name, pool=remote.pool, **settings)
     for note in found["notes"]:
         say(note)
     text = f"The sensor {name} asks the pool {found['pool']} about the camera {found['camera']}."
+    if objects:
+        text = (
+            f"The sensor {name} follows each {' or '.join(found['objects'])} on {found['camera']}"
+        )
+        text += f", and the pool {found['pool']} names it." if found["pool"] else "."
     if classes:
         text += " Label its frames on the dashboard's review page."
     report(as_json, found, text)
@@ -179,7 +194,7 @@ def remove_sensor(remote: Remote, name: str, as_json: bool) -> None:
 @json_option
 @remote_options
 def events(remote: Remote, limit: int, as_json: bool, **only: object) -> None:
-    """List the sensors' changes of state, the newest first."""
+    """List the sensors' changes of state, arrivals and departures, the newest first."""
     client = remote.client()
     query = {name: value for name, value in only.items() if value is not None}
     found: list[Any] = []
@@ -191,11 +206,24 @@ def events(remote: Remote, limit: int, as_json: bool, **only: object) -> None:
             break
         query["cursor"] = page["next"]
     rows = [
-        [_clock(e["time"]), e["sensor"], printable(e["state"], 40), _sure(e["confidence"]), e["id"]]
+        [
+            _clock(e["time"]),
+            e["sensor"],
+            printable(_happening(e), 60),
+            _sure(e["confidence"]),
+            e["id"],
+        ]
         for e in found
     ]
     text = table(["time", "sensor", "state", "confidence", "id"], rows) if rows else "No events."
     report(as_json, found, text)
+
+
+def _happening(event: dict[str, Any]) -> str:
+    if event["type"] == "state":
+        return str(event["state"])
+    named = f" ({event['name']})" if event["name"] else ""
+    return f"{event['label']} {event['object']}{named} {event['type']}"
 
 
 @click.group()

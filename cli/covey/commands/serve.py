@@ -56,6 +56,8 @@ _COUNT = click.IntRange(1)
 @option("--history-mb", type=Number(0.01, 1e7), default=1024, help="The most for each pool.")
 @secret_option("--mqtt", "Publish sensors to this broker: mqtt://USER:PASSWORD@HOST.")
 @secret_option("--webhook", "Post each event of a sensor to this URL.")
+@secret_option("--frigate", "Name this Frigate's objects: https://USER:PASSWORD@HOST:8971.")
+@option("--zmq", metavar="ADDRESS", help="Be Frigate's detector here, with no key: 0.0.0.0:5555.")
 @secret_option("--admin-token", "Otherwise one is made in the state folder.")
 @secret_option("--api-key", "Callers must show one of these keys, split by commas or lines.")
 @secret_option("--database", "A postgresql:// URL, in place of SQLite in the state folder.")
@@ -86,6 +88,8 @@ def serve(pools: tuple[Path, ...], state: Path, **given: Any) -> None:
         history_bytes=int(given["history_mb"] * 2**20),
         history=given["history"],
         outputs={kind: url for kind, url in outputs.items() if url},
+        frigate=secret(given["frigate"], given["frigate_file"]),
+        zmq=given["zmq"],
         local_agent=(sys.executable, "-m", "covey.child", "agent") if given["agent"] else (),
         retraining_worker=worker.COMMAND,
         state=state,

@@ -20,6 +20,7 @@ from covey_core.pool.scoring import Progress
 from covey_core.pool.transactions import edit_pool, new_pool
 from covey_export.importing.classifiers import import_classifier
 from covey_export.importing.detectors.importer import import_detector, is_detector
+from covey_export.importing.detectors.named import by_name
 from covey_export.importing.diagnosis import IMPORTED
 from covey_export.importing.feeds import DETECTOR_PRESETS, PRESETS
 from covey_export.importing.intake import Destination, Foreign, Imported, Request
@@ -66,10 +67,10 @@ def add_models(
         editor = stack.enter_context(edit_pool(folder, task_of)) if exists else None
         for path, name in zip(paths, _member_names(paths, request.name), strict=True):
             with _naming(path):
-                model = _load(path, request.size)
+                place, model = by_name(path, request.size) or (path, _load(path, request.size))
                 digest = hashlib.sha256(model.SerializeToString()).hexdigest()
                 warn = partial(added.warn, name)
-                foreign = Foreign(path, name, model, request, _destination(editor), warn)
+                foreign = Foreign(place, name, model, request, _destination(editor), warn)
                 imported = _BY_TASK[_task_kind(foreign, editor)](foreign)
             if (opset := opset_of(onnx.load_from_string(imported.data))) > OPSET:
                 warn(
@@ -146,13 +147,12 @@ def _member_names(paths: Sequence[Path], name: str | None) -> list[str]:
                 "--name names one member. Add the models one at a time, or leave it out."
             )
         return [check_name(name, "member")]
-    stems = [path.stem for path in paths]
-    return [
-        printable(f"{p.absolute().parent.name}-{p.stem}" if stems.count(p.stem) > 1 else p.stem)[
-            -LONGEST_NAME:
-        ]
-        for p in paths
+    stems = [path.stem if path.is_file() else path.absolute().name for path in paths]
+    names = [
+        f"{path.absolute().parent.name}-{stem}" if stems.count(stem) > 1 else stem
+        for path, stem in zip(paths, stems, strict=True)
     ]
+    return [printable(name)[-LONGEST_NAME:] for name in names]
 
 
 @contextmanager

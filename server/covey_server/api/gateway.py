@@ -52,7 +52,7 @@ _LIMITS = ((UPLOAD_PATH, 512 << 20), ("/v1/admin/pools/", 16 << 20), ("/v1/admin
 _OTHER_BYTES = 64 << 10
 _REQUEST_ID = re.compile(rb"[\w.:-]{1,64}")
 _IN_THE_BODY = {*Reselection.model_fields, *TokenRequest.model_fields, "ttl", "dry_run", "force"}
-_OPEN = ("/v2/health/live", "/v2/health/ready")
+_OPEN = ("/v2/health/live", "/v2/health/ready", "/v1/status/updateavailable")
 
 
 def json_response(

@@ -6,8 +6,10 @@ from collections.abc import Sequence
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Query, Request, Response
+from msgspec.structs import replace
 from pydantic import BaseModel, ConfigDict, Field
 
+from covey_cameras import tracking
 from covey_cameras.looks import gives_only_sound
 from covey_cameras.regions import WHOLE
 from covey_cameras.steadiness import USUAL_HOLD
@@ -17,6 +19,7 @@ from covey_core.text import some
 from covey_server.api import schemas
 from covey_server.api.cameras import site_of
 from covey_server.api.gateway import coordinator_of, json_response
+from covey_server.api.object_sensors import detector_and_labels, require_can_name
 from covey_server.coordinator.assembly import Active
 from covey_server.coordinator.served import Served
 from covey_server.feedback.table import Filter
@@ -37,9 +40,16 @@ class SensorSettings(BaseModel):
         None, description="Make an untaught pool of the sensor's name, with these classes."
     )
     hold: float | None = Field(
-        None, ge=0, le=86_400, description=f"Seconds that a new answer must last: {USUAL_HOLD}."
+        None,
+        ge=0,
+        le=86_400,
+        description=f"Seconds for a new answer ({USUAL_HOLD}), or for an object's absence (2).",
     )
     on: str | None = Field(None, description="The class that is `on` in Home Assistant.")
+    objects: list[Annotated[str, Field(min_length=1, max_length=300)]] | None = Field(
+        None, min_length=1, max_length=100, description="Follow the objects of these labels."
+    )
+    detector: str | None = Field(None, description="The pool that finds them; else the first.")
 
 
 class Sensor(BaseModel):
@@ -50,10 +60,15 @@ class Sensor(BaseModel):
     problem: str | None
     camera: str
     region: list[float] | None
-    pool: str
+    pool: str | None
     hold: float
     on: str | None
     classes: list[str]
+    objects: list[str] | None = None
+    detector: str | None = None
+    count: int | None = Field(None, description="Of the objects that are there.")
+    total: int | None = Field(None, description="Of those that have ever arrived.")
+    last_name: str | None = None
 
 
 class ChangedSensor(Sensor):
@@ -77,6 +92,11 @@ class Event(BaseModel):
     confidence: float | None
     pool: str
     id: str | None = Field(description="Of its frame in that pool's history, if it was kept.")
+    object: int | None = Field(None, description="Its number, for `arrived` and `left`.")
+    label: str | None = None
+    name: str | None = None
+    box: list[int] | None = Field(None, description="In pixels of the whole frame.")
+    frigate_id: str | None = None
 
 
 class Events(BaseModel):
@@ -98,7 +118,7 @@ async def sensor(request: Request, name: str) -> Response:
 
 @router.get("/v1/events", response_model=Events)
 async def events(request: Request, query: Annotated[EventQuery, Query()]) -> Response:
-    """Changes of state, the newest first."""
+    """Changes of state, arrivals and departures, the newest first."""
     site = site_of(request)
     if query.sensor is not None:
         site.sensor(query.sensor)
@@ -119,10 +139,14 @@ async def remove_sensor(request: Request, name: str) -> Response:
 
 
 async def _put(active: Active, name: str, body: SensorSettings) -> dict[str, Any]:
+    if body.objects:
+        return await _put_for_objects(active, name, body, body.objects)
+    if body.detector:
+        raise BadInput("A detector needs `objects`: the labels to follow, such as bird.")
     old = active.site.sensors.get(name)
     active.site.check_sensor(SensorRecord(name, body.camera, "", body.region))
     if body.classes is None:
-        served = active.find(body.pool or (old.record.pool if old else None))
+        served = active.find(body.pool or (old.record.pool if old else None) or None)
     else:
         served = await _own_pool(active, name, body, body.classes)
     hold = USUAL_HOLD if body.hold is None else body.hold
@@ -130,6 +154,30 @@ async def _put(active: Active, name: str, body: SensorSettings) -> dict[str, Any
     record = SensorRecord(name, body.camera, served.deployment.title, body.region, hold, on)
     notes = await _about_old_labels(served, old.record, record) if old else []
     return {**(await active.site.put_sensor(record)).view(), "notes": notes}
+
+
+async def _put_for_objects(
+    active: Active, name: str, body: SensorSettings, objects: Sequence[str]
+) -> dict[str, Any]:
+    """Its objects are named only if it is given a pool, or classes."""
+    if body.on:
+        raise BadInput("A sensor of objects is on while one is there. Leave out `on`.")
+    hold = tracking.USUAL_HOLD if body.hold is None else body.hold
+    record = SensorRecord(name, body.camera, "", body.region, hold, objects=tuple(objects))
+    active.site.check_sensor(record)
+    camera = active.site.cameras.get(body.camera)
+    if camera and gives_only_sound(camera.record.source):
+        raise BadInput(f"The camera {body.camera} gives sounds, which show no objects.")
+    detector, labels = detector_and_labels(active, body.camera, body.detector, objects)
+    record = replace(record, objects=labels, detector=detector)
+    if body.classes is not None or body.pool:
+        if body.classes is None:
+            served = active.find(body.pool)
+        else:
+            served = await _own_pool(active, name, body, body.classes)
+        require_can_name(served)
+        record = replace(record, pool=served.deployment.title)
+    return {**(await active.site.put_sensor(record)).view(), "notes": []}
 
 
 async def _own_pool(
@@ -147,7 +195,8 @@ async def _own_pool(
             )
         return served
     _class_named(body.on, classes)  # a mistake must leave no pool behind
-    listens = gives_only_sound(active.site.camera(body.camera).record.source)
+    camera = active.site.cameras.get(body.camera)
+    listens = camera and gives_only_sound(camera.record.source)
     if listens and body.region:
         raise BadInput(f"The camera {body.camera} gives sounds, which have no region.")
     return await active.create(name, classes, "sound" if listens else "picture")

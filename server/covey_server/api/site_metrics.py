@@ -24,7 +24,7 @@ class SiteMetrics:
         asks = {name: sensor.asks for name, sensor in sensors}
         yield _family(CounterMetricFamily, "sensor_asks", "Looks that its pool was asked.", asks)
         events = {name: sensor.events for name, sensor in sensors}
-        yield _family(CounterMetricFamily, "sensor_events", "Changes of state.", events)
+        yield _family(CounterMetricFamily, "sensor_events", "Events.", events)
         working = {kind: not output.problem for kind, output in self._site.outputs.open.items()}
         yield _family(GaugeMetricFamily, "output_up", "1 unless its last use failed.", working)
 

@@ -9,6 +9,7 @@ from urllib.parse import parse_qsl
 from fastapi import APIRouter, Request, Response
 from pydantic import BaseModel
 
+from covey_core import __version__
 from covey_core.errors import BadInput, NotFound, Unauthorized
 from covey_core.text import some
 from covey_server.api import schemas
@@ -58,6 +59,15 @@ class Models(BaseModel):
     models: list[str]
 
 
+class Update(BaseModel):
+    success: bool
+    message: str
+    updateAvailable: bool
+    version: dict[str, int | bool]
+    current: dict[str, int | bool]
+    latest: dict[str, int | bool]
+
+
 _DOCUMENTED: dict[str, Any] = {
     "response_model": Detection,
     "responses": schemas.errors(404, 415, 429, 504),
@@ -103,6 +113,16 @@ async def models(request: Request) -> Response:
 async def custom(request: Request, name: str) -> Response:
     """The boxes in a form's `image`, from the pool of this name."""
     return await detection(request)
+
+
+@router.get("/v1/status/updateavailable", response_model=Update)
+async def update_available() -> Response:
+    """How Blue Iris tells that a server is there. It needs no key."""
+    major, minor, patch = map(int, __version__.split(".")[:3])
+    version = {"major": major, "minor": minor, "patch": patch, "build": 0, "securityUpdate": False}
+    versions = dict.fromkeys(("version", "current", "latest"), version)
+    said = {"success": True, "message": "covey does not update itself.", "updateAvailable": False}
+    return json_response(said | versions)
 
 
 async def _admitted(request: Request) -> dict[str, bytes]:

@@ -5,6 +5,7 @@ from covey_server.coordinator.served import Served
 
 VISION = "/v1/vision/"
 DETECTION, LIST = f"{VISION}detection", f"{VISION}custom/list"
+_USUAL_MODELS = ("ipcam-general", "ipcam-combined")  # CodeProject.AI's, which clients ask for
 
 
 def detectors(active: Active) -> dict[str, Served]:
@@ -18,9 +19,10 @@ def detectors(active: Active) -> dict[str, Served]:
 
 def pool_for(active: Active, path: str) -> Served | None:
     found = detectors(active)
-    if path == DETECTION:
+    name = path.removeprefix(f"{VISION}custom/")
+    if path == DETECTION or (name in _USUAL_MODELS and name not in found):
         return next(iter(found.values()), None)
-    return found.get(path.removeprefix(f"{VISION}custom/"))
+    return found.get(name)
 
 
 def failure_mark(path: str) -> dict[str, bool]:

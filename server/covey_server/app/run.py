@@ -12,6 +12,7 @@ from contextlib import closing, contextmanager, suppress
 
 import uvicorn
 
+from covey_cameras.outputs.frigate import frigate_url
 from covey_core.coordinator_state import (
     ADMIN_TOKEN_FILE,
     COORDINATOR_FORMAT,
@@ -60,6 +61,8 @@ def serve(settings: Settings) -> None:
             Pool.open(folder)
     for kind, url in settings.outputs.items():
         outputs.CHECKS[kind](url)
+    if settings.frigate:
+        frigate_url(settings.frigate)
     with sole_use(settings.state), closing(Database(settings.database, settings.state)) as database:
         if sys.platform == "win32":
             asyncio.run(_serve(settings, database))
@@ -87,6 +90,11 @@ async def _serve(settings: Settings, database: Database) -> None:
     listener = addresses.listen(settings.network.host, settings.network.port, "--port")
     coordinator = Coordinator(settings, database)
     agents = AgentsRpc(coordinator)
+    detecting = None
+    if settings.zmq:
+        from covey_server.api.frigate_detector import FrigateDetector
+
+        detecting = asyncio.create_task(FrigateDetector(coordinator, settings.zmq).run())
     with database.reserve.borrowed():
         certificates = database.set_up(fleet_certificates)
         # Each port has its own share, so that a crowd at one leaves files for the other.
@@ -114,7 +122,7 @@ async def _serve(settings: Settings, database: Database) -> None:
         await answering
         with suppress(CoveyError):
             await coordinator.active.flush()
-        ending = [task for task in (agent, leading) if task]
+        ending = [task for task in (detecting, agent, leading) if task]
         for task in ending:
             task.cancel()
         await asyncio.wait(ending)

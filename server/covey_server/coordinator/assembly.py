@@ -61,7 +61,7 @@ class Active:
         self.copies = copies
         self.enrolment = Enrolment(registry, database)
         self.served: dict[str, Served] = {}  # by title, the default one first
-        self.site = Site(database, self._pool_for_sensor, settings.outputs)
+        self.site = Site(database, self._pool_for_sensor, self.find, settings)
         self._pending = PendingDeploys(copies)
         self._changing = asyncio.Lock()  # held while one is added or removed
         self.scheduler = Scheduler(registry)

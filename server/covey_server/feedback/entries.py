@@ -35,13 +35,14 @@ class HistoryEntry(NamedTuple):
     answer: Answer
     votes: list[Vote]
     ranking: Ranking
+    first_look: int | None = None  # at the object that it shows; it may be this one
 
 
 def row_of(
     entry: HistoryEntry, duplicates: NearDuplicates, rng: random.Random
 ) -> tuple[dict[str, Any], bytes]:
     """The entry's columns, and its input as a caller would send it."""
-    number, sent, answer, votes, ranking = entry
+    number, sent, answer, votes, ranking, first_look = entry
     task, kind, teacher = ranking.task, ranking.kind, ranking.task.teacher
     if isinstance(sent, np.ndarray):
         sent = kind.samples.as_sent(sent, ranking.pool.input)
@@ -55,7 +56,10 @@ def row_of(
         found = task.answers.findings(answer)
         said, priority = listed(found)[:_LONGEST_KEY], max(found.values(), default=0.0)
     queue, worth, scene = Queue.RANKED, priority, None
-    if votes and teacher and rng.random() < RANDOM_SHARE:
+    if first_look is not None:
+        if first_look != number:
+            queue, worth, scene = Queue.LOOK, FOLDED_WORTH, first_look
+    elif votes and teacher and rng.random() < RANDOM_SHARE:
         queue, priority = Queue.RANDOM, rng.random()  # nothing about it may depend on its answer
         worth = 1.5 * priority**3
     elif not ranking.pool.is_untaught:  # which keeps only as many copies as are worth labelling

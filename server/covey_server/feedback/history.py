@@ -79,6 +79,17 @@ class History:
         self._queued_bytes += size
         answer["id"] = str(_last_number)
 
+    def group(self, number: str, first: str | None) -> bool:
+        """Make the input that was just kept the first look at an object, or a further one.
+
+        False if that id is an earlier input's, as an untaught pool gives for a repeat.
+        """
+        entry = self._queue[-1] if self._queue else None
+        if entry is None or entry.number != int(number) or entry.first_look is not None:
+            return False
+        self._queue[-1] = entry._replace(first_look=int(first or number))
+        return True
+
     def status(self) -> dict[str, Any]:
         sizes = {"bytes": self.used, "limit_bytes": self.limit}
         return {"count": self.count, **sizes, "missed": self.missed, "problem": self.problem}

@@ -81,6 +81,7 @@ def give(
             history.files.make_durable(row.id)  # a label must not outlast its input in a power cut
         values = {"verdict": int(state), "shown": shown, "was_right": right if row.said else None}
         table.execute(update(HISTORY).where(HISTORY.c.id == row.id).values(values))
+        table.share_label(table.one(row.id))
     return [table.view(table.one(change.number)) for change in changes]
 
 

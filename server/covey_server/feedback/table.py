@@ -30,6 +30,7 @@ class Queue(IntEnum):
     FOLDED = 0  # a near duplicate of the answer that its `scene` names
     RANKED = 1
     RANDOM = 2
+    LOOK = 3  # a further look at the object that its `scene` names, whose label it shares
 
 
 class LabelState(IntEnum):
@@ -96,6 +97,19 @@ class HistoryTable:
         self.execute(insert(HISTORY), list(rows))
         if scenes := {row["scene"] for row in rows if row.get("scene")}:
             self.unfold_orphans(HISTORY.c.scene.in_(scenes))  # their first may have made room
+        if objects := {row["scene"] for row in rows if row.get("queue") == Queue.LOOK}:
+            labelled = select(HISTORY).where(self.own, REVIEWED, HISTORY.c.id.in_(objects))
+            for first in self.execute(labelled).all():
+                self.share_label(first)
+
+    def share_label(self, row: Row[Any]) -> None:
+        """Give the row's label, or its lack of one, to the other looks at its object."""
+        c = HISTORY.c
+        first = row.scene if row.queue == Queue.LOOK else row.id
+        shown = row.shown if row.verdict == LabelState.LABELLED else c.said
+        for others in ((c.scene == first, c.queue == int(Queue.LOOK)), (c.id == first,)):
+            change = update(HISTORY).where(self.own, c.id != row.id, *others)
+            self.execute(change.values(verdict=row.verdict, shown=shown, was_right=None))
 
     def totals(self) -> tuple[int, int, int]:
         """The count, the bytes and the last id."""

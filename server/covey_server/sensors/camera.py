@@ -12,6 +12,7 @@ import msgspec
 
 from covey_cameras.looks import LENGTH, Look, Seen, framed, shown_source
 from covey_core.errors import Unavailable
+from covey_server.sensors.objects import TrackingSensor
 from covey_server.sensors.records import CameraRecord
 from covey_server.sensors.sensor import Sensor
 
@@ -26,7 +27,7 @@ _RETRY_SECONDS = 5.0
 class Camera:
     def __init__(self, record: CameraRecord) -> None:
         self.record = record
-        self.sensors: dict[str, Sensor] = {}
+        self.sensors: dict[str, Sensor | TrackingSensor] = {}
         self.problem: str | None = "It is being opened."
         self.size: tuple[int, int] | None = None
         self.frames = 0

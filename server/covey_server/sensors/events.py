@@ -65,10 +65,6 @@ class EventLog:
         events = [msgspec.json.decode(row.record, type=Event) for row in rows[:limit]]
         return events, rows[limit - 1].id if rows[limit:] else None
 
-    async def latest(self, sensor: str) -> Event | None:
-        events, _ = await self.page(sensor, None, None, 1)
-        return events[0] if events else None
-
     async def forget(self, sensor: str) -> None:
         await self.flush()
         gone = delete(EVENTS).where(EVENTS.c.sensor == sensor)

@@ -35,6 +35,7 @@ class Outputs:
         self._sensors: Sequence[Standing] = ()
         self._changing = asyncio.Lock()
         self.open: dict[str, Output] = {}
+        self.urls: dict[str, str] = {}
 
     async def start(self) -> None:
         """Call `show` first: a broker is cleared of the sensors that are not shown."""
@@ -99,8 +100,10 @@ class Outputs:
     async def _open(self, kind: str, url: str) -> None:
         self.open[kind] = await asyncio.to_thread(_OPENERS[kind], url, self._fleet)
         self.open[kind].show(self._sensors)
+        self.urls[kind] = url
 
     async def _close(self, kind: str) -> None:
+        self.urls.pop(kind, None)
         if output := self.open.pop(kind, None):
             await asyncio.to_thread(output.close)
 

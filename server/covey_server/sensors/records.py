@@ -20,10 +20,12 @@ class CameraRecord(Struct, frozen=True):
 class SensorRecord(Struct, frozen=True):
     name: str
     camera: str
-    pool: str  # its title
+    pool: str  # its title; empty if it follows objects and names none
     region: Region | None = None
     hold: float = USUAL_HOLD
     on: str | None = None
+    objects: tuple[str, ...] = ()
+    detector: str | None = None
 
 
 class OutputUrls(Struct, frozen=True):

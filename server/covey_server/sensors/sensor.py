@@ -23,26 +23,38 @@ log = logging.getLogger("covey.cameras")
 
 NOTHING = "none"  # the state while a pool of several labels, or of boxes, finds nothing
 _AND = ", "
-_ASK_AGAIN_SECONDS = 60.0  # about a still region, so that a wrong answer does not stand for ever
+ASK_AGAIN_SECONDS = 60.0  # about a still region, so that a wrong answer does not stand for ever
 _UNFAMILIAR = "What it is shown is unlike its labelled examples. Label some on the review page."
 _UNSURE = "Its pool is not sure enough of what it is shown. Label some on the review page."
 _UNTAUGHT = "Its pool has yet to be taught. Label two frames of each class on the review page."
+
+
+class _History(Protocol):
+    def group(self, number: str, first: str | None) -> bool: ...
 
 
 class ServedPool(Protocol):
     deployment: Deployment
     service: Service
 
+    @property
+    def history(self) -> _History | None: ...
+
 
 class Host(Protocol):
     def pool_for(self, title: str, /) -> ServedPool:
         """Raises NotFound if no such pool is served."""
 
+    def detector_for(self, title: str, /) -> ServedPool:
+        """The same, for a pool that is not to keep what it is shown."""
+
+    def frame_size(self, camera: str, /) -> tuple[int, int]: ...
+
     def tell(self, event: Event | None) -> None:
         """A sensor stands otherwise than before, perhaps through an event."""
 
 
-class _Reading(NamedTuple):
+class Reading(NamedTuple):
     """What an answer says; or why it is of no use."""
 
     found: Mapping[str, float]
@@ -61,7 +73,7 @@ class Sensor:
         self._steadiness = Steadiness(record.hold, last.state if last else None)
         self._found: Mapping[str, float] = {}  # in the last answer that confirmed the state
         self._task: Task | None = None  # of its pool, as last seen
-        self._reading: _Reading | None = None
+        self._reading: Reading | None = None
         self._sketch = b""  # of what the reading is about
         self._asked_at = 0.0
         self._asked_of: object = None
@@ -117,7 +129,7 @@ class Sensor:
             deployment.can_answer()
             and not deployment.ranking.pool.is_untaught  # it chooses what to keep by itself
             and deployment.generation is self._asked_of
-            and time.monotonic() < self._asked_at + _ASK_AGAIN_SECONDS
+            and time.monotonic() < self._asked_at + ASK_AGAIN_SECONDS
         )
         window = served.service.kind.window_seconds(deployment.serving.pool.input)
         seconds = window and max(window, camera.interval)
@@ -154,11 +166,11 @@ class Sensor:
         served.service.tally.waiting += 1
         try:
             answer = await served.service.predict(cut.data, Options())
-            self._reading = _read(served.deployment.serving.task, answer)
+            self._reading = reading_of(served.deployment.serving.task, answer)
         except Unavailable as error:
             self.lose(str(error))
         except CoveyError as error:  # as when the fleet is busy, or the sound is silence
-            self._follow(_Reading({}, doubt=str(error)), seen_at)
+            self._follow(Reading({}, doubt=str(error)), seen_at)
         except Exception:
             log.exception("The sensor %s failed.", self.record.name)
             self.lose("covey has a fault; its log has more.")
@@ -170,7 +182,7 @@ class Sensor:
         finally:
             served.service.tally.waiting -= 1
 
-    def _follow(self, reading: _Reading, now: float) -> None:
+    def _follow(self, reading: Reading, now: float) -> None:
         event = None
         if reading.doubt:
             self._steadiness.doubt(now, reading.doubt)
@@ -194,15 +206,15 @@ class Sensor:
             self._host.tell(event)
 
 
-def _read(task: Task, answer: Answer) -> _Reading:
+def reading_of(task: Task, answer: Answer) -> Reading:
     if not answer["voters"]:
-        return _Reading({}, doubt=_UNTAUGHT)
+        return Reading({}, doubt=_UNTAUGHT)
     found = task.answers.findings(answer)
     if UNFAMILIAR in found:
-        return _Reading({}, doubt=_UNFAMILIAR)
+        return Reading({}, doubt=_UNFAMILIAR)
     if answer.get("sure") is False:
-        return _Reading({}, doubt=_UNSURE)
-    return _Reading(found, answer.get("id"))
+        return Reading({}, doubt=_UNSURE)
+    return Reading(found, answer.get("id"))
 
 
 def _confidence(found: Mapping[str, float]) -> float | None:

@@ -1,25 +1,33 @@
 """All of a coordinator's cameras and sensors. A change is stored before it takes effect."""
 
 import asyncio
+import re
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from msgspec.structs import replace
 
 from covey_cameras.looks import checked_source, shown_source
 from covey_cameras.outputs.base import Event
+from covey_cameras.outputs.frigate import PREFIX
 from covey_cameras.regions import check_region
-from covey_core.errors import BadInput, Conflict, CoveyError, NotFound
+from covey_core.errors import BadInput, Conflict, CoveyError, NotFound, Unavailable
 from covey_core.pool_routes import check_pool_name
 from covey_core.text import some
 from covey_server.sensors.camera import Camera
-from covey_server.sensors.events import EventLog
+from covey_server.sensors.events import MOST_EVENTS, EventLog
+from covey_server.sensors.frigate import NO_FRIGATE, FrigateLink, FrigateSensor
+from covey_server.sensors.objects import TrackingSensor
 from covey_server.sensors.outputs import Outputs
 from covey_server.sensors.records import CameraRecord, SensorRecord
 from covey_server.sensors.sensor import Sensor, ServedPool
+from covey_server.settings import Settings
 from covey_server.storage.database import Database
 from covey_server.storage.schema import CAMERAS, SENSORS
+
+AnySensor = Sensor | TrackingSensor | FrigateSensor
 
 MOST_CAMERAS = 16
 MOST_SENSORS = 64
@@ -27,31 +35,45 @@ _FIRST_LOOK_SECONDS = 15.0
 
 
 class Site:
-    """`pool_for` gives a pool by its title, or raises NotFound."""
+    """`pool_for` gives a pool by its title, with its history on, and `detector_for` as it is."""
 
     def __init__(
-        self, database: Database, pool_for: Callable[[str], ServedPool], flags: Mapping[str, str]
+        self,
+        database: Database,
+        pool_for: Callable[[str], ServedPool],
+        detector_for: Callable[[str], ServedPool],
+        settings: Settings,
     ) -> None:
         self.pool_for = pool_for
+        self.detector_for = detector_for
         self.cameras: dict[str, Camera] = {}
-        self.sensors: dict[str, Sensor] = {}
+        self.sensors: dict[str, AnySensor] = {}
         self.events = EventLog(database)
-        self.outputs = Outputs(database, flags)
+        self.outputs = Outputs(database, settings.outputs)
         self._database = database
         self._changing = asyncio.Lock()
+        self._frigate: FrigateLink | None = None
+        self._listening: asyncio.Task[None] | None = None
+        if settings.frigate:
+            broker = partial(self.outputs.urls.get, "mqtt")
+            self._frigate = FrigateLink(settings.frigate, broker, self._of_frigate)
 
     async def start(self) -> None:
         cameras = await self._database.run(lambda store: store.all(CAMERAS, CameraRecord))
         for record in await self._database.run(lambda store: store.all(SENSORS, SensorRecord)):
-            sensor = Sensor(record, self, await self.events.latest(record.name))
+            sensor = self._new_sensor(record, await self._past(record))
             self.sensors[record.name] = sensor
             sensor.follow_pool()
         self.tell(None)
         await self.outputs.start()
         for camera in cameras:
             self._open(camera)
+        if self._frigate:
+            self._listening = asyncio.create_task(self._frigate.run())
 
     def stop(self) -> None:
+        if self._listening:
+            self._listening.cancel()
         for camera in self.cameras.values():
             camera.task.cancel()
         for sensor in self.sensors.values():
@@ -69,7 +91,13 @@ class Site:
             raise _no_such("camera", name, self.cameras)
         return self.cameras[name]
 
-    def sensor(self, name: str) -> Sensor:
+    def frame_size(self, camera: str) -> tuple[int, int]:
+        size = self.camera(camera).size
+        if size is None:
+            raise Unavailable(f"The camera {camera} gives no picture.")
+        return size
+
+    def sensor(self, name: str) -> AnySensor:
         if name not in self.sensors:
             raise _no_such("sensor", name, self.sensors)
         return self.sensors[name]
@@ -114,23 +142,31 @@ class Site:
     def check_sensor(self, record: SensorRecord) -> None:
         """All that can be checked without its pool."""
         check_pool_name(record.name, "sensor")
-        self.camera(record.camera)
+        if record.camera.startswith(PREFIX):
+            self._check_frigates(record)
+        else:
+            self.camera(record.camera)
         if record.region:
             check_region(record.region)
         if record.name not in self.sensors and len(self.sensors) >= MOST_SENSORS:
             raise Conflict(f"A coordinator has {MOST_SENSORS} sensors at most. Remove one.")
 
-    async def put_sensor(self, record: SensorRecord) -> Sensor:
+    async def put_sensor(self, record: SensorRecord) -> AnySensor:
         async with self._changing:
             self.check_sensor(record)
             name = record.name
             await self._database.run(lambda store: store.put(SENSORS, name, record))
             old = self._drop(name)
-            sensor = Sensor(record, self, old.last if old else None)
-            self.sensors[name] = self.cameras[record.camera].sensors[name] = sensor
+            past = [old.last] if old and old.last else []
+            if old and record.objects:
+                with suppress(CoveyError):
+                    past = await self._past(record)
+            sensor = self.sensors[name] = self._new_sensor(record, past)
             sensor.follow_pool()
             self.tell(None)
-            self.cameras[record.camera].look_soon()
+            if not isinstance(sensor, FrigateSensor):
+                self.cameras[record.camera].sensors[name] = sensor
+                self.cameras[record.camera].look_soon()
             return sensor
 
     async def remove_sensor(self, name: str) -> dict[str, Any]:
@@ -143,15 +179,44 @@ class Site:
                 await self.events.forget(name)
             return view
 
+    async def _past(self, record: SensorRecord) -> list[Event]:
+        events, _ = await self.events.page(
+            record.name, None, None, MOST_EVENTS if record.objects else 1
+        )
+        return events
+
+    def _new_sensor(self, record: SensorRecord, past: list[Event]) -> AnySensor:
+        if record.camera.startswith(PREFIX):
+            return FrigateSensor(record, self, past, self._frigate.api if self._frigate else None)
+        if record.objects:
+            return TrackingSensor(record, self, past)
+        return Sensor(record, self, past[0] if past else None)
+
+    def _of_frigate(self) -> list[FrigateSensor]:
+        return [sensor for sensor in self.sensors.values() if isinstance(sensor, FrigateSensor)]
+
+    def _check_frigates(self, record: SensorRecord) -> None:
+        if self._frigate is None:
+            raise BadInput(f"No Frigate is known. {NO_FRIGATE}")
+        if not re.fullmatch(r"[\w-]{1,100}", record.camera.removeprefix(PREFIX)):
+            raise BadInput("Write Frigate's camera as frigate:NAME, with its name in Frigate.")
+        if not record.objects:
+            raise BadInput("A sensor on Frigate's camera needs `objects`, such as bird or car.")
+        if record.region:
+            raise BadInput("Frigate's camera takes no region. Mask the rest of it in Frigate.")
+
     def _open(self, record: CameraRecord) -> Camera:
         camera = self.cameras[record.name] = Camera(record)
-        camera.sensors = {n: s for n, s in self.sensors.items() if s.record.camera == record.name}
+        for name, sensor in self.sensors.items():
+            if sensor.record.camera == record.name and not isinstance(sensor, FrigateSensor):
+                camera.sensors[name] = sensor
         return camera
 
-    def _drop(self, name: str) -> Sensor | None:
+    def _drop(self, name: str) -> AnySensor | None:
         sensor = self.sensors.pop(name, None)
         if sensor:
-            del self.cameras[sensor.record.camera].sensors[name]
+            if not isinstance(sensor, FrigateSensor):
+                del self.cameras[sensor.record.camera].sensors[name]
             sensor.stop()
         return sensor
 

@@ -301,17 +301,14 @@ def test_a_real_rt_detr_answers_as_transformers_does(tmp_path):
         if weights.ndim > 1 and "sampling" not in name:
             torch.nn.init.kaiming_normal_(weights, a=1)
     processor = transformers.RTDetrImageProcessor(size={"height": 64, "width": 64})
-    config.save_pretrained(tmp_path)
-    processor.save_pretrained(tmp_path)
+    network.save_pretrained(tmp_path / "saved")
+    processor.save_pretrained(tmp_path / "saved")
     picture = scene(SIZE, {"red": (20, 30, 100, 110), "blue": (160, 100, 300, 290)})
     pixels = processor(Image.open(io.BytesIO(picture)), return_tensors="pt").pixel_values
     with torch.no_grad():
         own = processor.post_process_object_detection(network(pixels), 0, [SIZE[::-1]])[0]
-    torch.onnx.export(
-        network, (pixels,), tmp_path / "m.onnx", output_names=["logits", "pred_boxes"], dynamo=False
-    )
 
-    covey_json("pool", "add", tmp_path / "pool", tmp_path / "m.onnx")
+    covey_json("pool", "add", tmp_path / "pool", tmp_path / "saved")
     pool = Pool.open(tmp_path / "pool")
     fed = np.asarray(Image.open(io.BytesIO(picture)).resize((64, 64), Image.BILINEAR))
     best = pool.runner(pool.members[0]).outputs(fed[None])["boxes"][0, 0]
