@@ -16,6 +16,7 @@ from covey_core.inputs.base import Item, Prepared
 from covey_core.inputs.picture.decoding import MAX_PIXELS
 from covey_core.pool import Pool
 from covey_server.api import ignored
+from covey_server.api.predictions import fingerprints_of
 from covey_server.api.schemas import options_of
 from covey_server.deployments.ranking import Ranking
 from covey_server.deployments.startup import first_policy
@@ -57,6 +58,8 @@ class LocalClient(Client):
     def request(self, method: str, path: str, **arguments: Any) -> Any:
         if path == "/v1/ensemble":
             return self._ensemble
+        if path == "/v1/ensemble/fingerprints":
+            return fingerprints_of(self._ranking.pool)
         if path not in ("/v1/predict", "/v1/predict/batch"):
             raise NotFound(f"{path} needs a coordinator, and this pool answers without one.")
         query = urlencode(arguments["params"]).encode()

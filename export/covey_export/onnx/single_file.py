@@ -8,11 +8,13 @@ import msgspec
 import numpy as np
 from onnx import GraphProto, TensorProto, helper
 
+from covey_core.arrays import Array
 from covey_core.errors import BadInput, CoveyError, TooLarge
 from covey_core.inputs.kinds import kind_of
 from covey_core.inputs.specs import InputSpec
 from covey_core.pool import Pool
 from covey_core.pool.manifest import Member, member_file
+from covey_core.pool.scoring import batch_for
 from covey_core.runner import Runner
 from covey_export.onnx import resizing
 from covey_export.onnx.building import Builder, batch
@@ -25,11 +27,12 @@ _FOLDER = "Export it as a folder, which `covey.load` and --local answer from."
 
 
 class _Intake(NamedTuple):
-    """The file's input for one item, the nodes that make a member's batch of it, and metadata."""
+    """One item of the file's input, and how the file and serving each fit it to a member."""
 
     element: int
     shape: Sequence[int | str]
     fit: Callable[[Builder, str, Any], str]
+    in_serving: Callable[[Array, Any], Array]
     metadata: dict[str, str]
 
 
@@ -40,7 +43,7 @@ def _any_picture(specs: Sequence[InputSpec]) -> _Intake:
         "Image.NominalPixelRange": "NominalRange_0_255",
         "imgsz": f"[{side}, {side}]",  # for a reader that must choose a size
     }
-    return _Intake(TensorProto.UINT8, ("height", "width", 3), resizing.fitted, metadata)
+    return _Intake(TensorProto.UINT8, ("height", "width", 3), resizing.fitted, batch_for, metadata)
 
 
 def _as_members_take_it(specs: Sequence[InputSpec]) -> _Intake:
@@ -49,7 +52,9 @@ def _as_members_take_it(specs: Sequence[InputSpec]) -> _Intake:
             f"The voters take inputs of different forms, and one file has one. {_FOLDER}"
         )
     shape = specs[0].shape
-    return _Intake(TensorProto.FLOAT, shape, lambda b, x, _: b.reshape(x, [1, *shape]), {})
+    return _Intake(
+        TensorProto.FLOAT, shape, lambda b, x, _: b.reshape(x, [1, *shape]), lambda x, _: x, {}
+    )
 
 
 _INTAKES = {"picture": _any_picture}
@@ -80,7 +85,7 @@ def single_file(pool: Pool, voters: Sequence[str]) -> bytes:
         "covey.preprocessing": msgspec.json.encode({m.name: m.input for m in members}).decode(),
     }
     data = portable_bytes(model, metadata | intake.metadata)
-    _check(data, pool, members)
+    _check(data, pool, members, intake)
     return data
 
 
@@ -120,11 +125,10 @@ def _vote_on_one(
     return helper.make_graph(builder.nodes, "vote", [given], [found], builder.constants), opsets
 
 
-def _check(data: bytes, pool: Pool, members: Sequence[Member]) -> None:
+def _check(data: bytes, pool: Pool, members: Sequence[Member], intake: _Intake) -> None:
     """Refuse a file that does not answer as its members do."""
-    probe, kind = pool.probe(members[0])[0][:1], kind_of(pool.input)
-    fed = (probe if m.input == members[0].input else kind.batch(probe, m.input) for m in members)
-    votes = [pool.runner(member).run(x) for member, x in zip(members, fed, strict=True)]
+    probe = pool.probe(members[0])[0][:1]
+    votes = [pool.runner(m).run(intake.in_serving(probe, m.input)) for m in members]
     try:
         found = Runner(data).run(np.repeat(probe, 3, axis=3) if probe.shape[3:] == (1,) else probe)
     except BadInput as error:

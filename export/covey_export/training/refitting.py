@@ -26,7 +26,7 @@ from covey_tasks import Task
 
 # The time for the features of unlabelled inputs. A later retraining takes up those that are left.
 _TUTORING_SECONDS = 60.0
-_FIRST_TUTORING_SECONDS = 8.0  # an untaught pool answers nothing until this is over
+_QUICK_TUTORING_SECONDS = 8.0  # for a pool that began untaught, whose user waits for each label
 
 
 def heads_of(pool: Pool) -> list[Member]:
@@ -99,7 +99,7 @@ def unlabelled_for(
     features = {name: stored.features[name][rows] for name in names if rows}
     new = [key for key in offered if key not in keys and is_readable(offered[key], pool.input)]
     if new:
-        seconds = _FIRST_TUTORING_SECONDS if pool.is_untaught else _TUTORING_SECONDS
+        seconds = _QUICK_TUTORING_SECONDS if pool.began_untaught else _TUTORING_SECONDS
         found = features_of(backbones, [offered[key] for key in new], seconds)
         keys += new[: len(found[names[0]])]
         features = {n: np.vstack([features.get(n, x[:0]), x]) for n, x in found.items()}

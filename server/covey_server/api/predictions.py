@@ -122,11 +122,11 @@ async def ensemble(request: Request, times: bool = False) -> Response:
 async def fingerprints(request: Request) -> Response:
     """Those of the pool's own inputs, by which `covey evaluate` knows data that is not new."""
     pool = served_of(request).deployment.serving.pool
-    return json_response(await asyncio.to_thread(_fingerprints, pool))
+    return json_response(await asyncio.to_thread(fingerprints_of, pool))
 
 
 @lru_cache(maxsize=1)
-def _fingerprints(pool: Pool) -> dict[str, list[str]]:
+def fingerprints_of(pool: Pool) -> dict[str, list[str]]:
     sets = {"training": pool.training(), "samples": pool.samples() if pool.is_scored else None}
     return {
         name: list(map(fingerprint, each.inputs)) if each else [] for name, each in sets.items()

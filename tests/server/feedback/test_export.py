@@ -78,6 +78,23 @@ def test_an_int8_voter_in_one_file_ignores_the_rest_of_its_batch(heads, tmp_path
     assert in_one_file(tmp_path / "one.onnx", frames)[1] == pytest.approx(expected, abs=1e-5)
 
 
+def test_imported_voters_each_keep_their_own_crop_and_size(tmp_path):
+    for side, preset in ((8, "torchvision"), (12, "keras-tf")):
+        model = toys.linear_model(tmp_path / f"m{side}.onnx", shape=("n", 3, side, side))
+        toys.covey_json("pool", "add", tmp_path / "pool", model, "--preset", preset)
+    toys.covey_json("export", tmp_path / "one.onnx", "--local", tmp_path / "pool")
+    frames = np.random.default_rng(0).integers(0, 256, (3, 20, 33, 3), np.uint8)
+    expected = np.array(
+        [a.probabilities for a in covey.load(tmp_path / "pool").predict_batch(frames)]
+    )
+    assert in_one_file(tmp_path / "one.onnx", frames)[1] == pytest.approx(expected, abs=1e-5)
+
+
+def test_evaluating_locally_on_the_training_photos_is_warned_of(heads):
+    found = toys.covey_json("evaluate", heads.parent / "photos", "--local", heads, "--limit", 9)
+    assert "used to train" in found["warnings"][0]
+
+
 def test_the_commands_answer_locally_as_the_fleet_does(demo_fleet, tmp_path):
     (tmp_path / "a.png").write_bytes(held_out()[1][0])
     arguments = ("predict", tmp_path / "a.png", "--top", 2, "--coverage", 0.9)
