@@ -1,4 +1,4 @@
-"""python -m benchmarks.detection {members,ensembles,time,kill,stream} [--models FOLDER]
+"""python -m benchmarks.detection {members,ensembles,time,zmq,kill,stream} [--models FOLDER]
 
 FOLDER holds each detector as NAME.onnx, any flags that `covey pool add` needs for it as
 NAME.flags, and what its own code finds as NAME.json (see detr.py). `stream` needs none.
@@ -16,6 +16,7 @@ PARTS = {
     "members": accuracy.members,
     "ensembles": accuracy.ensembles,
     "time": serving.own_time,
+    "zmq": serving.own_time_over_zmq,
     "kill": serving.kill,
     "stream": stream.follow,
 }

@@ -9,15 +9,18 @@ from urllib.parse import urlsplit
 
 import httpx
 import numpy as np
+import zmq
 from PIL import Image, ImageOps
 
 from benchmarks.detection.common import add, spread
 from covey_core.inputs.picture.fitting import preprocess
 from covey_core.pool import Pool
 from harness.fleet import Fleet
+from harness.programs import free_port
 
 RATE, KILLS, BLOCKS = 20, 10, 8
 ROUTE = "/v1/vision/detection"
+RUN = 'covey_stage_seconds_sum{stage="inference"}'
 PACKED = "covey_packed_answers_total"
 
 
@@ -61,7 +64,7 @@ def own_time(folder, settings):
 
     A device's time includes preparing a JPEG. That is covey's, so it is timed here and taken out.
     """
-    sent, run = list(forms(settings.data)), 'covey_stage_seconds_sum{stage="inference"}'
+    sent = list(forms(settings.data))
     pictures = list(jpegs(settings.data))
     for name in settings.names:
         pool = add(folder / name, settings.models, [name])
@@ -69,14 +72,44 @@ def own_time(folder, settings):
             fleet.add(1)
             blocks, spec = [], Pool.open(pool).input
             for _ in range(1 + BLOCKS):
-                before, packed = fleet.metric(run), fleet.metric(PACKED)
+                before, packed = fleet.metric(RUN), fleet.metric(PACKED)
                 waited = sum(ask(fleet, form) for form in sent)
-                ran, share = fleet.metric(run) - before, (fleet.metric(PACKED) - packed) / len(sent)
+                ran, share = fleet.metric(RUN) - before, (fleet.metric(PACKED) - packed) / len(sent)
                 ran -= share * preparing_seconds(pictures, spec)
                 blocks.append((1000 * ran / len(sent), 1000 * (waited - ran) / len(sent)))
-        runs, own = np.transpose(blocks[1:])  # the first warms up
-        means = np.random.default_rng(0).choice(own, (1000, BLOCKS)).mean(axis=1)
-        yield {"member": name, "run_ms": round(runs.mean(), 2), "own_ms": spread(own.mean(), means)}
+        yield summary(name, blocks)
+
+
+def own_time_over_zmq(folder, settings):
+    """Likewise, with the pixels that Frigate's `zmq` detector sends."""
+    sent = [Image.open(io.BytesIO(jpeg)).tobytes() for jpeg in jpegs(settings.data)]
+    header = json.dumps({"shape": [1, 320, 320, 3], "dtype": "uint8"}).encode()
+    for name in settings.names:
+        pool, address = add(folder / name, settings.models, [name]), f"127.0.0.1:{free_port()}"
+        with (
+            Fleet(folder / f"{name}-fleet", pool, "--zmq", address) as fleet,
+            zmq.Context() as context,
+            context.socket(zmq.REQ) as socket,
+        ):
+            fleet.add(1)
+            socket.rcvtimeo, socket.linger = 30_000, 0
+            socket.connect(f"tcp://{address}")
+            blocks = []
+            for _ in range(1 + BLOCKS):
+                before, started = fleet.metric(RUN), time.perf_counter()
+                for pixels in sent:
+                    socket.send_multipart([header, pixels])
+                    socket.recv()
+                waited, ran = time.perf_counter() - started, fleet.metric(RUN) - before
+                blocks.append((1000 * ran / len(sent), 1000 * (waited - ran) / len(sent)))
+            assert fleet.metric("covey_pool_answers_total") == len(blocks) * len(sent)
+        yield summary(name, blocks)
+
+
+def summary(name, blocks):
+    runs, own = np.transpose(blocks[1:])  # the first warms up
+    means = np.random.default_rng(0).choice(own, (1000, BLOCKS)).mean(axis=1)
+    return {"member": name, "run_ms": round(runs.mean(), 2), "own_ms": spread(own.mean(), means)}
 
 
 def kill(folder, settings):

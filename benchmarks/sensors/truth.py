@@ -33,6 +33,7 @@ class Question:
 
 
 _TAKEN = (7, 18.5, 23.5, 43.5, 51, 68.5, 76, 85.5, 93.5, 118.5, 124.5, 134.5)
+VISITORS = ("grey", "black", "black", "black", "grey", "grey")  # of the table, by their tops
 _BOTTLE = ("there", "missing")
 TABLE = Question("table", (0.35, 0, 0.75, 1), ("free", "taken"), _TAKEN)
 BOTTLES = (
