@@ -1,5 +1,6 @@
 """`covey pool quantize`."""
 
+import shlex
 from pathlib import Path
 
 import click
@@ -29,9 +30,10 @@ def quantize(folder: Path, members: tuple[str, ...], as_json: bool) -> None:
         original, copy = result.original, result.copy
         before, after = (accuracy[opened.names.index(m.name)] for m in (original, copy))
         if before - after > _TOLERATED_LOSS + 1e-9:
+            remove = shlex.join(["covey", "pool", "remove", str(folder), copy.name])
             warnings.append(
                 f"{copy.name} loses {100 * (before - after):.1f} points against {original.name}. "
-                f"To drop it, run `covey pool remove {folder} {copy.name}`."
+                f"To drop it, run `{remove}`."
             )
         values.append(
             {
