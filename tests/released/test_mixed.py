@@ -9,7 +9,7 @@ import onnx
 import pytest
 
 from covey_core.pool import Pool
-from covey_core.pool.manifest import FORMAT
+from covey_core.pool.manifest import POOL_FORMAT
 from covey_core.pool.transactions import edit_pool
 from covey_tasks import task_of
 from harness.fleet import Fleet, covey, until
@@ -124,4 +124,4 @@ def test_the_old_covey_refuses_what_today_stores_by_name(made, tmp_path):
     for command in (["pool", "show", pool], ["select", pool], [*serve, made / "pictures"]):
         refused = FIRST.covey(*command, check=False)
         assert refused.returncode == 1 and "upgrade covey" in refused.stderr.lower(), refused.stderr
-        assert f"format version {FORMAT}" in refused.stderr or command[0] == "serve"
+        assert f"format version {POOL_FORMAT}" in refused.stderr or command[0] == "serve"

@@ -22,8 +22,8 @@ _PICTURE_MODULES = (
 )
 _CONTENTS = {
     "covey_core": (
-        *("__init__.py", "arrays.py", "errors.py", "files.py", "logs.py", "names.py"),
-        *("runner.py", "stop_signals.py", "stored.py", "link/*.py"),
+        *("__init__.py", "arrays.py", "errors.py", "files.py", "logs.py", "machine.py"),
+        *("names.py", "runner.py", "stop_signals.py", "stored.py", "link/*.py"),
         *("datasets/__init__.py", "datasets/labelled.py"),
         *(f"inputs/picture/{name}.py" for name in _PICTURE_MODULES),
         *("inputs/__init__.py", "inputs/base.py", "inputs/specs.py"),

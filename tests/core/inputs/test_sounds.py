@@ -49,7 +49,7 @@ def test_every_format_gives_the_same_note_and_level(rate, container, codec, layo
     [
         (b"", "empty_body"),
         (b"just some words", "not_a_sound"),
-        (KIND.thumbnail(wav(tone(440)), 8), "not_a_sound"),
+        (KIND.display.thumbnail(wav(tone(440)), 8), "not_a_sound"),
         (b"ffconcat version 1.0\nfile other.wav\n", "not_a_sound"),
         (wav(quiet(2)), "silent"),
         (wav(quiet(2) + 0.2), "silent"),
@@ -99,9 +99,9 @@ def test_a_click_is_repeated_once_a_second():
 
 def test_previews():
     data = wav(tone(300), tone(4000))
-    shades = np.asarray(Image.open(io.BytesIO(KIND.thumbnail(data, 64))).convert("L"))
+    shades = np.asarray(Image.open(io.BytesIO(KIND.display.thumbnail(data, 64))).convert("L"))
     assert shades[:, 8].argmax() > 48 and shades[:, 56].argmax() < 20
-    media_type, played = KIND.playable(data)
+    media_type, played = KIND.display.playable(data)
     assert media_type == "audio/wav" and len(decode(played, RATE)) == pytest.approx(2 * RATE, abs=2)
 
 

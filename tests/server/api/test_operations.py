@@ -121,7 +121,7 @@ def test_help_loads_no_heavy_library():
 @pytest.mark.parametrize(
     ("typed", "offered"),
     [
-        ("re", ["reselect", "retrain"]),
+        ("re", ["reselect", "restore", "retrain"]),
         ("predict --wa", ["--watch"]),
         ("serve --mode c", ["cascade"]),
     ],

@@ -183,7 +183,7 @@ def test_the_dashboard_draws_the_answer_and_each_vote(fleet):
 
 def test_home_assistant_gets_a_count_and_a_presence_for_each_class():
     names = ("person", 'it\'s {{ 6 * 7 }} "x" \\', "猫", "犬")
-    told = announcements("yard", "results", None, Boxes(names).announced())
+    told = announcements("yard", "results", None, Boxes(names).answers.announced())
     answer = {"boxes": [{"label": names[index]} for index in (0, 1, 1, 2)]}
     states = [
         jinja2.Template(json.loads(message)["value_template"]).render(value_json=answer)
