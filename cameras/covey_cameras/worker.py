@@ -24,6 +24,8 @@ _LOGIN_PAUSE_SECONDS = 1800.0  # cameras lock an account after a few wrong login
 class Watcher:
     def __init__(self, source: str) -> None:
         path = Path(source)
+        if path.is_absolute() and not path.exists():  # as a share that is not mounted yet
+            raise Unavailable(f"{source} is not there.")
         self._source = source
         self._folder = FolderFeed(path) if path.is_absolute() and path.is_dir() else None
         self._video = self._folder or VideoFeed(source)

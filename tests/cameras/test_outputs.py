@@ -31,7 +31,7 @@ def test_two_classes_are_a_binary_sensor_more_an_enum_and_several_labels_a_text(
     kind, config, state = entity("a, b", 1.0, ("a", "b"), False, None, False)
     assert (kind, "options" in config, state) == ("sensor", False, "a, b")
     assert entity("a, b", 1.0, ("a", "b"), False, "b", True)[::2] == ("binary_sensor", "ON")
-    assert entity(None, None, ("a", "b"), False, "b", False)[2] is None
+    assert entity(None, None, ("a", "b"), False, "b", False)[2] == "None"
 
 
 def test_a_sensor_that_was_removed_while_nobody_was_connected_leaves_too(tmp_path):

@@ -10,7 +10,7 @@ from PIL import Image
 from covey_cameras import regions
 from covey_cameras.looks import Look, Want, checked_source
 from covey_cameras.worker import Watcher
-from covey_core.errors import BadInput, TooLarge
+from covey_core.errors import BadInput, TooLarge, Unavailable
 from covey_core.inputs.sound.decoding import decode, to_wav
 from harness.fleet import until
 from harness.streams import write_video
@@ -97,3 +97,8 @@ def test_only_the_listed_kinds_of_source_are_taken(source):
     assert "secret" not in str(refusal.value)
     for listed in ("mic", "mic:plughw:CARD=USB,DEV=0", "/dev/video0", "rtsp://127.0.0.1/a"):
         assert checked_source(f" {listed}\n") == listed
+
+
+def test_a_folder_that_is_not_there_yet_is_an_outage(tmp_path):
+    with pytest.raises(Unavailable, match="not there"):
+        Watcher(str(tmp_path / "share"))

@@ -78,7 +78,7 @@ class Broker:
     def retain(self, wanted: Mapping[str, str]) -> None:
         """Keep just these, by topic, across outages. The first call connects."""
         with self._changed:
-            self._due |= dict.fromkeys(self._retained.keys() - wanted.keys(), "")
+            self._due |= {topic: "" for topic in self._retained if topic not in wanted}
             self._due |= {t: text for t, text in wanted.items() if self._retained.get(t) != text}
             self._retained = dict(wanted)
         self._client.loop_start()  # which does nothing a second time

@@ -54,7 +54,7 @@ class HomeAssistant:
 
 
 def topics_of(sensor: Standing, node: str, fleet_status: str) -> dict[str, str]:
-    """A sensor's retained messages. Its state goes before it is said to be online."""
+    """A sensor's retained messages. In this order, it is never online without a state."""
     root, key = _root(sensor.name), _key(sensor.name)
     config: dict[str, Any] = {
         "name": None,  # that of its device
@@ -82,11 +82,13 @@ def topics_of(sensor: Standing, node: str, fleet_status: str) -> dict[str, str]:
     elif sensor.one_at_a_time:
         config |= {"device_class": "enum", "options": [c[:_LONGEST_STATE] for c in sensor.classes]}
     topics = {f"homeassistant/{component}/{node}/{key}/config": json.dumps(config)}
-    if state is not None:
-        since = sensor.since and datetime.fromtimestamp(sensor.since, timezone.utc).isoformat()
-        topics[f"{root}/state"] = state[:_LONGEST_STATE]
-        topics[f"{root}/attributes"] = json.dumps({"class": sensor.state, "since": since})
-    return topics | {f"{root}/status": OFFLINE if state is None else ONLINE}
+    since = sensor.since and datetime.fromtimestamp(sensor.since, timezone.utc).isoformat()
+    if state is None:
+        topics[f"{root}/status"] = OFFLINE
+    topics[f"{root}/state"] = str(state)[:_LONGEST_STATE]  # Home Assistant reads None as unknown
+    topics[f"{root}/attributes"] = json.dumps({"class": sensor.state, "since": since})
+    topics.setdefault(f"{root}/status", ONLINE)
+    return topics
 
 
 def _topics_of_objects(

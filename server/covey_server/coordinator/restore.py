@@ -8,7 +8,6 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 
 import msgspec
-from msgspec.structs import replace
 from sqlalchemy import insert
 
 from covey_core.coordinator_state import ADMIN_TOKEN_FILE, NOTE_FILE
@@ -22,9 +21,9 @@ from covey_server.coordinator.backup import (
     Contents,
     tables_in,
 )
+from covey_server.deployments.keys import detach_from_folders
 from covey_server.storage.database import Database
-from covey_server.storage.records import Launch
-from covey_server.storage.schema import DEPLOYMENTS, VERSION, migrate
+from covey_server.storage.schema import VERSION, migrate
 from covey_server.storage.state_lock import sole_use
 from covey_server.storage.store import Store
 
@@ -96,10 +95,7 @@ def _fill(store: Store, archive: zipfile.ZipFile, contents: Contents, force: boo
             if rows:
                 connection.execute(insert(table), rows)
     migrate(connection)
-    # Their folders may have stayed behind, so `covey serve` serves them without being given any.
-    for key in store.deployments() if contents.served is None else contents.served:
-        if launch := store.get(DEPLOYMENTS, key, Launch):
-            store.put(DEPLOYMENTS, key, replace(launch, uploaded=True))
+    detach_from_folders(store, contents.served)
 
 
 def _put_in_place(staging: Path, state: Path) -> None:

@@ -4,7 +4,9 @@ A key follows its pool's name, so the order of the folders may change between st
 folder of a new name takes over another's: that of the last first folder, if it is not given.
 """
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+
+from msgspec.structs import replace
 
 from covey_server.storage.records import Keys, Launch
 from covey_server.storage.schema import DEPLOYMENTS, SETTINGS
@@ -41,6 +43,18 @@ def key_for(store: Store, title: str) -> str:
     known.by_title[title] = known.by_title.pop(title)
     store.put(SETTINGS, _RECORD, known)
     return key
+
+
+def detach_from_folders(store: Store, only: Collection[str] | None) -> None:
+    """Have the pools of these keys, or all, served even if no folder is given for them.
+
+    State from before titles were stored still needs its folder, which gives it one.
+    """
+    known = store.get(SETTINGS, _RECORD, Keys)
+    for title, key in known.by_title.items() if known else ():
+        launch = store.get(DEPLOYMENTS, key, Launch)
+        if title and launch and (only is None or key in only):
+            store.put(DEPLOYMENTS, key, replace(launch, uploaded=True))
 
 
 def _was_sent(store: Store, key: str) -> bool:

@@ -40,7 +40,9 @@ class EventLog:
                 return
             events = list(self._waiting)
             try:
-                await self._database.run_on_history(lambda store: self._write(store, events))
+                await self._database.run_on_history(
+                    lambda store: self._write(store, events), adding=True
+                )
             except CoveyError as error:
                 if not self._failing:
                     log.error("Sensors go on, but their events cannot be stored. %s", error)

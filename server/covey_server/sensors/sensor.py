@@ -169,8 +169,10 @@ class Sensor:
             self._reading = reading_of(served.deployment.serving.task, answer)
         except Unavailable as error:
             self.lose(str(error))
-        except CoveyError as error:  # as when the fleet is busy, or the sound is silence
-            self._follow(Reading({}, doubt=str(error)), seen_at)
+        except CoveyError as error:  # as when the fleet is busy
+            may_find_nothing = not served.deployment.serving.task.answers.one_finding
+            is_nothing = error.code == "silent" and may_find_nothing
+            self._follow(Reading({}, doubt=None if is_nothing else str(error)), seen_at)
         except Exception:
             log.exception("The sensor %s failed.", self.record.name)
             self.lose("covey has a fault; its log has more.")

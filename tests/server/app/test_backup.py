@@ -1,11 +1,12 @@
 """A backup under load, restored as on a new machine at the same address."""
 
 import shutil
+import sqlite3
 import stat
 import threading
 import zipfile
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 
 import numpy as np
 import pytest
@@ -13,7 +14,7 @@ import pytest
 from covey_core.errors import BadInput
 from covey_core.inputs.picture.decoding import to_png
 from covey_server.coordinator.restore import restore
-from harness.fleet import Fleet, covey, until
+from harness.fleet import ROOT, Fleet, covey, until
 from harness.history import call, items, label, send
 from harness.postgres import Postgres, programs
 from harness.traffic import demo_part, held_out
@@ -89,6 +90,18 @@ def test_every_acknowledged_label_and_the_same_answers_come_back(tmp_path, new_d
         fleet.start()
         fleet.settle()
         assert fleet.admin("POST", "rollback")["k"] == 2
+
+
+def test_the_first_releases_state_is_backed_up_as_it_is_and_restored_upgraded(tmp_path):
+    v1, old = ROOT / "tests" / "released" / "v1", tmp_path / "old"
+    old.mkdir()
+    shutil.copy(v1 / "coordinator.json", old)
+    with closing(sqlite3.connect(old / "covey.db")) as database:
+        database.executescript((v1 / "covey.sql").read_text())
+    covey("backup", tmp_path / "file", "--state", old)
+    assert restore(tmp_path / "file", tmp_path / "coordinator", None, force=False).database == 1
+    with Fleet(tmp_path, v1 / "pictures", "--k", 2) as fleet:
+        assert list(fleet.devices()) == ["d0", "d1"] and fleet.ensemble()["method"] == "brier"
 
 
 def test_a_cut_damaged_or_foreign_file_changes_nothing(tmp_path, demo_fleet):

@@ -168,11 +168,18 @@ def test_a_wrong_database_is_named_without_its_password(postgres, tmp_path, url,
     assert done.returncode == 1 and message in done.stderr and "hush" not in done.stderr
 
 
-def test_a_standby_with_no_pool_takes_over_what_was_deployed(postgres, tmp_path):
+def test_a_standby_with_no_pool_takes_over_pools_cameras_and_sensors(postgres, tmp_path):
     options = None, "--database", postgres.new_database()
     with Fleet(tmp_path / "a", *options) as active, Fleet(tmp_path / "b", *options) as standby:
         active.covey("deploy", demo_part(tmp_path / "door", [0]))
         join(active, 1)
+        (frames := tmp_path / "frames").mkdir()
+        (frames / "0.png").write_bytes(held_out()[1][0])
+        active.admin("PUT", "cameras/yard", source=str(frames))
+        active.admin("PUT", "sensors/gate", camera="yard", hold=0)
+        events = until(lambda: active.http.get("/v1/events").json()["items"])
         active.kill("coordinator")
         take_over(standby, 1)
         assert standby.members() == Pool.open(tmp_path / "door").names
+        until(lambda: standby.http.get("/v1/sensors/gate").json()["state"] == events[0]["state"])
+        assert standby.http.get("/v1/events").json()["items"] == events

@@ -7,15 +7,20 @@ import queue
 import numpy as np
 import psutil
 import pytest
+from onnx import TensorProto, helper
 from PIL import Image
 
 from covey_core.inputs.picture.decoding import to_png
+from covey_core.inputs.specs import SoundSpec
+from covey_core.pool.transactions import new_pool
+from covey_tasks import SeveralLabels
 from harness import broker, streams
 from harness.fleet import DEMO, Fleet, until
 from harness.history import call, get
 from harness.programs import free_port
 from harness.traffic import held_out
-from tests.parts import web_server
+from tests.parts import onnx_bytes, web_server
+from tests.sounds import quiet, tone, wav
 
 PIXELS, FILES, _ = held_out()
 LEFT, RIGHT = [0, 0, 0.5, 1], [0.5, 0, 1, 1]
@@ -237,3 +242,26 @@ def test_classes_make_an_untaught_pool_that_keeps_the_region_and_says_what_it_ne
     assert np.array_equal(Image.open(io.BytesIO(crop)), PIXELS[0])
     fleet.admin("DELETE", "pools/bay")
     until(lambda: "not served" in sensor(fleet, "bay")["problem"])
+
+
+def test_a_pool_of_several_sounds_makes_a_sensor(fleet, tmp_path):
+    nodes = [
+        helper.make_node("Abs", ["sound"], ["sizes"]),
+        helper.make_node("ReduceMean", ["sizes"], ["level"], axes=[1]),
+        helper.make_node("Gemm", ["level", "w", "b"], ["logits"]),
+        helper.make_node("Sigmoid", ["logits"], ["probabilities"]),
+    ]
+    source = ("sound", TensorProto.FLOAT, ["n", 4000])
+    model = onnx_bytes(nodes, source, ["probabilities"], w=[[200, 200]], b=[-10, -30])
+    with new_pool(tmp_path / "levels", SeveralLabels(("heard", "loud"))) as editor:
+        editor.add_member("level", model, SoundSpec(rate=16_000, samples=4000))
+    (tmp_path / "a.wav").write_bytes(wav(tone(440) / 2, tone(440), quiet(1)))
+    fleet.covey("deploy", tmp_path / "levels", "--pool=levels")
+    assert fleet.admin("PUT", "cameras/hall", source=str(tmp_path / "a.wav"), interval=0.1)[
+        "online"
+    ]
+    settings = {"camera": "hall", "pool": "levels", "hold": 0}
+    assert "no region" in call(fleet, "PUT", "sensors/noise", settings | {"region": LEFT}).text
+    fleet.admin("PUT", "sensors/noise", **settings)
+    until(lambda: {e["state"] for e in events(fleet, "noise")} == {"heard", "heard, loud", "none"})
+    fleet.admin("DELETE", "pools/levels")
