@@ -8,10 +8,7 @@ import grpc
 from covey_core.link import fleet_pb2 as pb
 from covey_core.link import protocol
 from covey_server.storage.database import Database
-from covey_server.storage.records import Addresses, Certificates
-from covey_server.storage.schema import ADDRESSES, SETTINGS
 
-_MOST_COORDINATORS = 4
 _CHECK_SECONDS = 2.0
 
 
@@ -22,16 +19,9 @@ class Peers:
         self._ca = b""
 
     async def refresh(self) -> None:
-        nodes, certificates = await self._database.run(
-            lambda store: (
-                store.all(ADDRESSES, Addresses),
-                store.get(SETTINGS, "certificates", Certificates),
-            )
-        )
-        assert certificates is not None
-        latest = sorted(nodes, key=lambda node: -node.started)[:_MOST_COORDINATORS]
+        latest, ca = await self._database.run(lambda store: (store.coordinators(), store.ca()))
         self._addresses = {address for node in latest for address in node.addresses}
-        self._ca = ssl.DER_cert_to_PEM_cert(certificates.ca).encode()
+        self._ca = ssl.DER_cert_to_PEM_cert(ca).encode()
 
     async def any_leads(self, own_term: str) -> bool:
         """Whether one of them holds the lock, in another term than this one."""

@@ -13,15 +13,13 @@ from msgspec.structs import replace
 from covey_core.errors import NotFound, Unauthorized
 from covey_core.link.join_token import JoinToken
 from covey_server.devices.addresses import is_loopback
-from covey_server.storage.records import Addresses, Certificates, TokenRecord
-from covey_server.storage.schema import ADDRESSES, SETTINGS, TOKENS
+from covey_server.storage.records import Addresses, TokenRecord
+from covey_server.storage.schema import TOKENS
 from covey_server.storage.store import Store
 
 DEFAULT_TTL = 24 * 3600.0
 _LOCAL, _LOCAL_TTL = "local", 3600.0
 WHEEL_PATH = "/install/agent.whl"
-# Coordinators come and go on a shared database; a token names those that started last.
-_MOST_COORDINATORS = 4
 
 
 def hash_secret(secret: str) -> str:
@@ -35,7 +33,7 @@ def matches(secret: str, secret_hash: str) -> bool:
 
 def issue(store: Store, ttl: float = DEFAULT_TTL) -> dict[str, Any]:
     """A new token, good for any number of devices for `ttl` seconds, or for ever if that is 0."""
-    nodes = _latest_nodes(store)
+    nodes = store.coordinators()
     addresses = tuple(dict.fromkeys(a for node in nodes for a in node.addresses))
     token, record = _make(store, secrets.token_hex(4), addresses, ttl)
     warnings = []
@@ -63,22 +61,15 @@ def issue_local(store: Store, address: str) -> str:
     for old in store.all(TOKENS, TokenRecord):
         if old.id.startswith(_LOCAL) and _state(old) == "expired":
             store.delete(TOKENS, old.id)
-    others = (a for node in _latest_nodes(store)[1:] for a in node.addresses)
+    others = (a for node in store.coordinators()[1:] for a in node.addresses)
     addresses = tuple(dict.fromkeys([address, *others]))
     return _make(store, _LOCAL + secrets.token_hex(4), addresses, _LOCAL_TTL)[0].encode()
-
-
-def _latest_nodes(store: Store) -> list[Addresses]:
-    nodes = sorted(store.all(ADDRESSES, Addresses), key=lambda node: -node.started)
-    return nodes[:_MOST_COORDINATORS]
 
 
 def _make(
     store: Store, token_id: str, addresses: tuple[str, ...], ttl: float
 ) -> tuple[JoinToken, TokenRecord]:
-    certificates = store.get(SETTINGS, "certificates", Certificates)
-    assert certificates is not None
-    token = JoinToken(addresses, certificates.ca, token_id, secrets.token_urlsafe(18))
+    token = JoinToken(addresses, store.ca(), token_id, secrets.token_urlsafe(18))
     now = time.time()
     record = TokenRecord(token.id, hash_secret(token.secret), now, now + ttl if ttl else None)
     store.put(TOKENS, record.id, record)

@@ -14,7 +14,6 @@ from covey_cameras.outputs.webhook import Webhook, webhook_url
 from covey_core.errors import Conflict, NotFound
 from covey_server.sensors.records import OutputUrls
 from covey_server.storage.database import Database
-from covey_server.storage.records import Certificates
 from covey_server.storage.schema import SETTINGS
 from covey_server.storage.store import Store
 
@@ -39,7 +38,7 @@ class Outputs:
 
     async def start(self) -> None:
         """Call `show` first: a broker is cleared of the sensors that are not shown."""
-        self._fleet = await self._database.run(_fleet_id)
+        self._fleet = hashlib.sha256(await self._database.run(Store.ca)).hexdigest()[:8]
         stored = await self._database.run(_stored)
         for kind, url in (stored | dict(self._flags)).items():
             await self._open(kind, url)
@@ -111,9 +110,3 @@ class Outputs:
 def _stored(store: Store) -> dict[str, str]:
     urls = store.get(SETTINGS, _RECORD, OutputUrls)
     return urls.by_kind if urls else {}
-
-
-def _fleet_id(store: Store) -> str:
-    certificates = store.get(SETTINGS, "certificates", Certificates)
-    assert certificates is not None
-    return hashlib.sha256(certificates.ca).hexdigest()[:8]

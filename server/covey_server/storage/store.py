@@ -7,8 +7,16 @@ from typing import TypeVar
 import msgspec
 from sqlalchemy import Connection, Table, delete, insert, select, update
 
-from covey_server.storage.records import GenerationRecord, Launch, Policy
-from covey_server.storage.schema import DEPLOYMENTS, FILES, GENERATIONS, PLACEMENTS, POLICIES
+from covey_server.storage.records import Addresses, Certificates, GenerationRecord, Launch, Policy
+from covey_server.storage.schema import (
+    ADDRESSES,
+    DEPLOYMENTS,
+    FILES,
+    GENERATIONS,
+    PLACEMENTS,
+    POLICIES,
+    SETTINGS,
+)
 
 Record = TypeVar("Record")
 
@@ -47,6 +55,15 @@ class Store:
 
     def delete(self, table: Table, key: str) -> None:
         self.connection.execute(delete(table).where(table.c["key"] == key))
+
+    def ca(self) -> bytes:
+        certificates = self.get(SETTINGS, "certificates", Certificates)
+        assert certificates is not None
+        return certificates.ca
+
+    def coordinators(self) -> list[Addresses]:
+        """They come and go on a shared database; these are the four that started last."""
+        return sorted(self.all(ADDRESSES, Addresses), key=lambda node: -node.started)[:4]
 
     def policies(self, deployment: str) -> list[Policy]:
         """Oldest first."""
