@@ -118,7 +118,7 @@ class PoolEditor:
         sha256 = hashlib.sha256(model).hexdigest()
         for other in self.manifest.members:
             if other.name == name:
-                raise Conflict(f"The pool already has a member named {name}. Use another name.")
+                raise Conflict(f"The pool already has a member named {name}. Give another --name.")
             if other.sha256 == sha256:
                 raise Conflict(f"{name} is the same file as {other.name}, which is in the pool.")
         runner = Runner(model, threads=1, backbone=backbone)

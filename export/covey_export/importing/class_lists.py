@@ -11,6 +11,15 @@ from covey_core.names import printable
 from covey_export.importing.name_lines import HEADINGS, names_in_lines
 from covey_export.importing.name_maps import KEYS, is_structured, names_in_structure, names_of
 
+IN_THE_POOLS_ORDER = (
+    "does not name its classes, so they are taken to be in the pool's order. If they are not, "
+    "remove it, and add it with --classes FILE."
+)
+NUMBERED = (
+    "does not name its classes, so they are numbered from 0. To name them, add it to a new pool "
+    "with --classes FILE."
+)
+
 _LONGEST_LIST = 10 << 20
 
 

@@ -9,6 +9,8 @@ from covey_core.class_names import loose
 from covey_core.errors import BadInput
 from covey_core.inputs.kinds import kind_of
 from covey_export.importing.class_lists import (
+    IN_THE_POOLS_ORDER,
+    NUMBERED,
     classes_in_config,
     classes_in_metadata,
     distinct,
@@ -158,8 +160,7 @@ def _one_for_each_output(
             f"It gives {count} classes; the pool has {len(pools)}. Add it to a new pool."
         )
     if not names:
-        taken = "are taken to be in the pool's order" if pools else "are numbered from 0"
-        foreign.warn(f"does not name its classes, so they {taken}. --classes FILE names them.")
+        foreign.warn(IN_THE_POOLS_ORDER if pools else NUMBERED)
     return names or pools or _numbers(count)
 
 

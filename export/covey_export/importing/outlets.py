@@ -160,7 +160,7 @@ def _scores(
         )
         raise BadInput(
             f"It is no classifier: it must give a score a class, but {found}. "
-            "A detector must give a table of boxes: docs/detection.md says how to export one.",
+            "A detector needs a pool of its own: docs/detection.md says how to export one.",
             "bad_model",
         )
     listed = ", ".join(scores)

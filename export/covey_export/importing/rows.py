@@ -104,7 +104,7 @@ def _new_columns(request: Request) -> tuple[TableSpec, Array | None]:
         raise BadInput(
             "It takes rows, and does not name its columns. For a new pool, give --target NAME and "
             "--columns: their names in order, as a,b,c, or the CSV file that it was trained on. "
-            "If it takes sound instead, give --sample-rate HZ."
+            "If it takes a waveform instead, of 400 samples or more, give --sample-rate HZ."
         )
     if is_table(request.columns):
         data = load_table(Path(request.columns), request.target, "classes")

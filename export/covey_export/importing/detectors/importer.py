@@ -12,7 +12,7 @@ from covey_core.datasets.boxes.labels import places_among
 from covey_core.errors import BadInput
 from covey_core.names import printable
 from covey_core.text import some
-from covey_export.importing.class_lists import distinct, less_heading
+from covey_export.importing.class_lists import IN_THE_POOLS_ORDER, distinct, less_heading
 from covey_export.importing.detectors.families import Family, recognise
 from covey_export.importing.detectors.stated import UNUSED, class_names, stated
 from covey_export.importing.detectors.trial import Trial, run
@@ -154,10 +154,7 @@ def _one_for_each_class(
         given = distinct(["N/A" if number in _COCO_GAPS else next(rest) for number in range(91)])
     if len(given) in counts:
         if not names:
-            foreign.warn(
-                "does not name its classes, so they are taken to be in the pool's order. "
-                "--classes FILE names them."
-            )
+            foreign.warn(IN_THE_POOLS_ORDER)
         return given
     gives = f"{' or '.join(map(str, counts))} classes" if len(counts) <= 2 else "numbered classes"
     if names and len(counts) > 2:
