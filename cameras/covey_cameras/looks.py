@@ -82,7 +82,9 @@ def checked_source(source: str) -> str:
 def shown_source(source: str) -> str:
     if "://" not in source:
         return source
-    return urls.shown(urls.parse(source, "camera", _SCHEMES, "rtsp://USER:PASSWORD@HOST/PATH"))
+    scheme = source.partition("://")[0].lower()
+    example = f"{scheme if scheme in _SCHEMES else 'rtsp'}://USER:PASSWORD@HOST/PATH"
+    return urls.shown(urls.parse(source, "camera", _SCHEMES, example))
 
 
 def gives_only_sound(source: str) -> bool:

@@ -90,8 +90,10 @@ class Watcher:
 def _failure(error: CoveyError) -> Seen:
     if isinstance(error, Unavailable):  # the source itself keeps trying
         return Seen(problem=str(error))
-    refused = isinstance(error, Unauthorized)
-    return Seen(problem=str(error), pause=_LOGIN_PAUSE_SECONDS if refused else _PAUSE_SECONDS)
+    if isinstance(error, Unauthorized):
+        again = "Unless you change it, it is tried again only in 30 minutes."
+        return Seen(problem=f"{error} {again}", pause=_LOGIN_PAUSE_SECONDS)
+    return Seen(problem=str(error), pause=_PAUSE_SECONDS)
 
 
 def _receive() -> bytes:

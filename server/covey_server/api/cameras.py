@@ -55,7 +55,7 @@ async def cameras(request: Request) -> Response:
     return json_response([camera.view() for camera in site_of(request).cameras.values()])
 
 
-@router.put("/v1/admin/cameras/{name}", response_model=Camera)
+@router.put("/v1/admin/cameras/{name:path}", response_model=Camera)
 async def put_camera(request: Request, name: str, body: CameraSettings) -> Response:
     """Add or change a camera. One that is offline is stored too, and its `problem` says why."""
     work = site_of(request).put_camera(name, body.source, body.interval)

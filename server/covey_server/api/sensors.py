@@ -126,7 +126,9 @@ async def events(request: Request, query: Annotated[EventQuery, Query()]) -> Res
     return json_response({"items": items, "next": rest and str(rest)})
 
 
-@router.put("/v1/admin/sensors/{name}", response_model=ChangedSensor, responses=schemas.errors(409))
+@router.put(
+    "/v1/admin/sensors/{name:path}", response_model=ChangedSensor, responses=schemas.errors(409)
+)
 async def put_sensor(request: Request, name: str, body: SensorSettings) -> Response:
     """Add or replace a sensor. Its pool then keeps a history, even without --history."""
     return json_response(await asyncio.shield(_put(coordinator_of(request).active, name, body)))

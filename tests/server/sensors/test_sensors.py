@@ -208,6 +208,9 @@ def test_mistakes_are_refused_with_their_cause(fleet, tmp_path):
     for path, body, cause in (
         ("cameras/a", {"source": "/no/such/folder"}, "full path"),
         ("cameras/a", {}, "needs a `source`"),
+        ("cameras/a%2Fb", {"source": "mic"}, "cannot name a camera"),
+        ("sensors/a%2Fb", {"camera": "bad"}, "cannot name a sensor"),
+        ("cameras/a", {"source": "http://a:b#c@127.0.0.1/"}, "look like http://"),
         ("cameras/a+b", {"source": "mic"}, "cannot name a camera"),
         ("sensors/a", {"camera": "none"}, "There are: bad"),
         ("sensors/a", {"camera": "bad", "pool": "none"}, "no pool 'none'"),
