@@ -23,7 +23,7 @@ _GENERATIONS_SHOWN = 50
 _DRIFT_ANSWERS, _DRIFT_FEWEST = 50, 20
 _DRIFT_SHARE = 0.25  # as for the alert CoveyDrift
 # Any caller sees what a device does. What it is, and the text of its errors, is for the admin.
-_FOR_CALLERS = ("name", "state", "member", "members", "further_members", "loading", "latency_ms")
+_FOR_CALLERS = ("name", "state", "member", "members", "loading", "latency_ms")
 
 
 def take(coordinator: Coordinator, served: Served | None, admin: bool) -> dict[str, Any]:
@@ -169,7 +169,10 @@ def _refusal(generation: Generation) -> str | None:
 
 def _for_callers(device: dict[str, Any]) -> dict[str, Any]:
     hardware = {k: v for k, v in device["hardware"].items() if k == "temperature_c"}
-    return {**{name: device[name] for name in _FOR_CALLERS}, "hardware": hardware}
+    view = {name: device[name] for name in _FOR_CALLERS}
+    if device["further_members"]:
+        view["further_members"] = device["further_members"]
+    return {**view, "hardware": hardware}
 
 
 def _traffic(tally: Tally) -> dict[str, Any]:

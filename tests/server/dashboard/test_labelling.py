@@ -3,6 +3,7 @@
 import io
 import itertools
 import shutil
+import time
 
 import pytest
 from PIL import ExifTags, Image
@@ -25,7 +26,7 @@ def keeping(tmp_path_factory, interval_fleet):
         colours = train(folder)
     shutil.copytree(interval_fleet.pool, folder / "prices")
     pool_of(folder / "yard", early=detector("yolov8", 96, shift=-2), late=detector("yolov8", 96))
-    options = ("--k", 2, "--history", "--history-mb", 1)
+    options = ("--method", "soft-margin", "--k", 2, "--history", "--history-mb", 1)
     with Fleet(folder, colours, folder / "prices", folder / "yard", *options) as fleet:
         fleet.add(2)
         until(lambda: not any(p["voters"] < 2 for p in get(fleet, "dashboard")["pools"]))
@@ -59,6 +60,18 @@ def press(page, *keys):
         page.keyboard.press(key)
 
 
+def clicks(page, name, pointer, *moments):
+    """A run of clicks on a button, which claim to happen so many seconds into the last second."""
+    session, now = page.context.new_cdp_session(page), time.time()
+    button(page, name).scroll_into_view_if_needed()
+    box = button(page, name).bounding_box()
+    place = {"x": box["x"] + 9, "y": box["y"] + 9, "button": "left", "pointerType": pointer}
+    for count, moment in enumerate(moments, 1):
+        for step in ("mousePressed", "mouseReleased"):
+            event = {"type": step, "clickCount": count, "timestamp": now - 1 + moment}
+            session.send("Input.dispatchMouseEvent", event | place)
+
+
 def stored(page, fleet, path="history"):
     expect(page.locator(".saving")).to_have_count(0)
     return {item["id"]: item["label"] for item in items(fleet, path, labelled=True)}
@@ -84,7 +97,7 @@ def test_one_key_accepts_or_corrects_and_undo_goes_back_step_by_step(visit, flee
 def test_a_double_click_or_a_held_key_labels_one_answer(visit, fleet):
     mixed(fleet, 8)
     page = opened(visit, fleet)
-    button(page, "red").dblclick(delay=50)
+    clicks(page, "red", "mouse", 0.05, 0.1)
     for _ in range(3):
         page.keyboard.down("x")
     assert stored(page, fleet) == dict(zip(shown(page), ["red", None], strict=False))
@@ -242,16 +255,11 @@ def test_enter_accepts_unless_tab_chose_a_control(visit, fleet):
     expect(button(page, "Sign in")).to_be_visible()
 
 
-def test_every_quick_tap_gives_a_label(visit, fleet):
+@pytest.mark.parametrize(("pointer", "gap"), [("pen", 0.05), ("mouse", 0.25)])
+def test_every_quick_tap_gives_a_label(visit, fleet, pointer, gap):
     mixed(fleet, 8)
     page = opened(visit, fleet)
-    finger = page.context.new_cdp_session(page)
-    button(page, "red").scroll_into_view_if_needed()
-    box = button(page, "red").bounding_box()
-    place = {"x": box["x"] + 9, "y": box["y"] + 9, "button": "left", "pointerType": "pen"}
-    for taps in (1, 2, 3):
-        for step in ("mousePressed", "mouseReleased"):
-            finger.send("Input.dispatchMouseEvent", {"type": step, "clickCount": taps, **place})
+    clicks(page, "red", pointer, 0, gap, 2 * gap)
     assert stored(page, fleet) == dict.fromkeys(shown(page)[:3], "red")
 
 

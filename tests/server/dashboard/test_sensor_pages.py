@@ -140,3 +140,16 @@ def test_a_wrong_address_is_explained_in_the_form(visit, fleet):
     (camera,) = fleet.admin("GET", "cameras")
     expect(page.locator("#cameras")).to_contain_text(camera["problem"].replace("`", ""))
     fleet.admin("DELETE", "cameras/shed")
+
+
+def test_a_sensor_of_objects_shows_its_count_and_who_came(visit, fleet):
+    sensor = dict.fromkeys(("since", "confidence", "problem", "region", "pool", "on"))
+    sensor |= {"name": "feeder", "camera": "frigate:garden", "state": "1", "classes": []}
+    sensor |= {"objects": ["bird"], "count": 1, "total": 7, "last_name": MARKUP}
+    event = {"sensor": "feeder", "time": 1, "type": "arrived", "state": "robin", "name": "robin"}
+    page = visit(fleet, path="/?view=sensors")
+    page.route("**/v1/sensors", lambda route: route.fulfill(json=[sensor]))
+    page.route("**/v1/events?*", lambda route: route.fulfill(json={"items": [event]}))
+    expect(page.locator("#sensor-list .value")).to_have_text("1 here")
+    expect(page.locator("#sensor-list")).to_contain_text(f"7 in all · last: {MARKUP}")
+    expect(page.locator("#timeline strong")).to_have_text("robin arrived")

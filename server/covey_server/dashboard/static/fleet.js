@@ -58,7 +58,7 @@ function deviceCard(device, fleet) {
   return h(`li.device.tone-${tone}`, { "data-key": device.name },
     h("div.spread", h("strong", device.name), h(`span.pill.${tone}`, spoken(state))),
     several && state !== "lost" && posts(device, fleet),
-    h("p.member", !several && (device.member ? [device.member, ...Object.values(device.further_members).flat()].map((name) => h("span.chip", name)) : state !== "lost" && h("span.quiet", "no member")),
+    h("p.member", !several && (device.member ? [device.member, ...Object.values(device.further_members ?? {}).flat()].map((name) => h("span.chip", name)) : state !== "lost" && h("span.quiet", "no member")),
       h("span.quiet", facts.filter(Boolean).join(" · "))),
     h("div", loading && progress(loading),
       [device.problem, hardware.warning].map((text) => text && h("p.bad.small", text))),
@@ -68,7 +68,7 @@ function deviceCard(device, fleet) {
 }
 
 /** The device's member of every pool. */
-function posts({ name: device, members, further_members: further }, { pools, pool }) {
+function posts({ name: device, members, further_members: further = {} }, { pools, pool }) {
   return h("dl.posts", pools.filter(({ name }) => name === pool.name || Object.hasOwn(members, name)).map(({ name, voting }) => [
     h(name === pool.name ? "dt.chosen" : "dt", name),
     h("dd", Object.hasOwn(members, name)

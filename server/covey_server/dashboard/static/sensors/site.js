@@ -26,6 +26,9 @@ import { call, redraw } from "../api.js";
  * @property {string | null} on
  * @property {string[]} classes
  * @property {string[] | null} [objects]  The labels that it follows, if it follows objects.
+ * @property {number | null} [count]  Of those that are there.
+ * @property {number | null} [total]
+ * @property {string | null} [last_name]
  *
  * @typedef {object} SensorEvent
  * @property {string} sensor

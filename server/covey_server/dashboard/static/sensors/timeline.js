@@ -51,7 +51,7 @@ function card(event, { sensors }, admin) {
   const given = id && labels.get(id);
   return h("li.device", { "data-key": `${sensor} ${time} ${type}` },
     h("div", src && h("div.face", h("img", { src, alt: `What ${sensor} saw` }))),
-    h("p.spread", h("strong", state ?? `${event.name ?? event.label} ${type}`), h("time.quiet.small", when(time))),
+    h("p.spread", h("strong", type === "state" ? state : `${event.name ?? event.label} ${type}`), h("time.quiet.small", when(time))),
     h("p.quiet.small", sensor),
     id && src && classes.length > 0 && classes.length <= MOST_BUTTONS && h("div.last.actions", { role: "group", "aria-label": "It really was" },
       classes.map((name) => h("button.small", { onclick: () => correct(event, id, name), "aria-pressed": String(Boolean(given) && labels.get(id)?.label === name) }, name))));
