@@ -130,12 +130,15 @@ def test_the_first_run(visit, fleet, tmp_path):
 
 def test_a_wrong_address_is_explained_in_the_form(visit, fleet):
     page = visit(fleet, ADMIN_TOKEN, "/?view=sensors")
-    add_camera(page, "shed", f"gopher://{MARKUP}")
+    add_camera(page, "shed/door", f"gopher://{MARKUP}")
+    expect(page.locator("#camera-error")).to_contain_text("A name may hold")
+    page.fill("#camera-form [name=name]", "shed")
+    button(page, "Connect").click()
     expect(page.locator("#camera-error")).to_contain_text("rtsp")
     with web_server(lambda _: (401, {}, b"")) as host:
         page.fill("[name=source]", f"http://{host}/now.jpg")
         button(page, "Connect").click()
-        expect(page.locator("#camera-error")).to_contain_text("covey keeps trying it")
+        expect(page.locator("#camera-error")).to_contain_text("stored all the same")
     button(page, "Close").click()
     (camera,) = fleet.admin("GET", "cameras")
     expect(page.locator("#cameras")).to_contain_text(camera["problem"].replace("`", ""))

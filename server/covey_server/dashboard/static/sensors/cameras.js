@@ -46,7 +46,7 @@ export function editCamera(cameras, camera) {
     /** @type {Camera} */
     const stored = await change("cameras", name.value.trim(), { source: form.field("source").value.trim() });
     name.readOnly = true;
-    if (stored.problem) throw new Error(`${stored.problem} The camera is stored, and covey keeps trying it.`);
+    if (stored.problem) throw new Error(`${stored.problem} The camera is stored all the same.`);
   });
 }
 

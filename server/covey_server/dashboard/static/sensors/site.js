@@ -92,7 +92,10 @@ export function reload() {
  * @param {object} [settings]
  * @returns {Promise<Reply>}
  */
-export const change = (kind, name, settings) =>
-  call(`v1/admin/${kind}/${encodeURIComponent(name)}`, { method: settings ? "PUT" : "DELETE", json: settings, lasting: true }).finally(reload);
+export async function change(kind, name, settings) {
+  // These would change the address, and so never reach the coordinator's own check.
+  if (/\/|^\.*$/.test(name)) throw new Error("A name may hold letters, digits and _, and inside it spaces, dots and hyphens.");
+  return call(`v1/admin/${kind}/${encodeURIComponent(name)}`, { method: settings ? "PUT" : "DELETE", json: settings, lasting: true }).finally(reload);
+}
 
 addEventListener("forget", () => (latest = { due: 0 }));
