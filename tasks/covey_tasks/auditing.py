@@ -12,7 +12,7 @@ from covey_tasks import task_of
 @dataclass(frozen=True)
 class Suspect:
     """A `row` of the pool's samples. `doubt` runs from 0 to 1. `twin` names the very same input
-    under another label, which is then the `likely` one unless the scores favour a third."""
+    under another label. The copy that the scores bear out has its own label as the `likely` one."""
 
     row: int
     file: str
@@ -52,7 +52,7 @@ def suspects_of(pool: Pool) -> list[Suspect]:
         for row, likely, doubt in doubts
     ]
     suspects += [
-        Suspect(row, names[row], labels[row], labels[twins[row]], 0.0, names[twins[row]])
+        Suspect(row, names[row], labels[row], labels[row], 0.0, names[twins[row]])
         for row in sorted(twins.keys() - {suspect.row for suspect in suspects})
     ]
     return sorted(suspects, key=lambda suspect: -suspect.doubt)

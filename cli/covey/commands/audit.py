@@ -62,9 +62,7 @@ def _report(pool: "Pool", limit: int | None, as_json: bool) -> None:
     ]
     if rows:
         lines += ["", table(["file", "label", "likely", "doubt"], rows), ""]
-        lines.append(
-            "Look at each: a hard case is doubted too. Correct the wrong ones, and train again."
-        )
+        lines.append("Doubt runs from 0 to 1. Under 0.5 it is mostly a hard case, so look first.")
     pairs = {tuple(sorted((s.file, s.twin))) for s in suspects if s.twin}
     lines += [
         printable(f"{a} and {b} are one input with two labels.", 1000) for a, b in sorted(pairs)

@@ -68,7 +68,7 @@ def train(data: Path, as_json: bool, **flags: Any) -> None:
         pool, fit = pipeline.train(trainer, loaded, options, say)
     except KeyboardInterrupt:
         say("\nInterrupted. The work so far is kept: run the same command again to resume.")
-        raise
+        raise click.exceptions.Exit(1) from None
     skipped = [file.as_value() for file in loaded.skipped]
     report_pool(pool, as_json, fit.warnings, recipe=fit.recipe, used=loaded.used, skipped=skipped)
     if suspects := suspects_of(pool):

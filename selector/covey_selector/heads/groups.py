@@ -18,12 +18,18 @@ def near_duplicates(features: Array, labels: Array, near: float = NEAR) -> Array
 
     Two rows of a class are joined if their cosine distance is under `near` times the distance
     that is usual in that class. A chain of them stops at half of a large class, and never takes
-    a whole one, so that something is left to learn from.
+    a whole one, so that something is left to learn from. One input in two classes is one group
+    too, or each copy would be scored by the other's label.
     """
     groups = np.arange(len(labels))
     for label in np.unique(labels):
         rows = np.flatnonzero(labels == label)
         groups[rows] = rows[_joined(len(rows), _near_pairs(unit(features[rows]), near))]
+    seen: dict[int, int] = {}
+    first = np.array([seen.setdefault(hash(x.tobytes()), row) for row, x in enumerate(features)])
+    with_twins = np.where(labels[first] != labels, groups[first], groups)
+    if len(np.unique(with_twins)) > 1:
+        groups = with_twins
     return np.unique(groups, return_inverse=True)[1]
 
 

@@ -33,11 +33,12 @@ def test_moved_and_copied_files_are_named_in_data_and_in_its_pool(tmp_path, phot
     moved = shutil.move(photos / "red" / "red0.png", photos / "blue")
     copied = shutil.copy(photos / "green" / "green1.png", photos / "red")
     found = covey_json("audit", photos, *backbone)["suspects"]
-    worst = {(each["file"], each["label"], each["likely"]) for each in found[:2]}
-    assert worst == {(str(moved), "blue", "red"), (str(copied), "red", "green")}
+    worst = {(each["file"], each["label"], each["likely"]) for each in found[:3]}
+    assert worst > {(str(moved), "blue", "red"), (str(copied), "red", "green")}
     original = str(photos / "green" / "green1.png")
     twins = {each["file"]: each["twin"] for each in found if each["twin"]}
     assert twins == {str(copied): original, original: str(copied)} and len(found) < 10
+    assert [(e["likely"], e["doubt"]) for e in found if e["file"] == original] == [("green", 0)]
 
     assert "covey audit" in covey("train", photos, "--out", tmp_path / "b", *backbone).stderr
     assert covey_json("audit", tmp_path / "b")["suspects"] == found

@@ -22,6 +22,12 @@ def test_a_class_that_always_looks_the_same_is_not_one_group():
     assert near_duplicates(features, labels).max() == 59
 
 
+def test_one_input_in_two_classes_is_one_group():
+    features = np.random.default_rng(0).normal(size=(6, 64))
+    features[5] = features[0]
+    assert near_duplicates(features, np.arange(6) // 3).tolist() == [0, 1, 2, 3, 4, 0]
+
+
 def test_a_slow_drift_leaves_half_of_its_class_to_learn_from():
     angles = np.linspace(0, 2, 200)
     sizes = np.bincount(near_duplicates(np.c_[np.cos(angles), np.sin(angles)], np.zeros(200, int)))

@@ -27,7 +27,10 @@ _BLOCK = 8  # inputs for each core, between two writes to the cache
 
 
 def features_of(
-    backbones: Sequence[BackboneFile], inputs: Inputs, seconds: float = math.inf
+    backbones: Sequence[BackboneFile],
+    inputs: Inputs,
+    seconds: float = math.inf,
+    title: str = "Extracting features",
 ) -> dict[str, Array]:
     """Float32, N×D, by backbone's name. After `seconds`, the remaining inputs are left out.
 
@@ -41,7 +44,7 @@ def features_of(
             for row, digest in enumerate(digests)
             if any(_stored(cache, backbone, digest) is None for backbone in distinct)
         ]
-        if lacking and (left := _fill(cache, distinct, inputs, digests, lacking, seconds)):
+        if lacking and (left := _fill(cache, distinct, inputs, digests, lacking, seconds, title)):
             digests = digests[: left[0]]
         return {
             backbone.name: np.frombuffer(
@@ -58,6 +61,7 @@ def _fill(
     digests: Sequence[bytes],
     rows: list[int],
     seconds: float,
+    title: str,
 ) -> list[int]:
     """Put these rows' features into the cache. Gives the rows for which no time was left."""
     deadline = time.monotonic() + seconds
@@ -75,7 +79,7 @@ def _fill(
         return found
 
     executor, step = ThreadPoolExecutor(cores()), _BLOCK * cores()
-    bar = progress_bar("Extracting features", len(inputs), kind.noun, len(inputs) - len(rows))
+    bar = progress_bar(title, len(inputs), kind.noun, len(inputs) - len(rows))
     try:
         while rows:
             block, rows = rows[:step], rows[step:]

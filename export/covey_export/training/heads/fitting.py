@@ -69,7 +69,8 @@ def _unlabelled(data: TrainingData, heads: Sequence[BackboneFile], say: Say) -> 
         say(f"Using {_MOST_UNLABELLED:,} of the {len(inputs):,} unlabelled inputs, at random.")
         drawn = np.random.default_rng(0).permutation(len(inputs))[:_MOST_UNLABELLED]
         inputs = take(inputs, np.sort(drawn))
-    return Unlabelled(list(map(digest_of, inputs)), len(inputs), features_of(heads, inputs))
+    features = features_of(heads, inputs, title="Unlabelled inputs")
+    return Unlabelled(list(map(digest_of, inputs)), len(inputs), features)
 
 
 def out_of_fold_samples(data: TrainingData, features: Iterable[Array], seed: int) -> Samples:
