@@ -41,17 +41,17 @@ def set_provider_warning(text: str) -> None:
 
 def is_jetson() -> bool:
     """A container cannot see the device tree, but NVIDIA's runtime mounts the release file."""
-    compatible = _read(ROOT / "sys/firmware/devicetree/base/compatible")
+    compatible = read(ROOT / "sys/firmware/devicetree/base/compatible")
     return "nvidia,tegra" in compatible or (ROOT / "etc/nv_tegra_release").exists()
 
 
 @cache
 def _board(root: Path) -> str:
-    in_cpuinfo = re.search(r"(?m)^Model\s*: (.+)", _read(root / "proc/cpuinfo"))
+    in_cpuinfo = re.search(r"(?m)^Model\s*: (.+)", read(root / "proc/cpuinfo"))
     return (
-        _read(root / "sys/firmware/devicetree/base/model")
+        read(root / "sys/firmware/devicetree/base/model")
         or (in_cpuinfo[1] if in_cpuinfo else "")
-        or _read(root / "sys/class/dmi/id/product_name")
+        or read(root / "sys/class/dmi/id/product_name")
     )
 
 
@@ -61,7 +61,7 @@ def _sensors(root: Path) -> tuple[list[Path], list[Path], list[Path]]:
 
     def of_kind(pattern: str, label: str, kinds: tuple[str, ...]) -> list[Path]:
         found = (root / "sys/class").glob(pattern)
-        return [path for path in found if _read(path.with_name(label)).startswith(kinds)]
+        return [path for path in found if read(path.with_name(label)).startswith(kinds)]
 
     # A Jetson's power controller has a zone too, which always reads 50 or 100 degrees.
     zones = set(of_kind("thermal/thermal_zone*/temp", "type", ("",)))
@@ -86,10 +86,10 @@ def _throttled(temperature: float | None) -> list[str]:
 
 
 def _numbers(paths: list[Path]) -> list[int]:
-    return [int(text) for text in map(_read, paths) if re.fullmatch(r"-?[0-9]+", text)]
+    return [int(text) for text in map(read, paths) if re.fullmatch(r"-?[0-9]+", text)]
 
 
-def _read(path: Path) -> str:
+def read(path: Path) -> str:
     """Empty if it cannot be read. A sensor that is switched off may give None or an error."""
     try:
         return (path.read_bytes() or b"").decode(errors="replace").strip("\0 \n")

@@ -27,7 +27,7 @@ _GROUPS = (
 def available() -> int:
     """The bytes that this process could still take: the system's, within its control group's."""
     rooms = [1024 * (_field("proc/meminfo", "MemAvailable:") or PLENTY)]
-    for line in _read("proc/self/cgroup").splitlines():
+    for line in hardware.read(hardware.ROOT / "proc/self/cgroup").splitlines():
         _, controllers, group = line.split(":", 2)
         for mount, limit, used, idle in (g for g in _GROUPS if g[0] == controllers):
             for level in (Path(group), *Path(group).parents):
@@ -71,15 +71,8 @@ def give_back() -> None:
         ctypes.CDLL("libc.so.6").malloc_trim(0)
 
 
-def _read(name: str) -> str:
-    try:
-        return (hardware.ROOT / name).read_text()
-    except OSError:
-        return ""
-
-
 def _field(name: str, key: str) -> int:
-    found = re.search(rf"(?m)^{key}\s*(\d+)", _read(name))
+    found = re.search(rf"(?m)^{key}\s*(\d+)", hardware.read(hardware.ROOT / name))
     return int(found[1]) if found else 0
 
 

@@ -1,6 +1,5 @@
-"""`/healthz`, `/readyz` and `/metrics`. They need no key."""
+"""`/healthz`, `/readyz`, `/metrics` and the agent's wheel. They need no key."""
 
-from collections import Counter
 from contextlib import suppress
 
 from fastapi import APIRouter, Request, Response
@@ -10,12 +9,13 @@ from covey_core.errors import Unavailable
 from covey_server import metrics
 from covey_server.api import schemas
 from covey_server.api.gateway import coordinator_of, json_response, served_of
-from covey_server.api.pool_metrics import PoolMetrics
-from covey_server.api.site_metrics import SiteMetrics
-from covey_server.coordinator.served import Served
-from covey_server.devices.device import STATES
+from covey_server.api.live_metrics import LiveMetrics
+from covey_server.devices import agent_wheel
+from covey_server.devices.tokens import WHEEL_PATH
 
 router = APIRouter(tags=["operations"])
+
+_ZIP = "application/zip"
 
 
 @router.get("/healthz", response_model=schemas.Health)
@@ -43,25 +43,15 @@ async def ready(request: Request) -> Response:
 @router.get("/metrics", response_class=Response, responses={200: {"content": {"text/plain": {}}}})
 async def prometheus(request: Request) -> Response:
     """Prometheus metrics."""
-    states: Counter[str] = Counter()
-    served: list[Served] = []
-    of_site = b""
-    encode, content_type = choose_encoder("text/plain")
-    for gauge in (metrics.VOTERS, metrics.WANTED_VOTERS, metrics.GENERATION):
-        gauge.set(0)
-    with suppress(Unavailable):  # it stands by, or has no pool
+    active = None
+    with suppress(Unavailable):  # it stands by
         active = coordinator_of(request).active
-        served += active.served.values()
-        of_site = encode(SiteMetrics(active.site))
-        states.update(device.state for device in active.registry.devices.values())
-        deployment = active.default.deployment
-        metrics.WANTED_VOTERS.set(deployment.ranking.k)
-        if deployment.generation:
-            metrics.GENERATION.set(deployment.generation.record.number)
-            metrics.VOTERS.set(deployment.generation.voters_ready())
-    for state in STATES:
-        metrics.DEVICES.labels(state).set(states[state])
-    return Response(
-        encode(metrics.REGISTRY) + encode(PoolMetrics(served)) + of_site,
-        headers={"content-type": content_type},
-    )
+    encode, content_type = choose_encoder("text/plain")
+    text = encode(metrics.REGISTRY) + encode(LiveMetrics(active))
+    return Response(text, headers={"content-type": content_type})
+
+
+@router.get(WHEEL_PATH, response_class=Response, responses={200: {"content": {_ZIP: {}}}})
+async def wheel() -> Response:
+    """The agent's code and installer. It holds no secret; `covey token` gives its hash."""
+    return Response(agent_wheel.content(), headers={"cache-control": "no-cache"}, media_type=_ZIP)

@@ -17,7 +17,6 @@ from covey_server.api import (
     cameras,
     export,
     feedback,
-    install,
     open_inference,
     operations,
     pools,
@@ -105,7 +104,6 @@ def make_app(coordinator: Coordinator, admin_token: str) -> Gateway:
         backup,
         open_inference,
         vision,
-        install,
         operations,
         dashboard,
     ):

@@ -45,8 +45,8 @@ class PoolCopies:
 
     def __init__(self, source: Path | None, folder: Path) -> None:
         self.source = source
-        self._folder = folder
-        self._folder.mkdir(parents=True, exist_ok=True)
+        self.folder = folder
+        self.folder.mkdir(parents=True, exist_ok=True)
         self._lock = threading.RLock()
         self._shared = _Shared()
 
@@ -55,10 +55,6 @@ class PoolCopies:
         other = copy.copy(self)
         other.source = source
         return other
-
-    @property
-    def folder(self) -> Path:
-        return self._folder
 
     def folder_changed(self, seen: str) -> bool:
         return bool(self.source and not self.absence() and Pool.open(self.source).version != seen)
@@ -108,16 +104,16 @@ class PoolCopies:
         if self.source is None:
             raise BrokenPool("This pool has no folder here: `covey deploy` sent it.")
         original = Pool.open(self.source)
-        kept = Pool(self._folder, original.manifest_json)
+        kept = Pool(self.folder, original.manifest_json)
         with self.writing():
             for name in sorted(kept.manifest.files()):
-                if not _intact(self._folder / name):
+                if not _intact(self.folder / name):
                     self._copy(original.checked(name), name)
             return self._commit(kept)
 
     def get(self, version: str) -> Pool:
-        path = self._folder / f"{version}.json"
-        pool = Pool(self._folder, path.read_bytes()) if path.exists() else None
+        path = self.folder / f"{version}.json"
+        pool = Pool(self.folder, path.read_bytes()) if path.exists() else None
         if pool is None or pool.version != version:
             raise BrokenPool(f"This coordinator holds no copy of pool version {version}.")
         for name in self.mend(pool.manifest.files()):
@@ -127,7 +123,7 @@ class PoolCopies:
     def mend(self, names: Collection[str]) -> list[str]:
         """Copy those that have rotted here from the pool folder again. Gives the ones left."""
         left = []
-        for name in sorted(name for name in names if not _intact(self._folder / name)):
+        for name in sorted(name for name in names if not _intact(self.folder / name)):
             try:
                 if self.source is None or not _intact(self.source / name):
                     raise BrokenPool(name)
@@ -144,7 +140,7 @@ class PoolCopies:
         with self.writing():
             editor = PoolEditor.of(pool, task_of(pool.task))
             edit(editor)
-            return self._commit(Pool(self._folder, editor.manifest_json()))
+            return self._commit(Pool(self.folder, editor.manifest_json()))
 
     async def share(self, database: Database, pool: Pool, source: str) -> None:
         """Store what the version has beyond the folder's version `source`."""
@@ -154,7 +150,7 @@ class PoolCopies:
         with suppress(OSError):
             names -= self._manifest(source).manifest.files()
         for name in sorted(names - await database.run(lambda store: store.file_names())):
-            data = await asyncio.to_thread((self._folder / name).read_bytes)
+            data = await asyncio.to_thread((self.folder / name).read_bytes)
             await database.run(lambda store, n=name, d=data: store.add_file(n, d))  # type: ignore[misc]
 
     async def fetch(self, database: Database, version: str) -> Pool:
@@ -202,12 +198,12 @@ class PoolCopies:
             files = {f"{version}.json" for version in (*versions, *(p.version for p in reserved))}
             files.update(*(pool.manifest.files() for pool in reserved))
             with self.explaining():
-                for path in self._folder.glob("*.json"):
+                for path in self.folder.glob("*.json"):
                     if path.name in files:
                         files |= self._manifest(path.stem).manifest.files()
                     else:
                         path.unlink()
-                remove_unlisted(self._folder, files)
+                remove_unlisted(self.folder, files)
                 self._remove_unfinished(max(shared.started, time.time() - _RESERVED_SECONDS))
             return files
         finally:
@@ -215,7 +211,7 @@ class PoolCopies:
 
     def _remove_unfinished(self, before: float) -> None:
         """What a process that was killed left half done."""
-        for path in (path for pattern in _UNFINISHED for path in self._folder.glob(pattern)):
+        for path in (path for pattern in _UNFINISHED for path in self.folder.glob(pattern)):
             with suppress(FileNotFoundError):
                 if path.stat().st_mtime >= before:
                     continue
@@ -225,7 +221,7 @@ class PoolCopies:
                     path.unlink()
 
     def _manifest(self, version: str) -> Pool:
-        return Pool(self._folder, (self._folder / f"{version}.json").read_bytes())
+        return Pool(self.folder, (self.folder / f"{version}.json").read_bytes())
 
     @contextmanager
     def left_alone(self) -> Iterator[None]:
@@ -248,12 +244,12 @@ class PoolCopies:
             yield
         except OSError as error:
             raise StorageFailed(
-                f"The coordinator cannot write to {self._folder} ({error.strerror}), so nothing "
+                f"The coordinator cannot write to {self.folder} ({error.strerror}), so nothing "
                 "was changed. Free some space there, or check that it may write."
             ) from error
 
     def _copy(self, source: Path, name: str) -> None:
-        target = self._folder / name
+        target = self.folder / name
         target.parent.mkdir(exist_ok=True)
         partial = target.with_suffix(".part")
         try:
@@ -264,8 +260,8 @@ class PoolCopies:
 
     def _write(self, name: str, data: bytes) -> None:
         with self.writing():
-            (self._folder / name).parent.mkdir(exist_ok=True)
-            write_atomically(self._folder / name, data)
+            (self.folder / name).parent.mkdir(exist_ok=True)
+            write_atomically(self.folder / name, data)
 
     def _commit(self, pool: Pool) -> Pool:
         self._reserve(pool)
