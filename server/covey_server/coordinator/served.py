@@ -43,6 +43,10 @@ class Served:
         if settings.history or self.deployment.ranking.pool.began_untaught:
             self.keep_history()
 
+    @property
+    def is_learning(self) -> bool:
+        return self.retraining is not None and self.retraining.is_busy()
+
     def keep_history(self) -> History:
         if self.history is None:
             settings, key = self._settings, self.deployment.name

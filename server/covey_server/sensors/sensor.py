@@ -26,6 +26,7 @@ _AND = ", "
 ASK_AGAIN_SECONDS = 60.0  # about a still region, so that a wrong answer does not stand for ever
 _UNFAMILIAR = "What it is shown is unlike its labelled examples. Label some on the review page."
 _UNSURE = "Its pool is not sure enough of what it is shown. Label some on the review page."
+_LEARNING = "Its pool is learning from the labels. The sensor then goes live by itself."
 _UNTAUGHT = "Its pool has yet to be taught. Label two frames of each class on the review page."
 
 
@@ -39,6 +40,9 @@ class ServedPool(Protocol):
 
     @property
     def history(self) -> _History | None: ...
+
+    @property
+    def is_learning(self) -> bool: ...
 
 
 class Host(Protocol):
@@ -166,7 +170,7 @@ class Sensor:
         served.service.tally.waiting += 1
         try:
             answer = await served.service.predict(cut.data, Options())
-            self._reading = reading_of(served.deployment.serving.task, answer)
+            self._reading = reading_of(served, answer)
         except Unavailable as error:
             self.lose(str(error))
         except CoveyError as error:  # as when the fleet is busy
@@ -208,10 +212,10 @@ class Sensor:
             self._host.tell(event)
 
 
-def reading_of(task: Task, answer: Answer) -> Reading:
+def reading_of(served: ServedPool, answer: Answer) -> Reading:
     if not answer["voters"]:
-        return Reading({}, doubt=_UNTAUGHT)
-    found = task.answers.findings(answer)
+        return Reading({}, doubt=_LEARNING if served.is_learning else _UNTAUGHT)
+    found = served.deployment.serving.task.answers.findings(answer)
     if UNFAMILIAR in found:
         return Reading({}, doubt=_UNFAMILIAR)
     if answer.get("sure") is False:

@@ -135,7 +135,7 @@ class ObjectSensor(ABC):
         kept_as = answer.get("id")
         if kept_as and served.history and served.history.group(kept_as, visit.first_look):
             visit.first_look = visit.first_look or kept_as
-        reading = reading_of(served.deployment.serving.task, answer)
+        reading = reading_of(served, answer)
         self._naming_problem = None if answer["voters"] else reading.doubt
         if answer["voters"]:
             visit.runs += 1
