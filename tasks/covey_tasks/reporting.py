@@ -3,12 +3,16 @@
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
+from covey_core.names import printable
 from covey_core.pool import Scored
-from covey_core.text import table
+from covey_core.text import percent, table
 from covey_selector.search.choice import Selection
 from covey_tasks.choosing import Choice, Selector
 from covey_tasks.remedies import OtherPreprocessing
 from covey_tasks.shown import Report
+
+FEW_IN_A_CLASS = 10
+_MOST_CLASS_ROWS = 30
 
 
 class Doubt(NamedTuple):
@@ -82,6 +86,30 @@ class PoolReports:
         every = [*alone, ("the chosen ensemble", figure, work)]
         rows = [(name, measure.text(each), f"{ms:.3g}") for name, each, ms in every]
         return Report(value, [table(["member", title, "ms an input"], rows)])
+
+    def _per_class(
+        self,
+        heading: str,
+        figure: str,
+        counts: Sequence[int],
+        values: Sequence[float],
+        warnings: Sequence[str],
+    ) -> Report:
+        """Each class's samples, and its value of the figure."""
+        every = list(zip(self.names, counts, values, strict=True))
+        rows = [row for row in every if row[1]]
+        if len(rows) > _MOST_CLASS_ROWS:
+            rows = sorted(rows, key=lambda row: row[2])[:_MOST_CLASS_ROWS]
+            heading += f" (the lowest {_MOST_CLASS_ROWS}; --json has all)"
+        cells = [(printable(name), count, percent(value)) for name, count, value in rows]
+        lines = ["", f"{heading}:", table(["class", "samples", figure.replace("_", " ")], cells)]
+        listed = [{"class": name, "samples": n, figure: v if n else None} for name, n, v in every]
+        return Report({"per_class": listed}, lines, warnings)
+
+    def _scarce(self, counts: Sequence[int]) -> tuple[list[str], list[str]]:
+        """The classes that have no samples, and those that have few."""
+        pairs = list(zip(self.names, counts, strict=True))
+        return [c for c, n in pairs if not n], [c for c, n in pairs if 0 < n < FEW_IN_A_CLASS]
 
     def _figure(self, scored: Scored, members: Sequence[int]) -> float:
         return self.selector.quality(scored.of(members))[self.selector.measure.field]

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from covey_core.arrays import Array
-from covey_core.names import printable
 from covey_core.pool import Scored
 from covey_core.text import percent, some, table
 from covey_selector.classes.cascade import CASCADE, CASCADE_TOLERANCE
@@ -20,12 +19,10 @@ from covey_selector.search.choice import Cascade, Selection
 from covey_tasks.choosing import Choice
 from covey_tasks.classes import diagnosis
 from covey_tasks.remedies import OtherPreprocessing
-from covey_tasks.reporting import Doubt, PoolReports
+from covey_tasks.reporting import FEW_IN_A_CLASS, Doubt, PoolReports
 from covey_tasks.shown import Report
 
 _FEW_SAMPLES = 200
-_FEW_IN_A_CLASS = 10
-_MOST_CLASS_ROWS = 30
 _AUTO = {
     "pareto": (0.0, "the smallest", "the lowest loss"),
     CASCADE: (CASCADE_TOLERANCE, "the quickest", "the best accuracy"),
@@ -39,23 +36,13 @@ class ClassReports(PoolReports):
 
     def describe_scores(self, scored: Scored, members: Sequence[str]) -> Report:
         """How much of each class the vote of all members finds."""
-        classes = self.names
         found = scored.labels[vote_labels(scored.outputs) == scored.labels]
-        counts, hits = (
-            np.bincount(x, minlength=len(classes)).tolist() for x in (scored.labels, found)
-        )
-        per_class: list[dict[str, Any]] = [
-            {"class": name, "samples": count, "recall": hit / count if count else None}
-            for name, count, hit in zip(classes, counts, hits, strict=True)
-        ]
-        rows, heading = [r for r in per_class if r["samples"]], "Recall of the vote of all members"
-        if len(rows) > _MOST_CLASS_ROWS:
-            rows = sorted(rows, key=lambda row: row["recall"])[:_MOST_CLASS_ROWS]
-            heading += f" (the lowest {_MOST_CLASS_ROWS}; --json has all)"
-        cells = [(printable(row["class"]), row["samples"], percent(row["recall"])) for row in rows]
-        lines = ["", f"{heading}:", table(["class", "samples", "recall"], cells)]
-        warnings = [*_too_small(per_class), *self.selector.warnings(scored, members)]
-        return Report({"per_class": per_class}, lines, warnings)
+        counts, hits = (np.bincount(x, minlength=len(self.names)) for x in (scored.labels, found))
+        recalls = (hits / np.maximum(counts, 1)).tolist()
+        warnings = _too_small(len(scored.labels), *self._scarce(counts.tolist()))
+        warnings += self.selector.warnings(scored, members)
+        heading = "Recall of the vote of all members"
+        return self._per_class(heading, "recall", counts.tolist(), recalls, warnings)
 
     def doubts(self, scored: Scored) -> list[Doubt]:
         """By how far the vote's top class leads the label."""
@@ -187,19 +174,18 @@ def _verdict(gain: Gain, best: str, samples: int) -> str:
     }[gain.verdict]
 
 
-def _too_small(per_class: list[dict[str, Any]]) -> list[str]:
-    total = sum(row["samples"] for row in per_class)
+def _too_small(total: int, absent: list[str], few: list[str]) -> list[str]:
     warnings = []
     if total < _FEW_SAMPLES:
         warnings.append(
             f"{total} validation samples are too few to trust: an accuracy may be off by "
             f"{100 / math.sqrt(total):.0f} points, which can hide the differences between members."
         )
-    if absent := [row["class"] for row in per_class if not row["samples"]]:
+    if absent:
         warnings.append(f"There are no validation samples of {some(absent)}.")
-    if few := [row["class"] for row in per_class if 0 < row["samples"] < _FEW_IN_A_CLASS]:
+    if few:
         warnings.append(
-            f"There are under {_FEW_IN_A_CLASS} validation samples of {some(few)}: "
+            f"There are under {FEW_IN_A_CLASS} validation samples of {some(few)}: "
             "too few to trust the recall."
         )
     return warnings

@@ -1,19 +1,14 @@
 """What the commands say of a scored pool that gives several labels at once."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
-from covey_core.names import printable
 from covey_core.pool import Scored
-from covey_core.text import percent, some, table
+from covey_core.text import some
 from covey_selector.labels import USUAL_THRESHOLD, average_precision
-from covey_tasks.reporting import Doubt, PoolReports
+from covey_tasks.reporting import FEW_IN_A_CLASS, Doubt, PoolReports
 from covey_tasks.shown import Report
-
-_FEW_IN_A_CLASS = 10
-_MOST_ROWS = 30
 
 
 class LabelsReports(PoolReports):
@@ -30,24 +25,13 @@ class LabelsReports(PoolReports):
         """How well the vote of all members ranks each class."""
         counts = scored.labels.sum(axis=0).tolist()
         precisions = average_precision(scored.outputs.mean(axis=0), scored.labels).tolist()
-        every: list[dict[str, Any]] = [
-            {"class": name, "samples": count, "average_precision": value if count else None}
-            for name, count, value in zip(self.names, counts, precisions, strict=True)
-        ]
-        rows, heading = [row for row in every if row["samples"]], "The vote of all members"
-        if len(rows) > _MOST_ROWS:
-            rows = sorted(rows, key=lambda row: row["average_precision"])[:_MOST_ROWS]
-            heading += f" (the lowest {_MOST_ROWS}; --json has all)"
-        cells = [
-            (printable(r["class"]), r["samples"], percent(r["average_precision"])) for r in rows
-        ]
-        warnings = []
-        if absent := [row["class"] for row in every if not row["samples"]]:
+        (absent, few), warnings = self._scarce(counts), []
+        if absent:
             warnings.append(f"No sample has {some(absent)}, so the threshold is {USUAL_THRESHOLD}.")
-        if few := [row["class"] for row in every if 0 < row["samples"] < _FEW_IN_A_CLASS]:
+        if few:
             warnings.append(
-                f"There are under {_FEW_IN_A_CLASS} samples of {some(few)}: too few for a sound "
+                f"There are under {FEW_IN_A_CLASS} samples of {some(few)}: too few for a sound "
                 "threshold. Label more."
             )
-        lines = ["", f"{heading}:", table(["class", "samples", "average precision"], cells)]
-        return Report({"per_class": every}, lines, warnings)
+        heading = "The vote of all members"
+        return self._per_class(heading, "average_precision", counts, precisions, warnings)
