@@ -85,7 +85,8 @@ class PoolReports:
         }
         every = [*alone, ("the chosen ensemble", figure, work)]
         rows = [(name, measure.text(each), f"{ms:.3g}") for name, each, ms in every]
-        return Report(value, [table(["member", title, "ms an input"], rows)])
+        caveat = "These samples chose the ensemble, so they flatter it a little."
+        return Report(value, [table(["member", title, "ms an input"], rows), caveat])
 
     def _per_class(
         self,

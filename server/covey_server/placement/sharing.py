@@ -6,9 +6,10 @@ a spare never keeps a voter out. What is in place stays, unless moving it clearl
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import inf
 
+from covey_server.placement.balancing import fastest_for
 from covey_server.placement.planner import ordered, plan, spares
 from covey_server.placement.slots import Room
 from covey_server.placement.values import (
@@ -91,24 +92,22 @@ class _Sharing:
     def __init__(
         self, demands: Mapping[str, Demand], memory: Memory, reserved: Mapping[str, set[str]]
     ) -> None:
-        self._demands, self._memory = demands, memory
+        self._demands, self._room = demands, Room(memory.capacities, memory.sizes)
         self._orders: dict[str, tuple[str, ...]] = {}
         self._free: dict[str, dict[str, Candidate]] = {}  # by deployment: no member of it yet
         self._holders: dict[tuple[str, str], list[Candidate]] = defaultdict(list)
         self._targets: dict[str, dict[str, str]] = {name: {} for name in demands}
         self._load: dict[str, float] = defaultdict(float)
-        self._held: dict[str, set[str]] = defaultdict(set)
-        self._used: dict[str, int] = defaultdict(int)
         self._votes: dict[str, list[tuple[str, str, Candidate]]] = defaultdict(list)  # by device
         for holder, members in reserved.items():
             for member in members:
-                self._hold(holder, member)
+                self._room.hold(holder, member)
         for name, demand in demands.items():
             workers, self._orders[name] = ordered(demand.chooser, demand.devices)
             self._free[name] = {device.id: device for device in workers}
             for device in demand.devices:
                 if device.role:  # it serves until another has taken over
-                    self._hold(device.id, device.role)
+                    self._room.hold(device.id, device.role)
                 near = device.ready | device.new_heads
                 for member in near | {device.target} if device.target else near:
                     self._holders[name, member].append(device)
@@ -124,17 +123,20 @@ class _Sharing:
         unplaced = [
             (n, m) for n, m in left if any(m not in d.too_slow for d in self._free[n].values())
         ]
+        no_room = [pair for pair in unplaced if self._lacks_room(*pair)]
         standbys = []
         for name, demand in self._demands.items():
             rest = spares(self._orders[name][demand.chooser.k :], self._free[name].values())
             standbys += [(name, member) for member in rest[: demand.chooser.standbys]]
         self._fill(standbys, False)
         self._replicate([pair for pair in voters if pair not in left])
+        for name in self._demands:
+            self._hasten_cascade(name)
         return {
             name: Placement(
                 targets,
                 tuple(member for n, member in unplaced if n == name),
-                frozenset(m for n, m in unplaced if n == name and self._lacks_room(n, m)),
+                frozenset(member for n, member in no_room if n == name),
             )
             for name, targets in self._targets.items()
         }
@@ -161,7 +163,7 @@ class _Sharing:
             for d in among
             if d.id in free
             and d.can_take(member)
-            and ((staying and voting and member in d.ready) or self._fits(d.id, member))
+            and ((staying and voting and member in d.ready) or self._room.fits(d.id, member))
         ]
         if not able:
             return False
@@ -176,12 +178,12 @@ class _Sharing:
         self, device: Candidate, member: str, cost: float
     ) -> tuple[float, int, bool, str]:
         load = self._load[device.id] + _work(cost, device)
-        return load, len(self._held[device.id]), member not in device.cached, device.id
+        return load, len(self._room.held.get(device.id, ())), member not in device.cached, device.id
 
     def _take(self, name: str, member: str, device: Candidate, voting: bool) -> None:
         self._targets[name][device.id] = member
         del self._free[name][device.id]
-        self._hold(device.id, member)
+        self._room.hold(device.id, member)
         if voting:
             self._load[device.id] += _work(self._demands[name].chooser.costs[member], device)
             self._votes[device.id].append((name, member, device))
@@ -194,7 +196,7 @@ class _Sharing:
                 name, member, old = vote
                 cost, now = self._demands[name].chooser.costs[member], self._load[source]
                 able = (d for d in self._free[name].values() if d.can_take(member))
-                options = [d for d in able if self._fits(d.id, member)]
+                options = [d for d in able if self._room.fits(d.id, member)]
                 new = min(
                     options, key=lambda d: self._cost_of_taking(d, member, cost), default=None
                 )
@@ -223,26 +225,33 @@ class _Sharing:
                 else:
                     wanted = sorted(work, key=lambda pair: -work[pair] / copies[pair])
                 for name, member in wanted:
-                    if name in seen and seen[name].can_take(member) and self._fits(device, member):
+                    able = name in seen and seen[name].can_take(member)
+                    if able and self._room.fits(device, member):
                         self._take(name, member, seen[name], True)
                         copies[name, member] += 1
                         break
 
     def _lacks_room(self, name: str, member: str) -> bool:
         return any(device.can_take(member) for device in self._free[name].values()) or any(
-            not self._fits(device, member) for device in self._free[name]
+            not self._room.fits(device, member) for device in self._free[name]
         )
 
-    def _fits(self, device: str, member: str) -> bool:
-        capacity = self._memory.capacities.get(device)
-        if capacity is None or member in self._held[device]:
-            return True
-        return self._used[device] + self._memory.sizes.get(member, 0) <= capacity
-
-    def _hold(self, device: str, member: str) -> None:
-        if member not in self._held[device]:
-            self._held[device].add(member)
-            self._used[device] += self._memory.sizes.get(member, 0)
+    def _hasten_cascade(self, name: str) -> None:
+        chooser, targets = self._demands[name].chooser, self._targets[name]
+        voters = set(self._orders[name][: chooser.k]).intersection(targets.values())
+        if not (chooser.reach and voters):
+            return
+        # A device that votes for another pool is not as quick as it looks.
+        elsewhere = {d for d, votes in self._votes.items() if any(v[0] != name for v in votes)}
+        workers = [
+            replace(d, failed=d.failed | {m for m in voters if not self._room.fits(d.id, m)})
+            for d in self._demands[name].devices
+            if d.id not in elsewhere and targets.get(d.id) in voters
+        ]
+        largest = max(sorted(voters), key=chooser.costs.__getitem__)
+        fastest_for(largest, chooser.costs[largest], targets, workers)
+        for device, member in targets.items():
+            self._room.hold(device, member)
 
 
 def _work(cost: float, device: Candidate) -> float:

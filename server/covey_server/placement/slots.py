@@ -22,8 +22,9 @@ class Room:
     held: dict[str, set[str]] = field(default_factory=dict)
 
     def fits(self, device: str, member: str) -> bool:
-        members = {member, *self.held.get(device, ())}
-        return sum(self.sizes.get(m, 0) for m in members) <= self.capacities.get(device, inf)
+        held = self.held.get(device, set())
+        needed = sum(self.sizes.get(m, 0) for m in (member, *held))
+        return member in held or needed <= self.capacities.get(device, inf)
 
     def hold(self, device: str, member: str) -> None:
         self.held.setdefault(device, set()).add(member)

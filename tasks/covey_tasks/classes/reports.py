@@ -109,9 +109,13 @@ class ClassReports(PoolReports):
             f"{100 * gain.high:+.2f}), for {spent / costs[best]:.1f}× the compute "
             f"({basis or 'if all members cost alike'}).",
         ]
-        if not chosen.cascade:  # which is chosen to be quicker than one model, not better
-            lines.append(verdict)
-        return Report(value, lines)
+        if chosen.cascade:  # which is chosen to be quicker than one model, not better
+            how = "less" if gain.high < 0 else "more" if gain.low > 0 else "no less"
+            verdict = (
+                f"As far as {len(scored.labels):,} samples tell, the cascade is {how} accurate "
+                f"than {members[best]} alone, in {spent / costs[best]:.0%} of its time."
+            )
+        return Report(value, [*lines, verdict])
 
 
 def _steps(scored: Scored, members: Sequence[str], choice: Choice, chosen: Selection) -> Report:
@@ -130,7 +134,7 @@ def _steps(scored: Scored, members: Sequence[str], choice: Choice, chosen: Selec
         usual = (DEFAULT_TOLERANCE, "the smallest", "the best accuracy along the order")
         default, which, of = _AUTO.get(choice.method, usual)
         value["tolerance"] = within = default if choice.tolerance is None else choice.tolerance
-        lines.append(f"This is {which} ensemble within {within:g} of {of}.")
+        lines.append(f"This is {which} ensemble within {within:g} (--tolerance) of {of}.")
     return Report(value, lines)
 
 

@@ -3,12 +3,13 @@
 from collections import Counter
 from dataclasses import replace
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from covey_server.placement.sharing import Demand, Memory, plan_fleet
 from covey_server.placement.values import Candidate, CurrentEnsemble
-from tests.server.placement.test_planner import Chooser
+from tests.server.placement.test_planner import Chooser, cascade
 
 PLENTY = Memory({}, {})
 
@@ -45,6 +46,17 @@ def test_heavy_members_of_different_pools_get_devices_of_their_own():
     plans, _ = settle(choosers, [Candidate(f"d{i}") for i in range(3)], PLENTY)
     load = Counter(device for plan in plans.values() for device in plan.targets)
     assert [load[next(iter(plans[name].targets))] for name in "abcd"] == [1, 1, 2, 2]
+
+
+@pytest.mark.parametrize(("room", "moves"), [(30, True), (15, False)])
+def test_a_cascades_large_member_moves_to_a_faster_device_that_has_room(room, moves):
+    choosers, devices = {"x": cascade(0.05)}, [Candidate("d0"), Candidate("d1")]
+    memory = Memory({"d0": 30, "d1": room}, {"a": 20, "b": 5})
+    plans, seen = settle(choosers, devices, memory)
+    assert plans["x"].routes["a"] == ("d0",)
+    timed = [replace(d, slowness=3 if d.id == "d0" else 1) for d in seen["x"].devices]
+    plans, _ = settle(choosers, devices, memory, {"x": replace(seen["x"], devices=timed)})
+    assert plans["x"].routes["a"] == ("d1" if moves else "d0",)
 
 
 def test_a_standby_never_keeps_another_pools_voter_out():
@@ -85,8 +97,9 @@ def fleets(draw):
     members, small = "abcdefghij", st.integers(1, 4)
     costs = {member: draw(st.sampled_from([0.1, 5, 40, 900])) for member in members}
     orders = st.lists(st.sampled_from(members), min_size=4, max_size=5, unique=True)
+    reach = st.sampled_from([{}, dict.fromkeys(members, 0.3)])
     choosers = {
-        f"p{i}": Chooser(draw(small), draw(small) - 1, "".join(draw(orders)), costs)
+        f"p{i}": Chooser(draw(small), draw(small) - 1, "".join(draw(orders)), costs, draw(reach))
         for i in range(draw(small))
     }
     devices = [Candidate(f"d{i}", slowness=draw(small)) for i in range(draw(st.integers(1, 7)))]
@@ -106,3 +119,10 @@ def test_plans_fit_memory_and_come_to_rest_also_after_a_loss(fleet, lost):
         n: replace(d, devices=[x for x in d.devices if x.id != f"d{lost}"]) for n, d in seen.items()
     }
     settle(choosers, devices, memory, left)
+
+
+def test_a_voter_that_fits_nowhere_is_named_even_if_a_replica_takes_its_place():
+    choosers = {"x": Chooser(2, 0, "abc"), "y": Chooser(1, 0, "abc")}
+    memory = Memory({"d0": 2, "d1": 2}, {"a": 3, "b": 1, "c": 1})
+    plans, _ = settle(choosers, [Candidate("d0"), Candidate("d1")], memory)
+    assert plans["x"].no_room == plans["y"].no_room == {"a"}
