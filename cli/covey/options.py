@@ -1,6 +1,7 @@
 """Options and output that several subcommands share."""
 
 import json
+import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
@@ -107,8 +108,11 @@ def policy_options(command: Command) -> Command:
 
 
 class Number(click.FloatRange):
-    """A range of floats that also refuses NaN."""
+    """A range of floats that also refuses NaN, and knows a percentage given for a share."""
 
     def convert(self, value: Any, param: Any, ctx: Any) -> Any:
+        typed = str(value).removesuffix("%").strip()
+        if self.max == 1 and re.fullmatch(r"[1-9]\d(\.\d+)?", typed):
+            self.fail(f"Give a share, such as {float(typed) / 100:g} for {typed}%.", param, ctx)
         number = super().convert(value, param, ctx)
         return number if number == number else self.fail("NaN is not a number.", param, ctx)

@@ -17,16 +17,19 @@ from covey_selector.arrays import Array
 _RISK = 0.1
 _RISK_FROM_THE_TOP = 0.02
 _MOST_LABELS = 100_000  # that are worth advising
+_ROUND = (0.999, 0.99, 0.98, 0.95, 0.9, 0.85, 0.8, 0.7)
 
 
 @dataclass(frozen=True)
 class Promise:
     """`threshold` is None if no answer can be promised. `more_labels` then estimates how many
-    would allow it, and is None if even the surest answers are wrong too often."""
+    would allow it, and is None if even the surest answers are wrong too often. `reachable` is a
+    lower precision that these samples would allow."""
 
     threshold: float | None
     share: float = 0.0
     more_labels: int | None = None
+    reachable: float | None = None
 
 
 def promise(confidences: Array, right: Array, precision: float) -> Promise:
@@ -41,7 +44,8 @@ def promise(confidences: Array, right: Array, precision: float) -> Promise:
         count = whole if passes else int(equals[0])
     if count:
         return Promise(float(ranked[count - 1]), count / len(ranked))
-    return Promise(None, more_labels=_more_labels(errors, precision))
+    lower = (each for each in _ROUND if each < precision and _passing(errors, each))
+    return Promise(None, 0.0, _more_labels(errors, precision), next(lower, None))
 
 
 def _passing(errors: Array, precision: float) -> int:

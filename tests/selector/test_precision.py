@@ -39,6 +39,7 @@ def test_it_says_how_many_more_labels_it_needs():
         return promise(np.linspace(0.5, 1, count), np.ones(count, bool), 0.99)
 
     assert flawless(60).threshold is None and flawless(60).more_labels == 230 - 60
+    assert flawless(60).reachable == 0.95  # which takes 45, and 0.98 takes 114
     assert flawless(229).threshold is None and flawless(230).share == 1
 
 

@@ -269,6 +269,6 @@ class Active:
         self.served[deployment.title] = served
         self.scheduler.deployments[deployment.name] = deployment
         ranking = deployment.ranking
-        size = f"k = {ranking.k} of {len(ranking.order)} members"
-        log.info("Active: %s, by %s, %s.", deployment.title, ranking.policy.method, size)
+        how = f"by {ranking.policy.method}, k = {ranking.k} of {len(ranking.order)} members"
+        log.info("Active: %s, %s.", deployment.title, how if ranking.order else "untaught")
         return served

@@ -16,8 +16,10 @@ def view(promise: Promise, precision: float) -> dict[str, Any]:
     else:
         text = (
             f"No answer is sure: the pool's scores do not show even its surest answers to be right "
-            f"{asked} of the time. Lower --precision, or improve the pool with more labels."
+            f"{asked} of the time. Add labels, and let `covey audit` look for wrong ones."
         )
+    if promise.reachable:
+        text += f" Today's scores allow --precision {promise.reachable:g}."
     return {
         "asked": precision,
         "threshold": promise.threshold,

@@ -55,9 +55,8 @@ class ClassEvaluation(Evaluation[ClassAnswer]):
         if answers[0].get("sure") is not None:
             value["sure"] = float(sure.mean())
             value["sure_accuracy"] = float(right[sure].mean()) if sure.any() else None
-            facts["sure"] = (
-                f"{percent(value['sure'])}, of which {percent(value['sure_accuracy'])} are right"
-            )
+            of_which = f", of which {percent(value['sure_accuracy'])} are right"
+            facts["sure"] = percent(value["sure"]) + of_which if sure.any() else "none"
         if asked := answers[0].get("coverage"):
             sets = [a["label_set"] for a in answers]
             covered = [names[label] in found for found, label in zip(sets, labels, strict=True)]

@@ -70,3 +70,7 @@ def test_too_much_is_not_promised_and_none_holds_nothing_back(fleet):
 def test_another_task_says_why_not(interval_fleet):
     refusal = interval_fleet.http.post("/v1/admin/reselect", json={"precision": 0.9}, headers=ADMIN)
     assert refusal.status_code == 400 and "one class an input" in refusal.json()["error"]
+
+
+def test_a_percentage_is_told_its_share():
+    assert "such as 0.99 for 99%" in covey("reselect", "--precision", "99%", check=False).stderr
