@@ -5,7 +5,7 @@ import json
 import numpy as np
 import pytest
 
-from harness.fleet import ADMIN, DEMO, Fleet, until
+from harness.fleet import ADMIN, DEMO, Fleet, covey, until
 from harness.history import get
 from harness.traffic import held_out
 
