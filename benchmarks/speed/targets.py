@@ -3,7 +3,6 @@
     python -m benchmarks.speed.targets [NAME...]
 
 It needs wrk, and Debian's dataset-fashion-mnist. Simulated times are sleeps in real agents.
-`slicing` needs the right to use `chrt`.
 """
 
 import io
@@ -13,7 +12,7 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
 from timeit import repeat
 
@@ -22,8 +21,7 @@ import psutil
 from PIL import Image
 
 from benchmarks.speed.load import Result, load
-from benchmarks.speed.rounds import in_turn, ratio
-from benchmarks.speed.servers import Server, direct_rate
+from benchmarks.speed.servers import one_machine
 from benchmarks.speed.workloads import bodies_for, jpeg, pool_of
 from covey import Client
 from covey_core.inputs.picture.decoding import to_png
@@ -113,22 +111,6 @@ def scaling() -> str:
     )
 
 
-def slicing() -> str:
-    """Real-time agents finish a run before another gets their core, as if each had its own."""
-    pool, runs = pool_of("224 px"), {}
-    shared = {"members": [str(pool.model_path(m)) for m in pool.members], "shape": pool.input.shape}
-    with tempfile.TemporaryDirectory() as folder, ExitStack() as stack:
-        for name, prefix in (("as usual", ()), ("unsliced", ("chrt", "--fifo", "1"))):
-            fleet = stack.enter_context(Fleet(Path(folder, name), pool.folder, "--k", 5))
-            fleet.add(5, prefix=prefix)
-            server = Server(f"{fleet.url}/v1/predict", (), bodies_for(pool.input))
-            runs[name] = lambda server=server: server.measure(32, 3, 1).rate
-        runs["alone"] = lambda: direct_rate(Path(sys.executable), shared, 1, 3)
-        found = in_turn(runs, 8)
-    alone = found.pop("alone")
-    return "; ".join(f"{name}: {ratio(rates, alone)}" for name, rates in found.items())
-
-
 _BARE = """
 import sys, numpy, onnxruntime, psutil
 options = onnxruntime.SessionOptions()
@@ -163,18 +145,37 @@ def agent() -> str:
     return "; ".join(found)
 
 
-def large_picture() -> str:
+def _photo(width: int, height: int) -> bytes:
     """Noise at several scales, which compresses about as a phone's photo does."""
-    generator, spec = np.random.default_rng(0), PictureSpec(224, 224)
+    generator = np.random.default_rng(0)
     layers = (
-        Image.fromarray(generator.integers(0, 256, (3 * n, 4 * n, 3), np.uint8))
-        for n in (4, 40, 300)
+        Image.fromarray(generator.integers(0, 256, (height // n, width // n, 3), np.uint8))
+        for n in (250, 25, 3)
     )
     mixed = sum(
-        w * np.asarray(layer.resize((4000, 3000)), np.float32)
+        w * np.asarray(layer.resize((width, height)), np.float32)
         for w, layer in zip((0.7, 0.2, 0.1), layers, strict=True)
     )
-    photo = jpeg(Image.fromarray(mixed.astype(np.uint8)))
+    return jpeg(Image.fromarray(mixed.astype(np.uint8)))
+
+
+def camera_frame() -> str:
+    """One 224 px member on one machine, so the difference is what the larger picture costs."""
+    pool, frame = pool_of("224 px"), _photo(1920, 1080)
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        one_machine(Path(folder), pool.folder, "--k", 1) as fleet,
+    ):
+        url = f"{fleet.url}/v1/predict"
+        small, large = (load(url, bodies, 1, 4) for bodies in (bodies_for(pool.input), [frame]))
+    return (
+        f"{len(frame) / 1e3:.0f} kB: p50 {large.p50_ms:.1f} ms, against {small.p50_ms:.1f} ms "
+        "for a JPEG of the member's size"
+    )
+
+
+def large_picture() -> str:
+    photo, spec = _photo(4000, 3000), PictureSpec(224, 224)
 
     def least_ms(work: Callable[[], object]) -> float:
         return 1000 * min(repeat(work, number=1, repeat=7))
@@ -196,6 +197,6 @@ def large_picture() -> str:
 
 
 if __name__ == "__main__":
-    for target in (early, cascade, scaling, slicing, agent, large_picture):
+    for target in (early, cascade, scaling, agent, camera_frame, large_picture):
         if target.__name__ in sys.argv[1:] or len(sys.argv) == 1:
             print(f"| {target.__name__} | {target()} |", flush=True)
