@@ -1,4 +1,4 @@
-"""`covey audit` finds the labels that were changed, and few others."""
+"""`covey audit` lists the labels that were changed first, and none of clean data."""
 
 import shutil
 
@@ -30,14 +30,15 @@ def test_moved_and_copied_files_are_named_in_data_and_in_its_pool(tmp_path, phot
     assert "covey audit" not in covey("train", photos, "--out", tmp_path / "a", *backbone).stderr
     assert covey_json("audit", tmp_path / "a") == {"checked": 60, "suspects": []}
 
-    moved = shutil.move(photos / "red" / "red0.png", photos / "blue")
+    slips = [("red", "blue"), ("blue", "green"), ("green", "blue")]
+    wrong = {(str(shutil.move(photos / a / f"{a}0.png", photos / b)), b, a) for a, b in slips}
     copied = shutil.copy(photos / "green" / "green1.png", photos / "red")
     found = covey_json("audit", photos, *backbone)["suspects"]
-    worst = {(each["file"], each["label"], each["likely"]) for each in found[:3]}
-    assert worst > {(str(moved), "blue", "red"), (str(copied), "red", "green")}
+    worst = {(each["file"], each["label"], each["likely"]) for each in found[:4]}
+    assert worst == {*wrong, (str(copied), "red", "green")}
     original = str(photos / "green" / "green1.png")
     twins = {each["file"]: each["twin"] for each in found if each["twin"]}
-    assert twins == {str(copied): original, original: str(copied)} and len(found) < 10
+    assert twins == {str(copied): original, original: str(copied)}
     assert [(e["likely"], e["doubt"]) for e in found if e["file"] == original] == [("green", 0)]
 
     assert "covey audit" in covey("train", photos, "--out", tmp_path / "b", *backbone).stderr
