@@ -167,19 +167,12 @@ class PoolEditor:
     def set_samples(self, samples: Samples, progress: Progress | None = None) -> None:
         """Replace the samples, and score every member on the new ones."""
         record, self._samples = self._put_samples(samples)
-        members = []
-        if self.manifest.members:
-            pool = Pool(self.folder, self.manifest_json())
-            for member in pool.members:
-                scores = score_all(
-                    pool.runner(member),
-                    member.input,
-                    self._samples.inputs,
-                    progress,
-                    self._task.over_windows,
-                )
-                members.append(replace(member, scores=self._put_scores(member.name, scores)))
-                del scores
+        members = [
+            replace(
+                m, scores=self._put_scores(m.name, self._run(m, self._samples.inputs, progress))
+            )
+            for m in self.manifest.members
+        ]
         self.manifest = replace(self.manifest, members=tuple(members), samples=record)
 
     def join_samples(self, more: Samples, progress: Progress | None = None) -> None:
@@ -189,10 +182,7 @@ class PoolEditor:
         count = record.count - len(more.labels)
         members = []
         for member in pool.members:
-            inputs = self._samples.inputs[count:]
-            new = score_all(
-                pool.runner(member), member.input, inputs, progress, self._task.over_windows
-            )
+            new = self._run(member, self._samples.inputs[count:], progress)
             scores = {k: np.concatenate([v, new[k]]) for k, v in pool.scores(member).items()}
             rows = None
             if kept := pool.features(member):
@@ -248,6 +238,10 @@ class PoolEditor:
 
     def manifest_json(self) -> bytes:
         return msgspec.json.format(msgspec.json.encode(self.manifest)) + b"\n"
+
+    def _run(self, member: Member, inputs: Inputs, progress: Progress | None) -> Outputs:
+        runner = Pool(self.folder, self.manifest_json()).runner(member)
+        return score_all(runner, member.input, inputs, progress, self._task.over_windows)
 
     def _put_samples(self, samples: Samples) -> tuple[SampleSet, Samples]:
         if not isinstance(samples.inputs, np.ndarray):

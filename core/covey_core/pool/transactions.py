@@ -10,10 +10,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock, Timeout
-
 from covey_core.errors import Conflict
-from covey_core.files import replace_durably, write_atomically
+from covey_core.files import locked, replace_durably, write_atomically
 from covey_core.pool.editor import PoolEditor, Rules
 from covey_core.pool.manifest import POOL_FORMAT, Manifest, data_file, member_file
 from covey_core.pool.reading import MANIFEST, Pool
@@ -48,19 +46,15 @@ def new_pool(folder: Path, task: Rules) -> Iterator[PoolEditor]:
 def edit_pool(folder: Path, task_of: Callable[[dict[str, Any]], Rules]) -> Iterator[PoolEditor]:
     """Change a pool, one editor at a time; the change counts if the block ends without an error."""
     Pool.open(folder)
-    lock = FileLock(folder.resolve().with_name(f".{folder.resolve().name}.lock"), timeout=0)
-    try:
-        lock.acquire()
-    except Timeout as error:
-        raise Conflict(f"Another command is changing {folder}. Wait for it to end.") from error
-    try:
+    lock = folder.resolve().with_name(f".{folder.resolve().name}.lock")
+    with locked(lock, Conflict(f"Another command is changing {folder}. Wait for it to end.")):
         pool = Pool.open(folder)
         editor = PoolEditor.of(pool, task_of(pool.task))
-        yield editor
-        _commit(editor)
-    finally:
-        remove_unlisted(folder, Pool.open(folder).manifest.files())
-        lock.release()
+        try:
+            yield editor
+            _commit(editor)
+        finally:
+            remove_unlisted(folder, Pool.open(folder).manifest.files())
 
 
 def remove_unlisted(folder: Path, keep: set[str]) -> None:

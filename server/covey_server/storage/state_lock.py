@@ -1,27 +1,17 @@
 """Only one process at a time may run on a state folder, or replace it."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from pathlib import Path
 
-from filelock import FileLock, Timeout
-
 from covey_core.errors import Conflict
+from covey_core.files import locked
 
 
 class StateInUse(Conflict):
     pass
 
 
-@contextmanager
-def sole_use(state: Path) -> Iterator[None]:
+def sole_use(state: Path) -> AbstractContextManager[None]:
     state.mkdir(mode=0o700, parents=True, exist_ok=True)
-    lock = FileLock(state / "coordinator.lock", timeout=0)
-    try:
-        lock.acquire()
-    except Timeout as error:
-        raise StateInUse(f"Another coordinator is running on {state}.") from error
-    try:
-        yield
-    finally:
-        lock.release()
+    refusal = StateInUse(f"Another coordinator is running on {state}.")
+    return locked(state / "coordinator.lock", refusal)

@@ -8,11 +8,10 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
-from filelock import FileLock, Timeout
 
 from covey_core.arrays import Array
 from covey_core.errors import Conflict
-from covey_core.files import write_atomically
+from covey_core.files import locked, write_atomically
 from covey_export.training.pictures.fitting import FEATURES, LABELS, PICTURES
 
 _RUN_FORMAT = 2
@@ -35,16 +34,11 @@ def work_folder(
         raise Conflict(f"{folder} is in the way: covey keeps checkpoints there. Move it first.")
     folder.mkdir(parents=True, exist_ok=True)
     (folder / _STAMP).touch()
-    lock = FileLock(folder / _LOCK, timeout=0)
-    try:
-        lock.acquire()
-    except Timeout as error:
-        raise Conflict(f"Another command is training {out}. Wait for it to end.") from error
-    try:
+    with locked(
+        folder / _LOCK, Conflict(f"Another command is training {out}. Wait for it to end.")
+    ):
         _resume_or_fill(folder, pictures, labels, settings, say)
         yield folder
-    finally:
-        lock.release()
     shutil.rmtree(folder)
 
 
