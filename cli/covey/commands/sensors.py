@@ -136,7 +136,8 @@ def add_sensor(
     """Add a sensor, or replace one. Its frames are kept, to be labelled.
 
     It asks --pool, or a new pool with these --classes, which learns once each has two labels.
-    With --objects, that pool names each object; without a pool they are only counted.
+    With --objects, that pool names each object, and learns from one visitor of each class.
+    Without a pool they are only counted.
     """
     if classes is not None:
         settings["classes"] = split_classes(classes)
@@ -152,7 +153,7 @@ def add_sensor(
         )
         text += f", and the pool {found['pool']} names it." if found["pool"] else "."
     if classes:
-        text += " Label its frames on the dashboard's review page."
+        text += f" Label its {'visitors' if objects else 'frames'} on the dashboard's review page."
     report(as_json, found, text)
 
 
@@ -174,6 +175,10 @@ def list_sensors(remote: Remote, as_json: bool) -> None:
         for each in found
     ]
     header = ["sensor", "state", "since", "confidence", "camera", "pool"]
+    if any(each.get("objects") for each in found):
+        header += ["count", "total", "last name"]
+        for row, each in zip(rows, found, strict=True):
+            row += [each.get("count"), each.get("total"), each.get("last_name")]
     none = "There is no sensor. Add one with `covey sensor add NAME --camera CAMERA`."
     report(as_json, found, _listing(header, rows, found, none))
 

@@ -1,5 +1,6 @@
 """Checking the settings of a sensor that follows objects."""
 
+import difflib
 from collections.abc import Sequence
 
 from covey_cameras.outputs.frigate import PREFIX
@@ -29,9 +30,11 @@ def detector_and_labels(
     known = served[title].deployment.ranking.task.vocabulary()
     places = places_among(objects, known)
     if -1 in places:
+        label = objects[places.index(-1)][:80]
+        nearest = difflib.get_close_matches(label.lower(), known, 5, 0)
         raise BadInput(
-            f"The pool {title} finds no {objects[places.index(-1)][:80]!r}. It finds "
-            f"{some(known)}.",
+            f"The pool {title} finds no {label!r}. The nearest of its {len(known)} labels are "
+            f"{', '.join(nearest)}; GET /v1/ensemble?pool={title} lists them all.",
             "unknown_class",
         )
     return title, tuple(dict.fromkeys(known[place] for place in places))

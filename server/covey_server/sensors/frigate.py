@@ -15,6 +15,8 @@ from covey_cameras.outputs.frigate import FrigateApi, FrigateEvent, FrigateObjec
 from covey_cameras.tracking import MOST_OBJECTS, Sighting
 from covey_core.class_names import loose
 from covey_core.errors import CoveyError, NotFound
+from covey_core.names import printable
+from covey_core.text import some
 from covey_server.sensors.records import SensorRecord
 from covey_server.sensors.sensor import Host
 from covey_server.sensors.visits import ObjectSensor, Visit
@@ -24,6 +26,7 @@ log = logging.getLogger("covey.cameras")
 NO_FRIGATE = "Start `covey serve` with --frigate URL, and with --mqtt for Frigate's broker."
 _CHECK_SECONDS = 0.25
 _SILENT_SECONDS = 300.0  # Frigate tells of each object at least once a minute
+_MOST_PASSED_OVER = 20
 _RETRY_SECONDS = (1.0, 2.0, 4.0, 8.0, 15.0)
 
 
@@ -48,6 +51,7 @@ class FrigateSensor(ObjectSensor):
         self._camera = record.camera.removeprefix(frigate.PREFIX)
         self._labels = set(map(loose, record.objects))
         self._frigates_problem: str | None = None
+        self._passed_over: set[str] = set()  # a slip in the settings shows in no other way
         self._followed: dict[str, _Followed] = {}
         self._tasks: set[asyncio.Task[None]] = set()
         for visit in list(self._present):
@@ -58,7 +62,9 @@ class FrigateSensor(ObjectSensor):
 
     def hear(self, event: FrigateEvent) -> None:
         thing = event.after
-        if thing.camera != self._camera or loose(thing.label) not in self._labels:
+        if loose(thing.camera) != loose(self._camera) or loose(thing.label) not in self._labels:
+            if len(self._passed_over) < _MOST_PASSED_OVER:
+                self._passed_over.add(printable(f"{thing.label} on {thing.camera}", 80))
             return
         self.looks += 1
         seen = Sighting(thing.label, thing.score or 0.0, thing.box)
@@ -87,7 +93,10 @@ class FrigateSensor(ObjectSensor):
 
     def view(self) -> dict[str, object]:
         view = super().view()
-        return view | {"problem": self.problem or self._frigates_problem or view["problem"]}
+        problem = self.problem or self._frigates_problem or view["problem"]
+        if self._passed_over and not (problem or self.last):
+            problem = f"So far Frigate has told only of {some(sorted(self._passed_over))}."
+        return view | {"problem": problem}
 
     def stop(self) -> None:
         for task in self._tasks:

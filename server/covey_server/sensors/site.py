@@ -144,6 +144,8 @@ class Site:
         check_pool_name(record.name, "sensor")
         if record.camera.startswith(PREFIX):
             self._check_frigates(record)
+        elif record.camera.lower().startswith(PREFIX):
+            raise BadInput(f"Write {PREFIX} in small letters, before the name of Frigate's camera.")
         else:
             self.camera(record.camera)
         if record.region:

@@ -17,6 +17,7 @@ from covey_server.sensors.sensor import NOTHING, Host, ServedPool, reading_of
 from covey_tasks.voting import Options
 
 _MOST_KEPT = 8  # looks of one object, in the history
+_UNTAUGHT = "Its pool has yet to be taught. Label a visitor of each class on the review page."
 
 
 @dataclass(eq=False)

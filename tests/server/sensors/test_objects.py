@@ -160,6 +160,7 @@ def test_each_visit_is_two_named_events_through_a_lost_device_and_a_restart(flee
         json.loads(text) for topic, text in fleet.broker.heard if "/feeder_" in topic and text
     ]
     assert {each["name"] for each in configs} == {"Count", "Presence", "Total", "Last name"}
+    assert fleet.covey("sensor", "list").stdout.split()[-3:] == ["0", "2", "jay"]
     assert "red 1 (robin) left" in fleet.covey("events").stdout
     assert call(fleet, "GET", "pools/things/history").json()["code"] == "history_off"
 
@@ -211,7 +212,8 @@ def test_an_untaught_pool_keeps_its_objects_and_names_none(fleet, shown):
 @pytest.mark.parametrize(
     ("settings", "words"),
     [
-        ({"objects": ["pink"]}, "finds no 'pink'"),
+        ({"objects": ["blu"]}, "finds no 'blu'. The nearest of its 3 labels are blue"),
+        ({"camera": "Frigate:porch", "objects": ["a"]}, "in small letters"),
         ({"objects": ["red"], "detector": "birds"}, "These are served: things"),
         ({"objects": ["red"], "pool": "things"}, "cannot name objects"),
         ({"objects": ["red"], "on": "red"}, "Leave out `on`"),
@@ -234,13 +236,14 @@ def publish(fleet, what, number, label="bird", camera="porch"):
 def test_frigates_objects_are_named_and_written_back(fleet, shown):
     frigate = fleet.frigate
     fleet.covey(
-        "sensor", "add", "feeder", "--camera=frigate:porch", "--objects=bird", "--pool=birds"
+        "sensor", "add", "feeder", "--camera=frigate:Porch", "--objects=bird", "--pool=birds"
     )
     until(lambda: sensor(fleet)["count"] == 0)
     frigate.snapshots["1.5-a"] = scene((40, 40), {"red": (0, 0, 40, 40)}, "JPEG")
     fleet.broker.client.publish("frigate/events", b"not JSON", qos=1)
     publish(fleet, "new", "other", label="cat")
     publish(fleet, "new", "elsewhere", camera="drive")
+    until(lambda: "only of bird on drive, cat on porch" in str(sensor(fleet)["problem"]))
     for what in ("new", "update", "end"):
         publish(fleet, what, "1.5-a")
     assert told(events(fleet, 2)) == [("arrived", 1, "bird", "robin"), ("left", 1, "bird", "robin")]
