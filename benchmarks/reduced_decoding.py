@@ -52,7 +52,7 @@ def main(train_folder, test_folder):
     torch.set_num_threads(1)
     network = timm.create_model("resnet18.a1_in1k", pretrained=True, num_classes=0).eval()
     train = load_dataset(train_folder)
-    test = load_dataset(test_folder, test=True).aligned_to(train.classes)
+    test = load_dataset(test_folder, "measuring").aligned_to(train.classes)
     small_side = round(min(open_picture(test.inputs[0]).size) / 2 / 1.25 * FEED.crop_fraction)
     trials = [
         ("enlarged", 224, list(map(enlarged, test.inputs)), lambda d: decode(open_picture(d))),

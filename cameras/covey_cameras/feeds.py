@@ -83,20 +83,14 @@ class VideoFeed:
 
     def _newest(self) -> Picture:
         self._stream = self._stream or Stream(self._source, None)
-        frame = self._stream.newest().picture
-        size = frame.width, frame.height
+        frame = self._stream.newest()
+        size = frame.picture.width, frame.picture.height
         if size[0] * size[1] > MOST_PIXELS:
             raise TooLarge(
                 f"Its frames are {size[0]}×{size[1]}, and the limit is {MOST_PIXELS:,} pixels. "
                 "Use the camera's smaller stream."
             )
-
-        @cache
-        def upright() -> Image.Image:
-            image: Image.Image = frame.to_image()  # type: ignore[no-untyped-call]
-            return image.rotate(frame.rotation, expand=True) if frame.rotation else image
-
-        return Picture(size[::-1] if frame.rotation % 180 else size, upright)
+        return Picture(size[::-1] if frame.picture.rotation % 180 else size, cache(frame.upright))
 
 
 class FolderFeed:

@@ -12,7 +12,7 @@ import msgspec
 from msgspec import Struct
 
 from covey_cameras.regions import WHOLE, Region
-from covey_core import urls
+from covey_cameras.sources.addresses import camera_url, is_url
 from covey_core.datasets.sounds import SOUNDS
 from covey_core.errors import BadInput
 
@@ -20,7 +20,6 @@ LENGTH = struct.Struct("<I")
 MOST_PIXELS = 16_800_000
 LONGEST_SOUND = 30.0  # seconds
 
-_SCHEMES = ("rtsp", "rtsps", "http", "https")
 # ALSA's `file` and `tee` devices write files and run commands.
 _MICROPHONE = re.compile(r"mic(:(?!.*\b(file|tee)\b)[\w.,=:-]+)?", re.IGNORECASE)
 _USB_CAMERA = re.compile(r"/dev/(video\d+|v4l/by-(id|path)/[^/]+)")
@@ -68,8 +67,8 @@ def framed(message: object) -> bytes:
 def checked_source(source: str) -> str:
     """Refuse all but the listed kinds. No message repeats it, since it may hold a password."""
     source = source.strip()
-    if "://" in source:
-        shown_source(source)
+    if is_url(source):
+        camera_url(source)
     elif not (_MICROPHONE.fullmatch(source) or _USB_CAMERA.fullmatch(source) or _is_here(source)):
         raise BadInput(
             "A camera's source is an rtsp://, rtsps://, http:// or https:// URL; a USB camera "
@@ -77,14 +76,6 @@ def checked_source(source: str) -> str:
             "that exists on the coordinator's machine."
         )
     return source
-
-
-def shown_source(source: str) -> str:
-    if "://" not in source:
-        return source
-    scheme = source.partition("://")[0].lower()
-    example = f"{scheme if scheme in _SCHEMES else 'rtsp'}://USER:PASSWORD@HOST/PATH"
-    return urls.shown(urls.parse(source, "camera", _SCHEMES, example))
 
 
 def gives_only_sound(source: str) -> bool:

@@ -34,12 +34,15 @@ def check_region(region: Region) -> Region:
     return region
 
 
-def cut(frame: Image.Image, region: Region) -> Image.Image:
+def in_pixels(region: Region, size: tuple[int, int]) -> Region:
     left, top, right, bottom = region
+    width, height = size
+    return round(left * width), round(top * height), round(right * width), round(bottom * height)
+
+
+def cut(frame: Image.Image, region: Region) -> Image.Image:
     width, height = frame.size
-    part = frame.crop(
-        (round(left * width), round(top * height), round(right * width), round(bottom * height))
-    )
+    part = frame.crop(in_pixels(region, frame.size))
     if min(part.size) < _LEAST_PIXELS:
         raise BadInput(
             f"Its region is only {part.width}×{part.height} pixels of the {width}×{height} frame. "

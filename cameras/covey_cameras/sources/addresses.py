@@ -14,7 +14,14 @@ def is_url(source: str) -> bool:
 
 
 def camera_url(text: str) -> httpx.URL:
-    return urls.parse(text, "camera", _SCHEMES, "rtsp://USER:PASSWORD@HOST/PATH")
+    scheme = text.partition("://")[0].lower()
+    example = f"{scheme if scheme in _SCHEMES else 'rtsp'}://USER:PASSWORD@HOST/PATH"
+    return urls.parse(text, "camera", _SCHEMES, example)
+
+
+def shown_source(source: str) -> str:
+    """Without its password. A malformed URL is refused."""
+    return urls.shown(camera_url(source)) if is_url(source) else source
 
 
 def cause_of(error: Exception | None) -> str:

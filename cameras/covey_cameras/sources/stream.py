@@ -3,13 +3,14 @@
 A thread reads all the while and keeps one frame, so a slow fleet builds up no backlog.
 """
 
-import io
 import threading
 import time
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
+
+from PIL import Image
 
 from covey_cameras.sources import addresses
 from covey_cameras.sources.addresses import SILENT_SECONDS
@@ -35,11 +36,10 @@ class Frame(NamedTuple):
     arrived: float
     seconds: float | None  # into a file
 
-    def jpeg(self) -> bytes:
-        """Upright, as a phone's video is shown."""
-        buffer, image = io.BytesIO(), self.picture.to_image()  # type: ignore[no-untyped-call]
-        image.rotate(self.picture.rotation, expand=True).save(buffer, "JPEG", quality=90)
-        return buffer.getvalue()
+    def upright(self) -> Image.Image:
+        """As a phone's video is shown."""
+        image: Image.Image = self.picture.to_image()  # type: ignore[no-untyped-call]
+        return image.rotate(self.picture.rotation, expand=True) if self.picture.rotation else image
 
 
 class Stream:

@@ -102,11 +102,10 @@ def predict(
 
 def _watched_name(sources: tuple[str, ...]) -> str:
     """A mistake in the source is told here, without waiting for the fleet."""
-    from covey_cameras.sources.addresses import camera_url, is_url
+    from covey_cameras.sources.addresses import is_url, shown_source
     from covey_cameras.sources.microphone import is_microphone
-    from covey_core.urls import shown
 
     source, *others = sources
     if others or not (is_url(source) or is_microphone(source) or Path(source).exists()):
         raise click.UsageError("--watch takes one folder that exists, one camera or video, or mic.")
-    return shown(camera_url(source)) if is_url(source) else str(Path(source).resolve())
+    return shown_source(source) if is_url(source) else str(Path(source).resolve())

@@ -16,6 +16,7 @@ from covey.predicting.asking import OUTAGES, Asker, PoolChanged, Result
 from covey.predicting.hearing import Hearing, clock
 from covey_cameras.motion import Motion
 from covey_cameras.outputs.mqtt import Publisher
+from covey_cameras.regions import as_jpeg
 from covey_cameras.sound_events import events_in
 from covey_cameras.sources.folder import WatchedFolder
 from covey_cameras.sources.microphone import Listener, is_microphone
@@ -169,7 +170,7 @@ class _Looking:
             frame = stream.newest()
             if not self._motion.moved(frame):
                 return
-            result = self._asker.about(frame.jpeg())
+            result = self._asker.about(as_jpeg(frame.upright()))
         except CoveyError:
             self._motion.forget()  # so that the end of an outage is seen at once
             raise

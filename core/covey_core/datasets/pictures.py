@@ -110,14 +110,11 @@ class Files(Sequence[bytes]):
         return self.paths[index].read_bytes()
 
 
-def load_dataset(data: Path | str, *, test: bool = False, choosing: bool = False) -> Dataset:
-    """Read DATA, or the splits of it that suit: to train members, or with `test` to measure them.
-
-    `choosing` says that members will be chosen by that measure.
-    """
+def load_dataset(data: Path | str, purpose: Purpose = "training") -> Dataset:
+    """Read DATA, or the splits of it that suit the purpose."""
     path = Path(data)
     if path.is_dir():
-        return from_folder(path, "choosing" if choosing else "measuring" if test else "training")
+        return from_folder(path, purpose)
     if path.suffix.lower() == ".npz" and path.exists():
         return _from_npz(path)
     if zipfile.is_zipfile(path):

@@ -15,14 +15,10 @@ _SUFFIXES = (
 )
 
 
-def seems_a_sound(path: Path) -> bool:
-    return path.suffix.lower() in _SUFFIXES
-
-
 SOUNDS = Medium(
     "sound",
     "dog/1.wav",
-    seems_a_sound,
+    lambda path: path.suffix.lower() in _SUFFIXES,
     lambda data: spans_of(decoding.decode(data, 16_000), 16_000, 1),
     answer_seconds=3600,  # each of its windows has a deadline of its own
 )

@@ -91,13 +91,8 @@ class FrigateDetector:
         served = pool_for(self._coordinator.active, DETECTION)
         if served is None:
             raise NotFound("No pool of detectors is served.", "unknown_pool")
-        service = served.service
-        service.admit(_OPTIONS)
-        service.tally.waiting += 1
-        try:
-            answer = await service.predict(pixels, _OPTIONS)
-        finally:
-            service.tally.waiting -= 1
+        served.service.admit(_OPTIONS)
+        answer = await served.service.ask(pixels, _OPTIONS)
         task = served.deployment.serving.task
         classes = {name: index for index, name in enumerate(task.vocabulary())}
         found = task.finder.objects(answer) if task.finder else []

@@ -87,6 +87,14 @@ class Service:
                 request.faulty_tries += bool(ballot.faults)
             await self._wait_for_healing(request, generation)
 
+    async def ask(self, item: Item, options: Options) -> Answer:
+        """`predict`, for a caller that does not come through the gateway and wait there."""
+        self.tally.waiting += 1
+        try:
+            return await self.predict(item, options)
+        finally:
+            self.tally.waiting -= 1
+
     async def _prepare(self, request: _Request) -> Generation | None:
         """Make what the serving generation takes. Another may take over while that is done."""
         deployment, limits = self._deployment, self._decoder.limits

@@ -10,7 +10,8 @@ from typing import Any
 
 import msgspec
 
-from covey_cameras.looks import LENGTH, Look, Seen, framed, shown_source
+from covey_cameras.looks import LENGTH, Look, Seen, framed
+from covey_cameras.sources.addresses import shown_source
 from covey_core.errors import Unavailable
 from covey_server.sensors.objects import TrackingSensor
 from covey_server.sensors.records import CameraRecord

@@ -14,7 +14,7 @@ from covey_cameras import regions
 from covey_cameras.looks import Cut, Want
 from covey_cameras.naming import FIRST_LOOKS, gap_after
 from covey_cameras.outputs.base import Event
-from covey_cameras.regions import WHOLE, Region
+from covey_cameras.regions import WHOLE, Region, in_pixels
 from covey_cameras.tracking import FAINT, Corners, Sighting, Track, Tracker
 from covey_core.errors import CoveyError, Unavailable
 from covey_server.sensors.records import CameraRecord, SensorRecord
@@ -88,10 +88,10 @@ class TrackingSensor(ObjectSensor):
         try:
             size = self._host.frame_size(self.record.camera)
             if cut:
-                self._found = await self._detect(cut.data, _in_pixels(self._view, size))
+                self._found = await self._detect(cut.data, in_pixels(self._view, size))
                 self._sketch, self._asked_at = cut.sketch, now
             self.problem = None
-            region = _in_pixels(self.record.region or WHOLE, size)
+            region = in_pixels(self.record.region or WHOLE, size)
             changes = self._tracker.see(now, self._found, region)
             for track in changes.left:
                 await self._show_waiting(self._followed[track])
@@ -101,7 +101,7 @@ class TrackingSensor(ObjectSensor):
                 for track in self._tracker.tracks
             }
             if cut:
-                await self._cut_crops(cut.data, _in_pixels(self._view, size), now)
+                await self._cut_crops(cut.data, in_pixels(self._view, size), now)
             for track, followed in self._followed.items():
                 await self._follow(track, followed)
             self._tell()
@@ -114,12 +114,7 @@ class TrackingSensor(ObjectSensor):
     async def _detect(self, picture: bytes, place: Corners) -> list[Sighting]:
         """Its boxes, in pixels of the whole frame."""
         served = self._host.detector_for(self.record.detector or "")
-        served.service.tally.waiting += 1
-        try:
-            options = Options(min_confidence=FAINT, keep=False)
-            answer = await served.service.predict(picture, options)
-        finally:
-            served.service.tally.waiting -= 1
+        answer = await served.service.ask(picture, Options(min_confidence=FAINT, keep=False))
         self.asks += 1
         finder = served.deployment.serving.task.finder
         if finder is None:
@@ -173,12 +168,6 @@ def _with_margin(region: Region) -> Region:
     left, top, right, bottom = region
     x, y = _MARGIN * (right - left), _MARGIN * (bottom - top)
     return max(0.0, left - x), max(0.0, top - y), min(1.0, right + x), min(1.0, bottom + y)
-
-
-def _in_pixels(region: Region, size: tuple[int, int]) -> Corners:
-    left, top, right, bottom = region
-    width, height = size
-    return round(left * width), round(top * height), round(right * width), round(bottom * height)
 
 
 def _crops(picture: bytes, place: Corners, boxes: Sequence[Corners]) -> list[tuple[float, bytes]]:

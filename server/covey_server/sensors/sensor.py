@@ -167,9 +167,8 @@ class Sensor:
             return
         self.asks += 1
         self._sketch = b""
-        served.service.tally.waiting += 1
         try:
-            answer = await served.service.predict(cut.data, Options())
+            answer = await served.service.ask(cut.data, Options())
             self._reading = reading_of(served, answer)
         except Unavailable as error:
             self.lose(str(error))
@@ -185,8 +184,6 @@ class Sensor:
             self._asked_at = seen_at
             self._asked_of = served.deployment.generation
             self._follow(self._reading, seen_at)
-        finally:
-            served.service.tally.waiting -= 1
 
     def _follow(self, reading: Reading, now: float) -> None:
         event = None

@@ -9,10 +9,11 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from covey_cameras.looks import checked_source, shown_source
+from covey_cameras.looks import checked_source
 from covey_cameras.outputs.base import Event
 from covey_cameras.outputs.frigate import PREFIX
 from covey_cameras.regions import check_region
+from covey_cameras.sources.addresses import shown_source
 from covey_core.errors import BadInput, Conflict, CoveyError, NotFound, Unavailable
 from covey_core.pool_routes import check_pool_name
 from covey_core.text import some

@@ -123,14 +123,11 @@ class ObjectSensor(ABC):
         served = self._classifier()
         if served is None:
             return False
-        served.service.tally.waiting += 1
         try:
-            answer = await served.service.predict(crop, Options(keep=visit.kept < _MOST_KEPT))
+            answer = await served.service.ask(crop, Options(keep=visit.kept < _MOST_KEPT))
         except CoveyError as error:
             self._naming_problem = f"It names nothing. {error}"
             return False
-        finally:
-            served.service.tally.waiting -= 1
         self.asks += 1
         visit.kept += 1
         kept_as = answer.get("id")

@@ -22,8 +22,8 @@ def write(root, files):
     return root
 
 
-def found(root, **purpose):
-    dataset = load_dataset(root, **purpose)
+def found(root, purpose="training"):
+    dataset = load_dataset(root, purpose)
     pairs = zip(dataset.inputs.paths, dataset.labels, strict=True)
     return {path.stem: dataset.classes[label] for path, label in pairs}
 
@@ -67,8 +67,8 @@ SPLIT_LAYOUTS = {
 def test_each_split_serves_its_purpose(tmp_path, layout):
     write(tmp_path, SPLIT_LAYOUTS[layout])
     assert found(tmp_path) == {"a": "red", "b": "blue", "c": "red", "d": "blue"}
-    assert found(tmp_path, test=True, choosing=True) == {"c": "red", "d": "blue"}
-    assert found(tmp_path, test=True) == {"e": "red", "f": "blue"}
+    assert found(tmp_path, "choosing") == {"c": "red", "d": "blue"}
+    assert found(tmp_path, "measuring") == {"e": "red", "f": "blue"}
     dataset = load_dataset(tmp_path)
     assert "train (2 files) and valid (2 files)" in dataset.notes[0] and not dataset.skipped
 
@@ -76,8 +76,8 @@ def test_each_split_serves_its_purpose(tmp_path, layout):
 def test_without_a_test_split_valid_is_kept_back_and_flattery_is_named(tmp_path):
     write(tmp_path, [f for f in folders("{split}/{label}/{name}.png") if "test" not in f])
     assert set(found(tmp_path)) == {"a", "b"}
-    assert set(found(tmp_path, test=True)) == {"c", "d"}
-    assert "flatter" in load_dataset(tmp_path, test=True, choosing=True).notes[0]
+    assert set(found(tmp_path, "measuring")) == {"c", "d"}
+    assert "flatter" in load_dataset(tmp_path, "choosing").notes[0]
 
 
 def test_train_may_be_a_class_and_test_a_split_among_classes(tmp_path):

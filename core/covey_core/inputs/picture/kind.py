@@ -144,7 +144,7 @@ class PictureData(DataReader[PictureSpec]):
             raise BadInput(
                 f"{path} is a table, but the pool takes pictures. For labels, give its folder."
             )
-        return load_dataset(path, test=True, choosing=choosing).labelled()
+        return load_dataset(path, "choosing" if choosing else "measuring").labelled()
 
     def read_unlabelled(self, path: Path, spec: PictureSpec) -> tuple[Inputs, Sequence[Skipped]]:
         return load_unlabelled(path)
