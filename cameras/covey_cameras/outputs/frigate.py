@@ -90,7 +90,10 @@ class FrigateApi:
             why = urls.failure(self._url, error)
             raise Unavailable(f"Frigate at {self.shown} does not answer ({why}).") from error
         if status == 404:
-            raise NotFound("Frigate has no such snapshot. Turn on `snapshots` for its camera.")
+            raise NotFound(
+                "Frigate had no snapshot of the last object. If it never has, turn on `snapshots` "
+                "for its camera."
+            )
         if status >= 300:
             raise self._failure(status)
         return body

@@ -115,7 +115,7 @@ def label(
     body = [{"id": number, "label": name, "new": new, "other": other}]
     (item,) = remote.client(admin=True).request("POST", "/v1/admin/labels", json=body)["items"]
     _, _, answer, given = _row(item)
-    report(as_json, item, f"{item['id']}: {given or 'no label'}. The answer was {answer}.")
+    report(as_json, item, f"{item['id']}: {given or 'no label'}. The answer: {answer}.")
 
 
 @click.command()

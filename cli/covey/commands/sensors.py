@@ -136,7 +136,7 @@ def add_sensor(
     """Add a sensor, or replace one. Its frames are kept, to be labelled.
 
     It asks --pool, or a new pool with these --classes, which learns once each has two labels.
-    With --objects, that pool names each object, and learns from one visitor of each class.
+    With --objects, that pool names each object, and learns from a visitor or two of each class.
     Without a pool they are only counted.
     """
     if classes is not None:

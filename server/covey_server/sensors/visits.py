@@ -17,7 +17,10 @@ from covey_server.sensors.sensor import NOTHING, Host, ServedPool, reading_of
 from covey_tasks.voting import Options
 
 _MOST_KEPT = 8  # looks of one object, in the history
-_UNTAUGHT = "Its pool has yet to be taught. Label a visitor of each class on the review page."
+_UNTAUGHT = (
+    "Its pool has yet to be taught. Label a visitor or two of each class on the review page."
+)
+_LEARNING = "Its pool is learning from the labels. It then names objects by itself."
 
 
 @dataclass(eq=False)
@@ -49,7 +52,7 @@ class ObjectSensor(ABC):
         self.looks = self.asks = self.events = 0
         self.problem: str | None = "It is waiting for its first look."
         self._host = host
-        self._naming_problem: str | None = None
+        self._last_failure: str | None = None  # of its pool
         self._told: Standing | None = None
         self._total = max((event.object or 0 for event in past), default=0)
         self._last_name = next((event.name for event in past if event.name), None)
@@ -82,7 +85,7 @@ class ObjectSensor(ABC):
             "state": self.state,
             "since": self.standing().since,
             "confidence": None if self.problem else surest,
-            "problem": self.problem or self._naming_problem,
+            "problem": self.problem or self._why_unnamed(served),
             "camera": record.camera,
             "region": record.region,
             "pool": record.pool or None,
@@ -108,8 +111,16 @@ class ObjectSensor(ABC):
         try:
             return self._host.pool_for(self.record.pool)
         except NotFound:
-            self._naming_problem = f"It names nothing: its pool {self.record.pool} is not served."
             return None
+
+    def _why_unnamed(self, served: ServedPool | None) -> str | None:
+        if not self.record.pool:
+            return None
+        if served is None:
+            return f"It names nothing: its pool {self.record.pool} is not served."
+        if served.deployment.ranking.pool.is_untaught:
+            return _LEARNING if served.is_learning else _UNTAUGHT
+        return self._last_failure
 
     def _wants_a_look(self, visit: Visit) -> bool:
         """An untaught pool runs nothing, and only keeps what it is shown."""
@@ -126,7 +137,7 @@ class ObjectSensor(ABC):
         try:
             answer = await served.service.ask(crop, Options(keep=visit.kept < _MOST_KEPT))
         except CoveyError as error:
-            self._naming_problem = f"It names nothing. {error}"
+            self._last_failure = f"Its last object was not named. {error}"
             return False
         self.asks += 1
         visit.kept += 1
@@ -134,7 +145,7 @@ class ObjectSensor(ABC):
         if kept_as and served.history and served.history.group(kept_as, visit.first_look):
             visit.first_look = visit.first_look or kept_as
         reading = reading_of(served, answer)
-        self._naming_problem = None if answer["voters"] else reading.doubt
+        self._last_failure = None
         if answer["voters"]:
             visit.runs += 1
             best = max(reading.found.items(), key=lambda pair: pair[1], default=None)

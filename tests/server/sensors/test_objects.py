@@ -252,7 +252,7 @@ def test_frigates_objects_are_named_and_written_back(fleet, shown):
     assert 0.9 < body["subLabelScore"] <= 1
 
     publish(fleet, "new", "2.5-b")
-    assert events(fleet, 3)[-1]["name"] is None and "no such snapshot" in sensor(fleet)["problem"]
+    assert events(fleet, 3)[-1]["name"] is None and "no snapshot" in sensor(fleet)["problem"]
     frigate.is_away = True
     publish(fleet, "update", "2.5-b")
     until(lambda: "status 502" in sensor(fleet)["problem"])
