@@ -12,11 +12,24 @@ import msgspec
 
 from covey.options import PATH, json_option, report
 from covey.remote import Remote, local_option, remote_options
-from covey_core.errors import Conflict
+from covey_core.errors import BadInput, Conflict
 
 if TYPE_CHECKING:
     from covey_core.pool import Pool
     from covey_core.pool.manifest import Suggestion
+
+_OTHER_FORMATS = (
+    ".tflite",
+    ".pt",
+    ".pth",
+    ".h5",
+    ".pb",
+    ".mlmodel",
+    ".engine",
+    ".ort",
+    ".zip",
+    ".tar",
+)
 
 
 @dataclass(frozen=True)
@@ -42,6 +55,10 @@ def export(remote: Remote, out: Path, local: Path | None, as_json: bool) -> None
     """
     from covey_core.files import write_atomically
 
+    if out.suffix.lower() in _OTHER_FORMATS:
+        raise BadInput(
+            f"covey writes no {out.suffix} file. Name a folder, or a file ending in .onnx."
+        )
     if out.suffix.lower() != ".onnx":
         source = _local(local) if local else _served(remote)
         pool = _write_pool(source, out)

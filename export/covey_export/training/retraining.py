@@ -70,6 +70,8 @@ def _refit(
         f"The heads were fitted on {len(examples):,} labels, {len(history):,} of them from the "
         f"history.{f' New classes: {some(added)}.' if added else ''}"
     )
+    if pool.manifest.training and (twice := pool.manifest.training.count - len(before)):
+        say(f"{twice:,} inputs were in the data twice, and now count once, with their last label.")
     if lost := [name for name in old_task.vocabulary() if name not in task.vocabulary()]:
         say(f"Dropped, as they have no label now: {some(sorted(lost))}.")
     fit = refit(pool, task, samples, backbones, unlabelled, say)

@@ -42,6 +42,14 @@ def near_any(features: Array, labels: Array, others: Array) -> Array:
     return near
 
 
+def unlike_all(features: Array, groups: Array, others: Array) -> Array:
+    """Mark those of `others` that lie farther from every row than 95% of the rows do from the
+    nearest one of another group."""
+    points = unit(features)
+    among = np.where(groups[:, None] == groups, 2, 1 - points @ points.T).min(axis=1)
+    return np.asarray((1 - unit(others) @ points.T).min(axis=1) > np.quantile(among, 0.95))
+
+
 def rows_by_group(groups: Array) -> list[Array]:
     order = np.argsort(groups, kind="stable")
     return np.split(order, np.flatnonzero(np.diff(groups[order])) + 1)

@@ -6,6 +6,9 @@ import numpy as np
 
 from covey_selector.arrays import TINY, Array
 
+_CLOSE_CALL = 0.2  # the lead of the top class over the second
+_DOUBTED = 0.25
+
 
 class Calibration(NamedTuple):
     """The factor and the offset on scores that give the least log loss, and that loss."""
@@ -27,8 +30,8 @@ class Link(Protocol):
 
     def probabilities(self, logits: Array) -> Array: ...
 
-    def decide(self, logits: Array) -> Array:
-        """The likeliest labels."""
+    def taught(self, logits: Array) -> Array:
+        """A tutor's targets. Plain ones teach better than its probabilities do."""
 
     def calibrate(self, scores: Array, targets: Array) -> Calibration:
         """Targets are softened by one sample's worth, or a perfect record would ask certainty."""
@@ -48,8 +51,11 @@ class _OneClass:
         values = np.exp(logits - logits.max(axis=1, keepdims=True))
         return np.asarray(values / values.sum(axis=1, keepdims=True), np.float32)
 
-    def decide(self, logits: Array) -> Array:
-        return np.asarray(logits.argmax(axis=1))
+    def taught(self, logits: Array) -> Array:
+        """A close call gets a low target, so that the pupil is no surer of it than the tutor."""
+        ranked = np.sort(self.probabilities(logits), axis=1)
+        heights = np.where(ranked[:, -1] - ranked[:, -2] < _CLOSE_CALL, _DOUBTED, 1.0)
+        return np.asarray(self.targets(logits.argmax(axis=1), logits.shape[1]) * heights[:, None])
 
     def calibrate(self, scores: Array, targets: Array) -> Calibration:
         doubt = 1 / (len(targets) + 2)
@@ -78,8 +84,8 @@ class _SeveralLabels:
     def probabilities(self, logits: Array) -> Array:
         return np.asarray(0.5 + 0.5 * np.tanh(logits / 2), np.float32)
 
-    def decide(self, logits: Array) -> Array:
-        return logits > 0
+    def taught(self, logits: Array) -> Array:
+        return np.asarray(logits > 0, np.float64)
 
     def calibrate(self, scores: Array, targets: Array) -> Calibration:
         """Platt's scaling, by Newton's method, with one line for all labels."""

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from covey_selector.arrays import Array
-from covey_selector.heads.groups import near_any, rows_by_group
+from covey_selector.heads.groups import near_any, rows_by_group, unlike_all
 from covey_selector.heads.kernel import (
     RIDGES,
     Fitted,
@@ -31,9 +31,9 @@ _USUAL_SETTING = (False, 1.5)
 
 @dataclass(frozen=True)
 class _Teaching:
-    """The tutor's `labels`, and for each group: which of them change without it, and by what."""
+    """The tutor's `targets`, and for each group: which of them change without it, and by what."""
 
-    labels: Array
+    targets: Array
     changes: dict[int, tuple[Array, Array]]
 
 
@@ -64,9 +64,11 @@ def fit_with_tutor(
     pupils = [name for name in candidates if name not in (tutor, absent)]
     # The twin of a labelled input would lend a pupil the tutor's skill on that very input.
     labelled, others = (np.hstack([unit(x[n]) for n in pupils]) for x in (features, unlabelled))
-    new = ~near_any(labelled, problem.strata, others)
+    fit, rows = candidates[tutor]
+    # What is unlike anything labelled may be of no class, and must not be taught as one.
+    foreign = unlike_all(features[tutor][rows], problem.groups[rows], unlabelled[tutor])
+    new = ~foreign & ~near_any(labelled, problem.strata, others)
     if new.any():
-        fit, rows = candidates[tutor]
         teaching = _teach(fit, features[tutor][rows], problem.of(rows), unlabelled[tutor][new])
         for name in pupils:
             x = np.vstack([features[name], unlabelled[name][new]])
@@ -75,20 +77,18 @@ def fit_with_tutor(
 
 
 def _teach(tutor: Fitted, features: Array, problem: Problem, unlabelled: Array) -> _Teaching:
-    link, classes = problem.link, problem.targets.shape[1]
-    regression = Regression(tutor.head, features)
+    link, regression = problem.link, Regression(tutor.head, features)
     errors = problem.targets - regression.solve(tutor.ridge, problem.targets, problem.groups)[1]
     influence = regression.influence(tutor.ridge, unlabelled)
     scores = influence @ problem.targets
-    labels = link.decide(tutor.gain * scores * problem.lifts[0] + tutor.head.bias)
-    targets, changes = link.targets(labels, classes), {}
+    targets, changes = link.taught(tutor.gain * scores * problem.lifts[0] + tutor.head.bias), {}
     for rows in rows_by_group(problem.groups):
         without = (scores - influence[:, rows] @ errors[rows]) * problem.lifts[1][rows[0]]
-        change = link.targets(link.decide(tutor.gain * without + tutor.head.bias), classes)
+        change = link.taught(tutor.gain * without + tutor.head.bias)
         change -= targets
         changed = np.flatnonzero(change.any(axis=1))
-        changes[int(problem.groups[rows[0]])] = changed, change[changed].astype(np.int8)
-    return _Teaching(labels, changes)
+        changes[int(problem.groups[rows[0]])] = changed, change[changed].astype(np.float16)
+    return _Teaching(targets, changes)
 
 
 def _solutions(
@@ -96,9 +96,9 @@ def _solutions(
 ) -> Iterator[Solution]:
     """`features` holds the labelled rows and then the unlabelled ones."""
     count, classes = problem.targets.shape
-    targets = np.vstack([problem.targets, problem.link.targets(teaching.labels, classes)])
-    strata = np.concatenate([problem.strata, problem.link.strata(teaching.labels)])
-    groups = np.concatenate([problem.groups, -1 - np.arange(len(teaching.labels))])
+    targets = np.vstack([problem.targets, teaching.targets])
+    strata = np.concatenate([problem.strata, teaching.targets.argmax(axis=1)])
+    groups = np.concatenate([problem.groups, -1 - np.arange(len(teaching.targets))])
     marks = features[landmark_rows(strata, features.shape[1], classes)]
     for setting in dict.fromkeys([alone.setting, _USUAL_SETTING]):
         kernel = kernel_of(marks, alone.head.scale > 0, classes, *setting)

@@ -69,10 +69,24 @@ def test_the_closed_form_equals_fitting_both_again_without_each_group(seed):
         out = problem.groups == group
         targets, x = problem.targets[~out], features["strong"][~out]
         said = refitted(strong.head, strong.ridge, x, targets, unlabelled["strong"])
-        said = np.eye(4)[(said * problem.lifts[1][group]).argmax(axis=1)]
+        said = problem.link.taught(strong.gain * said * problem.lifts[1][group])
         x, targets = np.delete(rows, np.flatnonzero(out), axis=0), np.vstack([targets, said])
         expected = refitted(solution.kernel, solution.ridge, x, targets, features["weak"][out])
         assert solution.scores[out] == pytest.approx(expected, abs=1e-3)
+
+
+def test_a_pupil_is_not_taught_foreign_inputs_nor_made_sure_of_close_calls():
+    (features, labels), unlabelled = seen(60, 0), seen(300, 2)[0]
+    foreign = np.random.default_rng(3).normal(-3, 1, (20, 108)).astype("f4")
+    mixed = {name: np.vstack([x, foreign[:, : x.shape[1]]]) for name, x in unlabelled.items()}
+    problem = Problem.of_labels(labels, 4)
+    clean, fitted = (fit_with_tutor(features, x, problem)[0] for x in (unlabelled, mixed))
+    assert np.array_equal(fitted["weak"].head.weights, clean["weak"].head.weights)
+    tutors, pupils = (fitted[n].head.probabilities(unlabelled[n]) for n in ("strong", "weak"))
+    close = np.diff(np.sort(tutors)[:, -2:])[:, 0] < 0.2
+    assert (
+        close.any() and pupils[close].max(axis=1).mean() < 0.7 < pupils[~close].max(axis=1).mean()
+    )
 
 
 def test_several_labels_are_tutored_too():

@@ -133,4 +133,5 @@ def test_intervals_answer_locally_and_say_why_they_make_no_one_file(tmp_path):
     assert "as a folder" in toys.refusal(
         "export", tmp_path / "a.onnx", "--local", tmp_path / "pool"
     )
+    assert ".onnx" in toys.refusal("export", tmp_path / "a.tflite", "--local", tmp_path / "pool")
     assert [path.name for path in tmp_path.iterdir()] == ["pool"]

@@ -113,7 +113,10 @@ def fit_head_members(
     taught = unlabelled.features if unlabelled else {}
     fitted, tutor = fit_with_tutor(features, taught, problem, absent)
     if unlabelled and tutor:
-        say(f"{tutor} tutored the other heads, on {len(unlabelled.keys):,} unlabelled inputs.")
+        say(
+            f"{tutor} tutored the other heads, on {len(unlabelled.keys):,} unlabelled inputs less "
+            "the unfamiliar ones and copies of labelled ones."
+        )
         kept = {name: x for name, x in taught.items() if name in fitted or name == tutor}
         unlabelled = replace(unlabelled, features=kept, tutor=tutor, tutor_features=features[tutor])
     members = [_member(task, each, fitted[each.name], features[each.name]) for each in backbones]
