@@ -32,7 +32,8 @@ class Source:
     """`location` is a hub name, a folder or an ONNX file. `side` replaces the model's own size.
 
     The rest is for those that covey builds itself: the layers that stay float within int8, quarter
-    turns of the picture, and which of MobileNetV2's 19 layers give the features.
+    turns of the picture, and which of MobileNetV2's 19 layers give the features. With `two_views`,
+    those are averaged with the features of the picture mirrored along its diagonal.
     """
 
     name: str
@@ -42,6 +43,7 @@ class Source:
     float_layers: tuple[str, ...] = ()
     turns: int = 0
     layers: tuple[int, ...] = ()
+    two_views: bool = False
 
     def __str__(self) -> str:
         path = Path(self.location)
@@ -92,15 +94,15 @@ _LATE_LAYERS = (3, 14, 15, 16, 17)
 _VIEWS = (
     (224, 0, _LATE_LAYERS),
     (256, 3, MIDDLE_LAYERS),
-    (320, 2, USUAL_LAYERS),
-    (288, 1, _LATE_LAYERS),
+    (256, 2, USUAL_LAYERS),
+    (192, 1, _LATE_LAYERS),
     (160, 1, MIDDLE_LAYERS),
-    (256, 2, _LATE_LAYERS),
+    (224, 2, MIDDLE_LAYERS),
     (192, 0, MIDDLE_LAYERS),
-    (288, 3, USUAL_LAYERS),
+    (256, 1, _LATE_LAYERS),
 )
 MOBILENETS = tuple(
-    Source(f"m{index:02}", hub.MOBILENET, side, turns=turns, layers=layers)
+    Source(f"m{index:02}", hub.MOBILENET, side, turns=turns, layers=layers, two_views=True)
     for index, (side, turns, layers) in enumerate(_VIEWS)
 )
 """For --pretrained. Each has its own size, turn and layers, so that they make other mistakes."""

@@ -60,15 +60,20 @@ def built(folder: Path, source: Source) -> bytes | None:
             x = graph.op("Transpose", x, perm=[0, 3, 1, 2])
             x = graph.by("Sub", x, 255 * np.reshape(mean, (-1, 1, 1)))
             x = graph.by("Mul", x, 1 / (255 * np.reshape(std, (-1, 1, 1))))
-            parts = network(graph, _turned(graph, x, source.turns), config, source)
+            x = _turned(graph, x, source.turns)
+            if source.two_views:
+                x = graph.op("Concat", x, graph.op("Transpose", x, perm=[0, 1, 3, 2]), axis=0)
+            parts = network(graph, x, config, source)
     except (SafetensorError, ValueError, KeyError, TypeError, AttributeError) as error:
         raise BadInput(f"Its files cannot be read ({error}).", "bad_model") from error
     units = [
         graph.op("Div", x, graph.by("Max", graph.op("ReduceL2", x, axes=[1]), 1e-15))
         for x, _ in parts
     ]
-    graph.op("Concat", *units, output=FEATURES, axis=1)
     side, width = source.side or USUAL_SIDE, sum(width for _, width in parts)
+    x = graph.op("Concat", *units, axis=1)
+    x = graph.reshape(x, [2 if source.two_views else 1, -1, width])
+    graph.op("ReduceMean", x, output=FEATURES, axes=[0], keepdims=0)
     model = graph.model(
         batch("input", side, side, 3, element=TensorProto.UINT8), batch(FEATURES, width)
     )

@@ -86,7 +86,7 @@ def obtain(source: Source, say: Say) -> BackboneFile:
         return data, _spec_of(data)
 
     return backbones.cached(
-        source, (source.side, source.int8, source.turns, source.layers), convert
+        source, (source.side, source.int8, source.turns, source.layers, source.two_views), convert
     )
 
 

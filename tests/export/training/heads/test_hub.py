@@ -201,10 +201,13 @@ def test_pretrained_mobilenets_differ_and_need_no_torch(tmp_path):
     arguments = ["train", photos, "--out", tmp_path / "pool", "--pretrained", "--members", 3]
     report = covey_without(BEYOND_THE_SERVER, *arguments)
     assert report["recipe"] == "pretrained" and report["samples"] == 12
-    assert len({member["input"] for member in report["members"]}) == 3
+    assert len({member["origin"] for member in report["members"]}) == 3
 
     pixels, turned = tinted([0], 64), Source("a", "", 64, turns=3, layers=(17, 3))
     found = Runner(built(folder, turned)).run(pixels)
     upright = Runner(built(folder, replace(turned, turns=0)))
     assert found == pytest.approx(upright.run(np.rot90(pixels, 3, (1, 2)).copy()), abs=1e-5)
+    both = np.concatenate([pixels, pixels.transpose(0, 2, 1, 3)])
+    averaged = Runner(built(folder, replace(turned, turns=0, two_views=True))).run(both)
+    assert averaged == pytest.approx(upright.run(both).mean(axis=0) * np.ones((2, 1)), abs=1e-5)
     assert found.shape == (1, 320 + 24) and found != pytest.approx(upright.run(pixels), abs=1e-3)
