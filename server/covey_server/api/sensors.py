@@ -148,7 +148,7 @@ async def _put(active: Active, name: str, body: SensorSettings) -> dict[str, Any
     old = active.site.sensors.get(name)
     active.site.check_sensor(SensorRecord(name, body.camera, "", body.region))
     if body.classes is None:
-        served = active.find(body.pool or (old.record.pool if old else None) or None)
+        served = active.find(body.pool or (old and old.record.pool) or _usual_pool(active, name))
     else:
         served = await _own_pool(active, name, body, body.classes)
     hold = USUAL_HOLD if body.hold is None else body.hold
@@ -180,6 +180,19 @@ async def _put_for_objects(
         require_can_name(served)
         record = replace(record, pool=served.deployment.title)
     return {**(await active.site.put_sensor(record)).view(), "notes": []}
+
+
+def _usual_pool(active: Active, name: str) -> str:
+    """The pool of the sensor's name, or the default one unless that was made for another sensor."""
+    if name in active.served:
+        return name
+    deployment = active.default.deployment
+    if deployment.title in active.site.sensors and deployment.ranking.pool.began_untaught:
+        raise BadInput(
+            f"The default pool belongs to the sensor {deployment.title}. Give this one --classes "
+            "for a pool of its own, or name a pool with --pool."
+        )
+    return deployment.title
 
 
 async def _own_pool(

@@ -52,3 +52,13 @@ def test_it_takes_devices_says_what_to_do_and_serves_what_arrives(tmp_path):
         fleet.kill("d0", signal.SIGTERM)
         assert fleet.processes["d0"].wait(60) == 0
         until(lambda: "d0 left" in fleet.log("coordinator"))
+
+
+def test_a_sensor_does_not_fall_back_on_a_pool_that_was_made_for_another(tmp_path):
+    (frames := tmp_path / "frames").mkdir()
+    with Fleet(tmp_path, None) as fleet:
+        fleet.admin("PUT", "cameras/yard", source=str(frames))
+        fleet.admin("PUT", "sensors/gate", camera="yard", classes=["open", "closed"])
+        refused = fleet.covey("sensor", "add", "bin", "--camera=yard", check=False)
+        assert "--classes" in refused.stderr and "--pool" in refused.stderr
+        assert fleet.admin("PUT", "sensors/bin", camera="yard", pool="gate")["pool"] == "gate"
