@@ -106,6 +106,7 @@ def _standing(served: Served, admin: bool) -> dict[str, Any]:
         "noun": ranking.kind.noun,
         "task": ranking.task.kind,
         "untaught": ranking.pool.is_untaught,
+        "learning": ranking.pool.is_untaught and served.is_learning,
         "ready": deployment.can_answer(),
         "recovering": not deployment.can_answer()
         and deployment.may_answer_soon()

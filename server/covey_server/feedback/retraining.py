@@ -67,6 +67,7 @@ class Retraining:
                 "no_labels",
             )
         self._job = {"state": "fitting", "labels": len(rows), "notes": [], "comparison": None}
+        log.info("Retraining %s on %d labels.", self._rollout.deployment.title, len(rows))
         self._job["started"] = time.time()
         self._task = asyncio.create_task(self._run(self._job, rows, options))
         await self._record.save(self._job)

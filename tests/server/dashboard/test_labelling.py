@@ -323,6 +323,8 @@ def test_why_this_answer_shows_the_nearest_samples_and_corrects_one(visit, fleet
     expect(page.locator(".why img")).to_have_count(6)
     first = page.locator(".why li").first
     expect(first).to_contain_text("red/3.png")
+    image, face = (first.locator(part).bounding_box() for part in ("img", ".face"))
+    assert image["height"] <= face["height"]
     first.get_by_label("Its true class").select_option("blue")
     expect(first).to_contain_text("Corrected to blue")
     assert [item["label"] for item in items(fleet, labelled=True)] == ["blue"]

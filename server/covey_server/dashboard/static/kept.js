@@ -75,6 +75,7 @@ export function drawKept(state) {
   const reviewing = place.view === "review";
   show($("closed"), closed && empty(prose(closed)));
   for (const id of ["list", "totals"]) $(id).hidden = Boolean(closed);
+  $("totals").hidden ||= reviewing && state.pool.untaught;
   $("audit").hidden = Boolean(closed) || !reviewing || !state.pool.scored;
   $("retrain").hidden = Boolean(closed) || !reviewing;
   if (closed) return page && forgetKept();
@@ -92,7 +93,7 @@ export function drawKept(state) {
   show($("tools"), selectButton(), !reviewing && board.items.length > 0 && deleteButtons(state),
     h("button.small", { onclick: () => (load({ query: page.query }), redraw()) }, "Refresh"));
   if (board.items.length) show($("tiles"), tilesView(state.pool));
-  else if (page.loadedAt || !$("tiles").querySelector(".empty")) show($("tiles"), nothing(reviewing));
+  else if (page.loadedAt || !$("tiles").querySelector(".empty")) show($("tiles"), nothing(reviewing, state.pool));
   show($("pager"), pager(reviewing));
   drawBar(state, totals.classes ?? null);
   // On a phone the bar would otherwise offer to label a tile that is out of sight.
@@ -102,9 +103,9 @@ export function drawKept(state) {
   }
 }
 
-function nothing(reviewing) {
+function nothing(reviewing, { untaught }) {
   if (page.error) return notice("bad", page.error.message);
-  if (!page.loadedAt) return empty("Loading…");
+  if (!page.loadedAt) return empty(reviewing && untaught ? "Choosing the most typical inputs. The first time, this can take a minute." : "Loading…");
   if (Object.keys(page.query).length) return empty("No kept answer fits.");
   return empty(reviewing ? "Nothing waits for a label. New answers will appear here." : "No answer has been kept yet.");
 }

@@ -5,9 +5,9 @@ import { $, h, show } from "./dom.js";
 
 const TABS = { fleet: "Fleet", sensors: "Sensors", review: "Review", history: "History" };
 
-export function healthOf({ ready, refusal, no_room, degraded, recovering, untaught }, devices) {
+export function healthOf({ ready, refusal, no_room, degraded, recovering, untaught, learning }, devices) {
   if (!devices.length) return ["warn", "Waiting for devices"];
-  if (untaught) return ["info", "Needs labels"];
+  if (untaught) return ["info", learning ? "Learning" : "Needs labels"];
   if (recovering && !refusal) return ["info", "Getting ready"];
   if (!ready || refusal) return ["bad", no_room ? "Does not fit" : "Cannot answer"];
   return degraded ? ["warn", "Degraded"] : ["good", "Serving"];

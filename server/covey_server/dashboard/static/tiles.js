@@ -91,7 +91,7 @@ function tile(item, { input, teachable }) {
       error && h("p.small.quiet", error)),
     h("button.tick", { role: "checkbox", "aria-checked": String(selected), "aria-label": "Select", tabindex: -1, onclick: once(() => toggle(item)) }),
     h("p.given", verdict(item)),
-    h("p.spread", h(item.right === false ? "strong.wrong" : "strong", summary.title), h("span.quiet.small", summary.figure)),
+    item.answer.votes.length > 0 && h("p.spread", h(item.right === false ? "strong.wrong" : "strong", summary.title), h("span.quiet.small", summary.figure)),
     !summary.figure && h("p.quiet.small", summary.note),
     h("p.chips", summary.flags.map((flag) => h("span.pill.warn", flag)),
       item.random && teachable && h("span.pill.quiet", { title: "Drawn at random: its label counts towards the live accuracy." }, "random"),

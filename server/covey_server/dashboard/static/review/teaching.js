@@ -17,7 +17,8 @@ const TONES = { taught: "good", failed: "bad" };
 /** @param {Teaching | null | undefined} teaching */
 export const teachingView = (teaching) => teaching && [
   h(`div.notice.${TONES[teaching.state] ?? "info"}`,
-    h("span", teaching.state === "taught" && "It has learnt from the labels. ", prose(teaching.advice), teaching.state === "taught" && [" ", h("a", link({ view: "sensors" }), "See the sensors.")])),
+    h("span", teaching.lacking.length > 0 && teaching.state !== "taught" && "Tap the class that the outlined one shows. About a dozen labels make a good start. ",
+      teaching.state === "taught" && "It has learnt from the labels. ", prose(teaching.advice), teaching.state === "taught" && [" ", h("a", link({ view: "sensors" }), "See the sensors.")])),
   h("p.chips", Object.entries(teaching.labels).map(([name, labels]) =>
     h(teaching.lacking.includes(name) ? "span.chip.warn" : "span.chip", `${name}: ${labels}`))),
 ];

@@ -12,7 +12,7 @@ import { change, siteNow } from "./site.js";
 import { timelineTools, timelineView } from "./timeline.js";
 
 /** @import {Sensor, Site} from "./site.js" */
-/** @typedef {{admin: boolean, devices: unknown[], pools: {name: string, untaught: boolean}[]}} Fleet */
+/** @typedef {{admin: boolean, devices: unknown[], pools: {name: string, untaught: boolean, learning: boolean}[]}} Fleet */
 
 /** @param {Sensor} sensor */
 function removeSensor({ name }) {
@@ -24,16 +24,16 @@ function removeSensor({ name }) {
 function sensorCard(sensor, site, { admin, pools }) {
   const { name, state, since, confidence, problem, pool } = sensor;
   const camera = site.cameras.find((each) => each.name === sensor.camera);
-  const untaught = pools.some((each) => each.name === pool && each.untaught);
+  const { untaught, learning } = pools.find((each) => each.name === pool) ?? {};
   const edit = () => camera && editSensor(site, pools.map((each) => each.name), camera, sensor);
-  const pill = state != null ? h("span.pill.good", "live") : untaught ? h("span.pill.info", "needs labels") : h("span.pill.warn", "unavailable");
+  const pill = state != null ? h("span.pill.good", "live") : untaught ? h("span.pill.info", learning ? "learning" : "needs labels") : h("span.pill.warn", "unavailable");
   return h("li.device", { "data-key": name },
     h("div.spread", h("strong", name), pill),
     h("div", viewOf(camera, [sensor])),
     h("p.value", state != null && (sensor.objects ? `${sensor.count} here` : state)),
     h("p.small", sensor.objects && [`${sensor.objects.join(", ")} on ${sensor.camera}`, `${sensor.total} in all`, sensor.last_name && `last: ${sensor.last_name}`].filter(Boolean).join(" · ")),
     h("p.quiet.small", state != null && [since && `since ${when(since)}`, confidence != null && `confidence ${percent(confidence, 0)}`].filter(Boolean).join(" · ")),
-    h(untaught ? "p.quiet.small" : "p.warn.small", problem && prose(problem)),
+    h(untaught ? "p.quiet.small" : "p.warn.small", problem && prose(camera?.problem ?? problem)),
     admin && h("div.last.actions",
       pool && h(untaught ? "a.button.primary" : "a.button", link({ pool, view: "review" }), "Label frames"),
       !sensor.objects && h("button.small", { onclick: once(edit), "aria-label": `Change the sensor ${name}` }, "Change"),

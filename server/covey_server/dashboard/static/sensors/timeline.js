@@ -33,7 +33,7 @@ async function correct(event, id, name) {
   try {
     await watch(call(inPool(event, "labels"), { json: [{ id, label, was }], lasting: true }));
     labels.set(id, { label, other: false });
-    toast(label ? `Labelled ${label}. Retrain, in Review, to learn from it.` : "The label was taken back.");
+    toast(label ? `Labelled ${label}. The next retraining learns it: Review shows whether one has begun by itself.` : "The label was taken back.");
   } catch (error) {
     labels.delete(id);
     toast(`The label was not saved. ${/** @type {Error} */ (error).message}`, "bad");
@@ -51,7 +51,7 @@ function card(event, { sensors }, admin) {
   const given = id && labels.get(id);
   return h("li.device", { "data-key": `${sensor} ${time} ${type}` },
     h("div", src && h("div.face", h("img", { src, alt: `What ${sensor} saw` }))),
-    h("p.spread", h("strong", type === "state" ? state : `${event.name ?? event.label} ${type}`), h("time.quiet.small", when(time))),
+    h("p.spread", h("strong", type === "state" ? state : `${event.name ?? event.label} ${type}`), h("time.quiet.small", { title: new Date(1000 * time).toLocaleString() }, when(time))),
     h("p.quiet.small", sensor),
     id && src && classes.length > 0 && classes.length <= MOST_BUTTONS && h("div.last.actions", { role: "group", "aria-label": "It really was" },
       classes.map((name) => h("button.small", { onclick: () => correct(event, id, name), "aria-pressed": String(Boolean(given) && labels.get(id)?.label === name) }, name))));
