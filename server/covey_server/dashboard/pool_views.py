@@ -1,22 +1,18 @@
 """What the page shows of a pool: each method's curve, and some samples. Run these on a thread."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterator
+from itertools import count
 from typing import Any
 
 import numpy as np
 
-from covey_core.inputs.kinds import kind_of
-from covey_core.pool import Pool
-from covey_core.retraining import HistoryLabel
 from covey_server.deployments.ranking import Ranking
 from covey_server.deployments.samples import look_of
-from covey_server.feedback.comparison import inputs_of
-from covey_tasks import task_of
 from covey_tasks.choosing import Choice
 
 _LARGEST_K = 30
 _SAMPLES = 10
-_THUMBNAIL_SIDE = 192
 
 
 def curves_key(ranking: Ranking) -> str:
@@ -55,36 +51,25 @@ def qualities(ranking: Ranking) -> dict[str, float]:
     }
 
 
-def samples(pool: Pool) -> list[dict[str, Any]]:
+def samples(ranking: Ranking) -> list[dict[str, Any]]:
     """A few samples, the labels taking turns, from the split that chose no member if it can.
 
     Each has `fields` by name, or a `file` and its `thumbnail`: browsers cannot draw every format.
     """
+    pool = ranking.pool
     if not pool.is_scored:
         return []
-    stored, task, kind = pool.samples(), task_of(pool.task), kind_of(pool.input)
+    stored = pool.samples()
     rows = np.random.default_rng(0).permutation(len(stored.labels))
     rows = rows[np.argsort(~stored.calibration[rows], kind="stable")]
-    truths = {row: task.data.label_text(stored.labels[row]) for row in rows.tolist()}
-    seen: dict[str, int] = {}
-    turns = {}
-    for row, truth in truths.items():
-        turns[row] = seen[truth] = seen.get(truth, 0) + 1
-    found: list[dict[str, Any]] = []
+    truths = {row: ranking.task.data.label_text(stored.labels[row]) for row in rows.tolist()}
+    counters: dict[str, Iterator[int]] = defaultdict(count)
+    turns = {row: next(counters[truth]) for row, truth in truths.items()}
+    found = []
     for row in sorted(turns, key=turns.__getitem__)[:_SAMPLES]:
-        sent = kind.samples.as_sent(stored.inputs[row], pool.input)
-        if isinstance(sent, bytes):
-            thumbnail = kind.display.thumbnail(sent, _THUMBNAIL_SIDE)
-            found.append({"truth": truths[row], "file": sent, "thumbnail": thumbnail})
-        else:
-            found.append({"truth": truths[row], "fields": sent})
+        sent = ranking.kind.samples.as_sent(stored.inputs[row], pool.input)
+        found.append({"truth": truths[row], "file": sent, **look_of(ranking, sent)})
     return found
-
-
-def examples(ranking: Ranking, fair: Sequence[HistoryLabel], hashes: set[str]) -> dict[str, Any]:
-    """The `thumbnail` or the `fields` of each of these inputs that can still be found."""
-    inputs = inputs_of(ranking, fair)
-    return {key: look_of(ranking, inputs[key]) for key in hashes & inputs.keys()}
 
 
 def _largest_k(ranking: Ranking) -> int:

@@ -6,8 +6,9 @@ The gateway guards them by path: the page's files are open, `/v1/dashboard` is f
 
 import asyncio
 import time
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from functools import cache
+from operator import attrgetter
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -16,6 +17,9 @@ from fastapi import APIRouter, Query, Request, Response
 from covey_core.errors import NotFound
 from covey_server.api.gateway import coordinator_of, json_response, served_of
 from covey_server.dashboard import pool_views, snapshot, trend
+from covey_server.deployments.ranking import Ranking
+from covey_server.deployments.samples import look_of
+from covey_server.feedback.comparison import inputs_of
 
 router = APIRouter(include_in_schema=False)
 
@@ -36,22 +40,24 @@ _DATA_HEADERS = {"cache-control": "no-store"}
 class _Latest:
     """Each pool's work, done once for each key, on a thread, however many pages ask at once."""
 
-    def __init__(self) -> None:
-        self._pools: dict[str, tuple[Hashable, asyncio.Future[Any]]] = {}
+    def __init__(self, compute: Callable[[Ranking], Any], key: Callable[[Ranking], str]) -> None:
+        self._compute, self._key = compute, key
+        self._pools: dict[str, tuple[str, asyncio.Future[Any]]] = {}
 
-    async def respond(
-        self, request: Request, key: Hashable, compute: Callable[[], Any]
-    ) -> Response:
-        pool, served = served_of(request).deployment.title, coordinator_of(request).active.served
+    async def respond(self, request: Request) -> Response:
+        deployment, served = served_of(request).deployment, coordinator_of(request).active.served
+        pool, key = deployment.title, self._key(deployment.ranking)
         self._pools = {name: done for name, done in self._pools.items() if name in served}
         known, work = self._pools.get(pool, (None, None))
         if work is None or key != known or (work.done() and work.exception()):
-            work = asyncio.ensure_future(asyncio.to_thread(compute))
+            work = asyncio.ensure_future(asyncio.to_thread(self._compute, deployment.ranking))
             self._pools[pool] = key, work
         return json_response(await asyncio.shield(work), headers=_DATA_HEADERS)
 
 
-_curves, _members, _samples = _Latest(), _Latest(), _Latest()
+_curves = _Latest(pool_views.curves, pool_views.curves_key)
+_members = _Latest(pool_views.qualities, attrgetter("pool.version"))
+_samples = _Latest(pool_views.samples, attrgetter("pool.version"))
 
 
 @cache
@@ -91,18 +97,12 @@ async def admin_state(request: Request) -> Response:
 
 @router.get("/v1/dashboard/curves")
 async def curves(request: Request) -> Response:
-    ranking = served_of(request).deployment.ranking
-    return await _curves.respond(
-        request, pool_views.curves_key(ranking), lambda: pool_views.curves(ranking)
-    )
+    return await _curves.respond(request)
 
 
 @router.get("/v1/dashboard/members")
 async def members(request: Request) -> Response:
-    ranking = served_of(request).deployment.ranking
-    return await _members.respond(
-        request, ranking.pool.version, lambda: pool_views.qualities(ranking)
-    )
+    return await _members.respond(request)
 
 
 @router.get("/v1/admin/dashboard/without")
@@ -128,14 +128,18 @@ async def examples(request: Request) -> Response:
     comparison = (await served.retraining.status())["comparison"] or {}
     wanted = {example["input"] for example in comparison.get("examples", ())}
     fair = await served.rollout.fair_labels()
-    found = await asyncio.to_thread(pool_views.examples, served.deployment.ranking, fair, wanted)
-    return json_response(found, headers=_DATA_HEADERS)
+    ranking = served.deployment.ranking
+
+    def looks() -> dict[str, Any]:
+        inputs = inputs_of(ranking, fair)
+        return {key: look_of(ranking, inputs[key]) for key in wanted & inputs.keys()}
+
+    return json_response(await asyncio.to_thread(looks), headers=_DATA_HEADERS)
 
 
 @router.get("/v1/admin/dashboard/samples")
 async def samples(request: Request) -> Response:
-    pool = served_of(request).deployment.ranking.pool
-    return await _samples.respond(request, pool.version, lambda: pool_views.samples(pool))
+    return await _samples.respond(request)
 
 
 @router.get("/v1/admin/dashboard/trend")

@@ -31,25 +31,21 @@ class Retraining:
         self._history = history
         self._worker = worker
         self._record = JobRecord(database, rollout.deployment.name)
-        self._job: Job | None = None
+        self.last: Job | None = None
         self._task: asyncio.Task[None] | None = None
         self._restoring = asyncio.create_task(self._restore())
 
     async def _restore(self) -> None:
-        self._job = await self._record.load()
-
-    @property
-    def last(self) -> Job | None:
-        return self._job
+        self.last = await self._record.load()
 
     def is_busy(self) -> bool:
         return self._task is not None and not self._task.done()
 
     async def status(self) -> Job:
         await asyncio.shield(self._restoring)
-        if self._job is None:
+        if self.last is None:
             raise NotFound("This pool has not been retrained. `covey retrain` starts that.")
-        return self._job
+        return self.last
 
     async def start(self, options: RolloutOptions) -> Job:
         labels.teacher_of(self._rollout.deployment.ranking.task)
@@ -66,12 +62,12 @@ class Retraining:
                 "No answer has a label yet. Label some on the review page, or with `covey label`.",
                 "no_labels",
             )
-        self._job = {"state": "fitting", "labels": len(rows), "notes": [], "comparison": None}
+        self.last = {"state": "fitting", "labels": len(rows), "notes": [], "comparison": None}
         log.info("Retraining %s on %d labels.", self._rollout.deployment.title, len(rows))
-        self._job["started"] = time.time()
-        self._task = asyncio.create_task(self._run(self._job, rows, options))
-        await self._record.save(self._job)
-        return self._job
+        self.last["started"] = time.time()
+        self._task = asyncio.create_task(self._run(self.last, rows, options))
+        await self._record.save(self.last)
+        return self.last
 
     def stop(self) -> None:
         if self._task:
@@ -97,8 +93,8 @@ class Retraining:
             order = RetrainingOrder(str(base.folder), base.manifest_json, given, unlabelled)
             result = await run_worker(self._worker, order, Retrained)
             pool = Pool(base.folder, result.manifest)
-            if result.advice and self._job:
-                self._job["advice"] = result.advice
+            if result.advice and self.last:
+                self.last["advice"] = result.advice
             await asyncio.to_thread(copies.admit, pool)
         try:
             yield pool, [*notes, *result.notes, *filter(None, [result.advice])]
