@@ -77,6 +77,8 @@ def history(
     else:
         items = list(islice(_items(client, {**query, "limit": min(limit, 500)}), limit))
         text = table(["id", "time", "answer", "label"], map(_row, items))
+        if any(not item["answer"]["votes"] for item in items):
+            say("To see the inputs, open Review on the dashboard.")
         report(as_json, {"items": items}, text if items else "No kept answer fits.")
 
 
