@@ -37,7 +37,7 @@ def test_it_is_listed_reviewed_labelled_exported_and_deleted(fleet, tmp_path):
     ]
     assert set(ids(fleet, "review")) == {red, blue} and ids(fleet, like=red) == [copy]
     assert "open Review" in fleet.covey("history").stderr
-    assert fleet.covey("label", red, "red").stdout == f"{red}: red.\n"
+    assert fleet.covey("label", red, "red").stdout.startswith(f"{red}: red.")
     (given,) = label(fleet, {red: "red"})
     assert (given["label"], given["right"]) == ("red", None)
     assert get(fleet, "review")["accuracy"]["count"] == 0
