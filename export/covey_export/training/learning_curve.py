@@ -3,6 +3,7 @@
 import numpy as np
 
 from covey_core.arrays import MAIN
+from covey_core.text import some
 from covey_export.training.base import Fit
 from covey_export.training.heads.fitting import problem_of
 from covey_selector.heads.kernel import fit_all
@@ -13,6 +14,8 @@ _WORTH_IT = 0.01  # of accuracy, from doubling the labels
 
 def advice_on_labels(task: Task, fit: Fit) -> str:
     labels, problem = fit.samples.labels, problem_of(task, fit.samples)
+    if lacking := [name for index, name in enumerate(task.vocabulary()) if index not in labels]:
+        return f"There is no label of {some(lacking)} yet, so the pool never answers that."
     heads = [
         (m.scores[MAIN].argmax(1) == labels, m.training_features) for m in fit.members if m.scores
     ]

@@ -137,6 +137,15 @@ def test_an_untaught_pool_gets_its_first_heads_from_the_history(tmp_path, train)
     assert np.linalg.norm(np.frombuffer(described.features[0], "f2")) == pytest.approx(1, abs=0.01)
 
 
+def test_advice_names_a_class_that_has_no_label(tmp_path, train):
+    task, spec = Classes(KNOWN).record(), PictureSpec(16, 16)
+    untaught = Pool(
+        tmp_path, msgspec.json.encode(Manifest(POOL_FORMAT, task, (), untaught_input=spec))
+    )
+    labels = [(name, seed) for name in ("red", "blue") for seed in range(2)]
+    assert "no label of green" in retrained(untaught, labels)[1].advice
+
+
 def test_advice_names_the_class_that_is_told_worst(tmp_path, train):
     covey_json(*train[:-2])
     advice = retrained(Pool.open(tmp_path / "pool"), [("yellow", 0)])[1].advice
