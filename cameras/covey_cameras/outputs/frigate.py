@@ -37,7 +37,7 @@ class FrigateEvent(Struct, frozen=True):
 
 
 def frigate_url(text: str) -> httpx.URL:
-    url = urls.parse(text, "Frigate", ("http", "https"), "https://USER:PASSWORD@HOST:8971")
+    url = urls.parse(text, "Frigate server", ("http", "https"), "https://USER:PASSWORD@HOST:8971")
     tls.pin_of(url, "https")
     if set(url.params) - {"topic_prefix"} or set(topic_prefix(url)) & set("+#\0"):
         raise BadInput("Frigate's URL takes only ?topic_prefix=NAME, as in its MQTT settings.")
@@ -58,28 +58,42 @@ def event_in(payload: bytes) -> FrigateEvent | None:
 class FrigateApi:
     def __init__(self, url: httpx.URL) -> None:
         self.shown = urls.shown(url)
+        self.problem: str | None = None  # from `try_out`, until Frigate takes a request
         self._url = url
         self._http: httpx.AsyncClient | None = None
         self._token = ""
         self._refused: tuple[Unauthorized, float] | None = None  # and until when
         self._preparing = asyncio.Lock()
 
+    async def try_out(self) -> None:
+        """So that a wrong address or password shows before any object comes."""
+        while True:
+            try:
+                await self._call("GET", "api/version")
+                return
+            except NotFound:
+                self.problem = f"{self.shown} is not Frigate's address: it has no /api/version."
+            except CoveyError as error:
+                self.problem = str(error)
+                if isinstance(error, Unauthorized):
+                    return
+            await asyncio.sleep(_SECONDS)
+
     async def snapshot(self, object_id: str) -> bytes:
         """The object's best frame so far, cut around it. Raises NotFound if there is none."""
-        return await self._call("GET", object_id, "snapshot.jpg", params=_BARE_CROP)
+        return await self._call("GET", _path(object_id, "snapshot.jpg"), params=_BARE_CROP)
 
     async def set_sub_label(self, thing: FrigateObject, name: str, score: float | None) -> None:
         """An empty name takes the sub label away."""
         body = {"subLabel": name[:_LONGEST_SUB_LABEL], "camera": thing.camera}
         sure = {"subLabelScore": min(1.0, max(0.001, score))} if score else {}
-        await self._call("POST", thing.id, "sub_label", json=body | sure)
+        await self._call("POST", _path(thing.id, "sub_label"), json=body | sure)
 
     async def close(self) -> None:
         if self._http:
             await self._http.aclose()
 
-    async def _call(self, method: str, object_id: str, what: str, **arguments: Any) -> bytes:
-        path = f"api/events/{quote(object_id, safe='')}/{what}"
+    async def _call(self, method: str, path: str, **arguments: Any) -> bytes:
         try:
             token = self._token
             status, body = await self._send(method, path, **arguments)
@@ -96,6 +110,7 @@ class FrigateApi:
             )
         if status >= 300:
             raise self._failure(status)
+        self.problem = None
         return body
 
     async def _send(self, method: str, path: str, **arguments: Any) -> tuple[int, bytes]:
@@ -143,6 +158,10 @@ class FrigateApi:
         if status == 403:
             return Unauthorized("Frigate lets only a user with the admin role set sub labels.")
         return Unavailable(f"Frigate at {self.shown} gives status {status}.")
+
+
+def _path(object_id: str, what: str) -> str:
+    return f"api/events/{quote(object_id, safe='')}/{what}"
 
 
 def _new_client(url: httpx.URL) -> httpx.AsyncClient:

@@ -25,8 +25,9 @@ def detector_and_labels(
     served = detectors(active)
     title = detector or next(iter(served), "")
     if title not in served:
+        lack = f"{title[:80]!r} is no pool of detectors." if title else "No detector is served."
         others = f"These are served: {some(list(served))}." if served else _GET_ONE
-        raise NotFound(f"No such pool of detectors is served. {others}", "unknown_pool")
+        raise NotFound(f"{lack} {others}", "unknown_pool")
     known = served[title].deployment.ranking.task.vocabulary()
     places = places_among(objects, known)
     if -1 in places:

@@ -93,7 +93,8 @@ class FrigateSensor(ObjectSensor):
 
     def view(self) -> dict[str, object]:
         view = super().view()
-        problem = self.problem or self._frigates_problem or view["problem"]
+        unreachable = self._api.problem if self._api and self.record.pool else None
+        problem = self.problem or unreachable or self._frigates_problem or view["problem"]
         if self._passed_over and not (problem or self.last):
             problem = f"So far Frigate has told only of {some(sorted(self._passed_over))}."
         return view | {"problem": problem}
@@ -184,6 +185,7 @@ class FrigateLink:
 
     async def run(self) -> None:
         url = None
+        trying = asyncio.create_task(self.api.try_out())
         try:
             while True:
                 if url != self._broker_url():
@@ -192,6 +194,7 @@ class FrigateLink:
                 self._check()
                 await asyncio.sleep(_CHECK_SECONDS)
         finally:
+            trying.cancel()
             if self._broker:
                 self._broker.close()
             await self.api.close()

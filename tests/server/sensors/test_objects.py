@@ -1,5 +1,6 @@
 """Objects are followed and named, on covey's cameras and on a stand-in for Frigate."""
 
+import asyncio
 import hashlib
 import json
 import signal
@@ -11,6 +12,7 @@ import zmq
 from cryptography import x509
 from onnx import TensorProto
 
+from covey_cameras.outputs.frigate import FrigateApi, frigate_url
 from covey_core.inputs.picture.decoding import decode, open_picture
 from covey_core.inputs.specs import PictureSpec
 from covey_core.pool.transactions import new_pool
@@ -44,6 +46,8 @@ class StandIn:
             return (200, cookie, b"") if known else (401, {}, b"{}")
         if request.headers["authorization"] != f"Bearer {self.token}":
             return 401, {}, b"{}"
+        if request.path == "/api/version":
+            return 200, {}, b"0.18.0"
         _, _, _, number, what = request.path.split("/")
         if what == "sub_label":
             self.sub_labels.append((number, json.loads(request.body)))
@@ -267,6 +271,19 @@ def test_frigates_objects_are_named_and_written_back(fleet, shown):
     assert (sensor(fleet)["state"], sensor(fleet)["problem"]) == (None, "Frigate is offline.")
     fleet.broker.client.publish("frigate/available", "online", qos=1)
     until(lambda: sensor(fleet)["state"] == "none")
+
+
+def test_a_wrong_password_shows_before_any_object_and_is_tried_once():
+    async def problem(host):
+        api = FrigateApi(frigate_url(f"http://admin:wrong@{host}"))
+        await api.try_out()
+        await api.close()
+        return api.problem
+
+    frigate = StandIn()
+    with web_server(frigate.respond) as host:
+        assert "refuses the user or the password" in asyncio.run(problem(host))
+    assert frigate.logins == 1
 
 
 @pytest.fixture
