@@ -33,6 +33,10 @@ def events(fleet, sensor, since):
     return fleet.http.get("/v1/events", params=query).json()["items"][::-1]
 
 
+def is_taught(pool):
+    return pool["ready"] and not pool["untaught"]
+
+
 def teach(fleet, dark):
     """Label the first two visitors. Gives the seconds until the pool has learned."""
     play(fleet, dark)
@@ -45,7 +49,7 @@ def teach(fleet, dark):
     labels = [{"id": i["id"], "label": name} for i, name in zip(offered, VISITORS, strict=False)]
     assert call(fleet, "POST", "pools/shirts/labels", labels).is_success
     labelled = time.monotonic()
-    until(lambda: all(pool["ready"] for pool in fleet.http.get("/v1/pools").json()), 300, 0.2)
+    until(lambda: all(map(is_taught, fleet.http.get("/v1/pools").json())), 300, 0.2)
     fleet.admin("DELETE", "sensors/shirts")
     return time.monotonic() - labelled
 
