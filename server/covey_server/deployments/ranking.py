@@ -129,10 +129,10 @@ class Ranking:
             summary["precision"] = sureness.view(promise, precision)
         if cascade and self.cascade and (absent := [m for m in self.wanted if m not in members]):
             warnings.append(
-                f"No device is ready for {some([self.members[m].name for m in absent])}, so this "
-                f"is the best that the others can do. With {self.k} devices it would be "
-                f"{self.summary(self.wanted)['quality']}, at {self.cascade.cost:.3g} ms an input "
-                f"in place of {cascade.cost:.3g}."
+                f"The cascade lacks {some([self.members[m].name for m in absent])}, so the devices "
+                f"serve the best that they can. With {self.k} devices, or an agent with --slots "
+                f"{self.k}, it would have {self.summary(self.wanted)['quality']}, in "
+                f"{self.cascade.cost / max(cascade.cost, 1e-9):.2g} times the time."
             )
         return {**summary, "warnings": warnings}
 

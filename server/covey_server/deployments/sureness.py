@@ -8,7 +8,8 @@ from covey_selector.precision import Promise
 def view(promise: Promise, precision: float) -> dict[str, Any]:
     asked = f"{100 * precision:g}%"
     if promise.threshold is not None:
-        text = f"About {promise.share:.0%} of answers are sure, and {asked} of those are right."
+        sure = f"About {promise.share:.0%} of answers are sure"
+        text = f"{sure}, and at least {asked} of those are right."
     elif promise.more_labels:
         text = (
             f"No answer is sure: promising {asked} needs about {promise.more_labels:,} more labels."

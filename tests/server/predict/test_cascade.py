@@ -96,7 +96,7 @@ def test_one_device_serves_the_most_accurate_member_and_says_so(fleet):
     answer, ensemble = fleet.predict(FILES[0]), fleet.ensemble()
     assert answer["voters"] == [best] and [m["member"] for m in answer["missing"]] == [other]
     assert ensemble["degraded"] and ensemble["validation_accuracy"] == accuracy.max()
-    assert f"No device is ready for {other}" in ensemble["warnings"][0]
+    assert f"The cascade lacks {other}" in ensemble["warnings"][0]
 
 
 def test_the_counted_load_replaces_the_pools_only_when_it_differs_clearly():

@@ -38,7 +38,7 @@ def test_sure_answers_are_right_that_often_and_the_others_lead_the_queue(fleet):
     assert check(fleet) == check(fleet, mode="early", keep=False)
     queue = [item for item in get(fleet, "review", limit=30)["items"] if not item["random"]]
     assert {item["answer"]["sure"] for item in queue} == {False}
-    assert "of answers are sure, and 98% of those are right" in fleet.covey("status").stdout
+    assert "sure, and at least 98% of those" in " ".join(fleet.covey("status").stdout.split())
     data = ("evaluate", DEMO / "held_out.npz", "--limit", 100, "--json")
     measured = json.loads(fleet.covey(*data).stdout)
     assert measured["sure_accuracy"] > measured["accuracy"] and 0.4 < measured["sure"] < 0.9
