@@ -77,6 +77,7 @@ class DemoFleet(ExitStack):
                 stderr=log,
                 cwd=self.folder,
                 env=inherited | variables,
+                start_new_session=True,  # Ctrl-C is for the demo, which then ends them
             )
 
     def _until(self, check: Callable[[], Result | None]) -> Result:

@@ -3,6 +3,7 @@
 Every field that a later format added has a default, with which these records read formats 1 and 2.
 """
 
+import re
 from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
@@ -11,9 +12,11 @@ from covey_core.inputs.specs import InputSpec
 
 POOL_FORMAT = 3
 
-Sha256 = Annotated[str, Meta(pattern=r"^[0-9a-f]{64}\Z")]
+_HASH = r"^[0-9a-f]{64}\Z"
+Sha256 = Annotated[str, Meta(pattern=_HASH)]
 
-Parts = Sha256 | Annotated[tuple[Sha256, ...], Meta(min_length=1)]
+# Up to 0.22, msgspec corrupts its memory on a union of a pattern and a tuple. So `Manifest` checks.
+Parts = str | Annotated[tuple[str, ...], Meta(min_length=1)]
 """The `.npz` files that hold some rows between them. Before format 3 there was always one."""
 
 
@@ -113,6 +116,11 @@ class Manifest(Struct, frozen=True):
     tutoring: Tutoring | None = None
     began_untaught: bool = False  # set on export, after which its samples no longer show that
 
+    def __post_init__(self) -> None:
+        for name in self.files():
+            if not re.match(_HASH, name.partition("/")[2].rpartition(".")[0]):
+                raise ValueError(f"{name[:80]!r} is not named by its hash")
+
     @property
     def is_scored_on_training(self) -> bool:
         if self.samples is None or self.training is None:
@@ -137,5 +145,5 @@ def data_file(sha256: str) -> str:
 
 
 def data_files(*stored: Parts | None) -> list[str]:
-    parts = ((each,) if isinstance(each, str) else each for each in stored if each)
+    parts = ((each,) if isinstance(each, str) else each for each in stored if each is not None)
     return [data_file(sha256) for each in parts for sha256 in each]

@@ -112,6 +112,8 @@ async def _serve(settings: Settings, database: Database) -> None:
     gc.set_threshold(20_000, 10, 10)
     answering = asyncio.create_task(http.serve([listener]))
     log.info("Serving on %s; agents connect to %s.", url, ", ".join(reachable.addresses))
+    if not reachable.loopback:
+        log.info("From another machine, open %s.", " or ".join(reachable.urls))
     agent = _start_agent(settings, database, agents, grpc_port) if settings.local_agent else None
     if not settings.admin_token:
         log.info("The admin token is in %s.", settings.state / ADMIN_TOKEN_FILE)

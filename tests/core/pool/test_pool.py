@@ -41,6 +41,7 @@ def test_a_changed_byte_is_found_and_its_member_named(pool):
         (lambda m: m.update(format=4), "format version 4.*Upgrade"),
         (lambda m: m.update(members=[]), "damaged"),
         (lambda m: m["members"][0].update(sha256="../../secret"), "damaged.*sha256"),
+        (lambda m: m["members"][0].update(training_features=["../x"]), "damaged.*by its hash"),
         (lambda m: m["members"][0].update(name="m01"), "distinct"),
     ],
 )
