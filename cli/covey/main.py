@@ -1,5 +1,7 @@
 """The `covey` command: finds the subcommand, and turns a user's mistake into one message."""
 
+import atexit
+import gc
 import importlib.util
 import io
 import os
@@ -110,4 +112,8 @@ def main() -> None:
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     if isinstance(sys.stdout, io.TextIOWrapper):  # a pipe on Windows cannot carry every sign
         sys.stdout.reconfigure(errors="replace")
+    # The libraries' objects stay for good, and the rest are mostly freed by count. Collecting
+    # rarely, and not at the exit, saves a short command a quarter of its time.
+    gc.set_threshold(20_000, 10, 10)
+    atexit.register(gc.freeze)
     cli(prog_name="covey")

@@ -107,9 +107,7 @@ async def _serve(settings: Settings, database: Database) -> None:
     leading = asyncio.create_task(coordinator.run())
     await _first_of(leading, coordinator.decided)
     await rpc.start()
-    # The libraries' objects stay for good, and requests free theirs by count, so collect rarely.
-    gc.freeze()
-    gc.set_threshold(20_000, 10, 10)
+    gc.freeze()  # so that no collection walks the libraries' objects again
     answering = asyncio.create_task(http.serve([listener]))
     log.info("Serving on %s; agents connect to %s.", url, ", ".join(reachable.addresses))
     if not reachable.loopback:
