@@ -15,9 +15,8 @@ from benchmarks.drill.outcome import Outcome, Setup, counts, flawless
 from covey_core.pool import Pool
 from covey_server.deployments.ranking import Ranking
 from covey_server.deployments.startup import first_policy
-from covey_server.placement.planner import Serving
 from covey_server.placement.sharing import Demand, Memory, plan_fleet
-from covey_server.placement.values import Candidate
+from covey_server.placement.values import Candidate, CurrentEnsemble
 from harness.fleet import DEMO, Fleet, until
 from harness.traffic import Traffic, demo_part, direct_outputs, held_out
 
@@ -82,7 +81,8 @@ def many_pools(setup: Setup) -> Outcome:
             held = [(device, plan.targets.get(device.id)) for device in devices]
             loaded = [replace(d, target=m, ready=frozenset([m])) if m else d for d, m in held]
             chooser = demands[name].chooser
-            demands[name] = Demand(chooser, loaded, Serving(chooser.rank(frozenset(sizes))[:5], 5))
+            current = CurrentEnsemble(chooser.rank(frozenset(sizes))[:5], 5)
+            demands[name] = Demand(chooser, loaded, current)
     found = f"{times[0]:.0f} ms from nothing; at most {max(times[1:]):.0f} ms after a loss"
     placed = all(len(set(plan.targets.values())) >= 5 for plan in plans.values())
     return Outcome(found, placed, max(times) <= 100)

@@ -3,11 +3,7 @@
 import hashlib
 import os
 import secrets
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
-
-from filelock import FileLock, Timeout
 
 from covey_core.names import is_stray
 
@@ -47,17 +43,6 @@ def write_atomically(path: Path, data: bytes, mode: int = 0o644) -> None:
         replace_durably(temporary, path)
     finally:
         temporary.unlink(missing_ok=True)
-
-
-@contextmanager
-def locked(path: Path, refusal: Exception) -> Iterator[None]:
-    """Hold a lock file, or raise `refusal` at once if another process does."""
-    try:
-        held = FileLock(path, timeout=0).acquire()
-    except Timeout as error:
-        raise refusal from error
-    with held:
-        yield
 
 
 def replace_durably(source: Path, target: Path) -> None:

@@ -18,7 +18,8 @@ def commands(group=cli, prefix="covey"):
         if isinstance(command, click.Group):
             yield from commands(command, f"{prefix} {name}")
         else:
-            flags = {flag for p in command.params for flag in (*p.opts, *p.secondary_opts)}
+            public = [p for p in command.params if not getattr(p, "hidden", False)]
+            flags = {flag for p in public for flag in (*p.opts, *p.secondary_opts)}
             yield f"{prefix} {name}", {flag for flag in flags if flag.startswith("--")}
 
 

@@ -10,6 +10,7 @@ from covey_core.inputs.base import InputKind
 from covey_core.pool.parts import fingerprint
 
 _MOST_CHECKED = 300
+_CHANCE_SHARE = 0.01  # new data holds a stray copy now and then
 
 
 def warning(
@@ -26,7 +27,8 @@ def warning(
         ("training", "were used to train the pool"),
         ("samples", "are the pool's own samples, so the others may have trained it"),
     ):
-        if count := sum(map(set(known[key]).__contains__, prints)):
+        count = sum(map(set(known[key]).__contains__, prints))
+        if count > _CHANCE_SHARE * len(prints):
             return (
                 f"{count:,} of {len(prints):,} {kind.noun}s checked {what}. These figures flatter "
                 "it: measure on data that it has never seen."

@@ -8,7 +8,6 @@ import httpx
 
 from covey.client import Client, wire
 from covey.client.patience import patiently
-from covey.options import say
 from covey_cameras.sources.addresses import outage
 from covey_cameras.sources.snapshot import SnapshotUrl
 from covey_core.datasets.labelled import Medium
@@ -73,7 +72,6 @@ class Asker:
         self._query = query
         self._watching = watching
         self._pool: ServedPool | None = None
-        self._warned: set[str] = set()
 
     def pool(self) -> ServedPool:
         """The pool as it was last seen, which gave the last answer."""
@@ -126,10 +124,6 @@ class Asker:
         # A pool that is deployed anew between two looks of a watch may reach the same generation.
         if self._watching or result.get("generation") != generation:
             self.require_same_pool()
-        for warning in result.get("warnings", ()):
-            if warning not in self._warned:
-                self._warned.add(warning)
-                say(f"Warning: {warning}")
         return result
 
     def _fetch_pool(self) -> ServedPool:

@@ -37,8 +37,6 @@ def predict_rows(
     for index in good:
         if "error" in (result := results[index]):
             result["error"] = f"row {table.numbers[index]}: {result['error']}"
-    for warning in next((result["warnings"] for result in results if "warnings" in result), ()):
-        say(f"Warning: {warning}")
 
     if as_json:
         report(True, results, "")

@@ -11,7 +11,8 @@ from pathlib import Path
 from typing import Any
 
 from covey_core.errors import Conflict
-from covey_core.files import locked, replace_durably, write_atomically
+from covey_core.files import replace_durably, write_atomically
+from covey_core.locks import locked
 from covey_core.pool.editor import PoolEditor, Rules
 from covey_core.pool.manifest import POOL_FORMAT, Manifest, data_file, member_file
 from covey_core.pool.reading import MANIFEST, Pool

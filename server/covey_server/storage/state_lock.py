@@ -4,7 +4,7 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 
 from covey_core.errors import Conflict
-from covey_core.files import locked
+from covey_core.locks import locked
 
 
 class StateInUse(Conflict):

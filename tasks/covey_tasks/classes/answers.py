@@ -42,7 +42,7 @@ class ClassView(AnswerView[ClassAnswer]):
     tensor_name = "probabilities"
 
     def summarise(self, answer: ClassAnswer) -> Summary:
-        if not answer["probabilities"]:
+        if not answer["label"]:
             return Summary("no answer", "no answer: the pool has no labels yet")
         label, confidence = answer["label"], answer["confidence"]
         others = [(other["label"], other["probability"]) for other in answer.get("top", [])[1:]]

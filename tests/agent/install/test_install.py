@@ -76,7 +76,7 @@ def test_the_wheel_holds_what_the_agent_imports_and_no_more(tmp_path):
     script = f"""
 import importlib, sys
 sys.path.insert(0, {str(tmp_path / "w")!r})
-for name in {own} + ["covey_core.logs", "covey_core.stop_signals", {PACKING!r}]:
+for name in {own} + ["covey_core.logs", "covey_core.machine", "covey_core.stop_signals", {PACKING!r}]:
     importlib.import_module(name)
 print(*(module.__file__ for name, module in sys.modules.items() if name.startswith("covey")))
 """

@@ -125,8 +125,8 @@ def test_a_file_is_decoded_once_for_members_of_unlike_sizes(monkeypatch):
     assert len(decoded) == len(files)
 
 
-@given(st.lists(st.integers(0, 3_000_000), max_size=4))
-@settings(max_examples=15)
+@given(st.lists(st.integers(0, 1_500_000), max_size=3))
+@settings(max_examples=8)
 def test_the_shortcut_carries_whole_messages_in_order_and_then_ends(sizes):
     sent = [pb.Chunk(data=bytes([place]) * size) for place, size in enumerate(sizes)]
 

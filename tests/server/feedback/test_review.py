@@ -114,6 +114,7 @@ def database(tmp_path_factory):
 def test_pages_of_any_size_give_each_waiting_answer_once_and_in_order(database, answers, limit):
     same = dict.fromkeys(("deployment", "pool", "said", "shown", "answer"), "0")
     same |= dict.fromkeys(("unfamiliar", "offered", "verdict", "worth", "size"), 0)
+    same["scene"] = None
 
     def pages(store):
         table, found, cursor = HistoryTable(store, "0"), [], None
@@ -127,7 +128,8 @@ def test_pages_of_any_size_give_each_waiting_answer_once_and_in_order(database, 
         return [int(item["id"]) for page in found for item in page["items"]]
 
     order = database.transact(pages)
-    assert sorted(order) == [i for i, (queue, _) in enumerate(answers) if queue != Queue.FOLDED]
+    waiting = (Queue.RANKED, Queue.RANDOM)
+    assert sorted(order) == [i for i, (queue, _) in enumerate(answers) if queue in waiting]
     ranked = [answers[i][1] for i in order if answers[i][0] == Queue.RANKED]
     assert ranked == sorted(ranked, reverse=True)
 

@@ -261,10 +261,10 @@ def test_frigates_objects_are_named_and_written_back(fleet, shown):
     publish(fleet, "update", "2.5-b")
     until(lambda: "status 502" in sensor(fleet)["problem"])
     frigate.snapshots["2.5-b"] = scene((40, 40), {"blue": (0, 0, 40, 40)}, "JPEG")
-    frigate.token, frigate.is_away = "renewed", False
+    frigate.token, frigate.is_away, frigate.logins = "renewed", False, 0
     publish(fleet, "update", "2.5-b")
     until(lambda: sensor(fleet)["state"] == "jay" and not sensor(fleet)["problem"])
-    assert frigate.sub_labels[-1][1]["subLabel"] == "jay" and frigate.logins == 2
+    assert frigate.sub_labels[-1][1]["subLabel"] == "jay" and frigate.logins == 1
 
     fleet.broker.client.publish("frigate/available", "offline", qos=1)
     assert told(events(fleet, 4)[3:]) == [("left", 2, "bird", "jay")]

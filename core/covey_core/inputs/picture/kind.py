@@ -190,7 +190,7 @@ class Pictures(InputKind[PictureSpec]):
         return np.random.default_rng(0).integers(0, 256, (count, *spec.shape), dtype=np.uint8)
 
     def describe(self, spec: PictureSpec) -> str:
-        colour = "grey" if spec.channels == 1 else "colour"
+        colour = "grey" if spec.channels == 1 else "RGB"
         return f"{spec.height}×{spec.width} {colour}, {spec.resize}"
 
 

@@ -11,7 +11,8 @@ import numpy as np
 
 from covey_core.arrays import Array
 from covey_core.errors import Conflict
-from covey_core.files import locked, write_atomically
+from covey_core.files import write_atomically
+from covey_core.locks import locked
 from covey_export.training.pictures.fitting import FEATURES, LABELS, PICTURES
 
 _RUN_FORMAT = 2
