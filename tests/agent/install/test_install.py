@@ -73,10 +73,11 @@ def test_the_wheel_holds_what_the_agent_imports_and_no_more(tmp_path):
     names = zipfile.ZipFile(tmp_path / "w").namelist()
     files = {name for name in names if name.endswith(".py") and "__main__" not in name}
     own = [name[:-3].replace("/", ".") for name in files if not name.startswith("covey_core")]
+    lazy = ["covey_core.logs", "covey_core.machine", "covey_core.stop_signals", PACKING]
     script = f"""
 import importlib, sys
 sys.path.insert(0, {str(tmp_path / "w")!r})
-for name in {own} + ["covey_core.logs", "covey_core.machine", "covey_core.stop_signals", {PACKING!r}]:
+for name in {own + lazy}:
     importlib.import_module(name)
 print(*(module.__file__ for name, module in sys.modules.items() if name.startswith("covey")))
 """
