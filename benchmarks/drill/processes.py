@@ -85,8 +85,9 @@ def restart_coordinator(setup: Setup) -> Outcome:
         began = time.monotonic()
         fleet.start()
         until(lambda: fleet.http.get("/readyz").is_success)
-        ready, same = time.monotonic() - began, fleet.ensemble() == before
-        fleet.settle()
+        ready = time.monotonic() - began
+        fleet.settle()  # it is ready with a quorum, before the last voter has returned
+        same = fleet.ensemble() == before
         sent = fleet.metric("covey_download_bytes")
     found = f"same ensemble: {same}; ready after {ready:.1f} s; {sent:.0f} bytes downloaded"
     return Outcome(found, same and not sent, ready <= 10)
