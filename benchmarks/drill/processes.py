@@ -43,7 +43,9 @@ def silence(fleet: Fleet, name: str, cause: Callable[[], None]) -> Outcome:
         cause()
         until(lambda: fleet.devices()[name]["state"] == "lost")
         lost = time.monotonic() - began
-    waited = max(end for _, end, answer in traffic.log if answer["degraded"]) - began
+    # With slots, another device may take the voter's work, so that only the waits show it.
+    held_up = (end for start, end, answer in traffic.log if answer["degraded"] or end > start + 0.5)
+    waited = max(held_up, default=began) - began
     found = f"{counts(traffic)}; waited for it {waited:.1f} s; lost after {lost:.1f} s"
     return Outcome(found, flawless(traffic), waited <= 2 and lost <= 10)
 
