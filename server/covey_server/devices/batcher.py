@@ -70,6 +70,8 @@ class Batcher:
         """The seconds that a new job would wait, and how many of them for other deployments."""
         if not self.outstanding:
             return 0.0, 0.0
+        if self.outstanding < self.workers and all(len(form.parts) == 1 for form in self._owed):
+            return 0.0, 0.0
         own, others = 0.0, []
         for form, count in self._owed.items():
             pace = sum(self.pace(part.sha256) for part in form.parts) / self.workers
@@ -77,8 +79,6 @@ class Batcher:
                 own += count * pace
             else:
                 others.append((count, pace))
-        if self.outstanding < self.workers and all(len(form.parts) == 1 for form in self._owed):
-            return 0.0, 0.0
         turn = own + self.pace(member)  # another gets as much time meanwhile, and its run in hand
         theirs = sum(min(count * pace, turn + _FLIGHTS * pace) for count, pace in others)
         # A batch that is late may take as long again.

@@ -58,9 +58,8 @@ class Service:
         self._threads = decoder.ordinary_threads()
         self.tally = Tally()
         self.on_answer: Callable[[Item, Ballot, Answer], None] | None = None
-        self.collect: Callable[[Item, Ranking, bool], Awaitable[Answer]] | None = (
-            None  # if untaught
-        )
+        # Answers in the members' place, while the pool is untaught.
+        self.collect: Callable[[Item, Ranking, bool], Awaitable[Answer]] | None = None
 
     def admit(self, options: Options) -> None:
         """Refuse, before its body is read, what would spend most of its time in a queue."""

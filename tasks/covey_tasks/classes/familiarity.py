@@ -87,7 +87,7 @@ class Familiarity:
     ) -> None:
         self._false_alarms = false_alarms
         self._entropy_alarm = alarm_threshold(entropies, false_alarms)
-        self._alarms: dict[tuple[int, ...], tuple[Scale, float, float]] = {}
+        self._alarms: dict[tuple[int, ...], tuple[Scale, float, float, float]] = {}
         known = {member: found for member in members if (found := remembered(pool, member))}
         if known:
             rows = reduce(np.intersect1d, (each.rows for each in known.values()))
@@ -103,18 +103,20 @@ class Familiarity:
         distances = [vote.outputs[DISTANCE] for vote in votes if DISTANCE in vote.outputs]
         if not distances:
             return doubt > self._entropy_alarm, None
-        scale, weight, alarm = self._alarm(tuple(vote.member for vote in votes))
+        scale, weight, alarm, same_scene = self._alarm(tuple(vote.member for vote in votes))
         novelty = sum(map(float, distances)) / len(distances)
-        near = novelty < fmean(self._near[v.member] for v in votes if DISTANCE in v.outputs)
+        near = novelty < same_scene
         novelty += weight * (doubt - scale.mean) / scale.spread
         return novelty > alarm and not near, novelty
 
-    def _alarm(self, voters: tuple[int, ...]) -> tuple[Scale, float, float]:
+    def _alarm(self, voters: tuple[int, ...]) -> tuple[Scale, float, float, float]:
         if voters not in self._alarms:
             doubts = entropy(np.mean([self._outputs[member] for member in voters], axis=0))
             seeing = [member for member in voters if member in self._distances]
             scale, weight = Scale.of(doubts), fmean(self._weights[member] for member in seeing)
             distances = np.mean([self._distances[member] for member in seeing], axis=0)
             familiar = distances + weight * scale(doubts)
-            self._alarms[voters] = scale, weight, alarm_threshold(familiar, self._false_alarms)
+            alarm = alarm_threshold(familiar, self._false_alarms)
+            same_scene = fmean(self._near[member] for member in seeing)
+            self._alarms[voters] = scale, weight, alarm, same_scene
         return self._alarms[voters]
