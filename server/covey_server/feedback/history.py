@@ -136,6 +136,7 @@ class History:
                     lambda table: table.page(only, None, _DELETED_AT_ONCE)
                 ):
                     deleted += count
+            await self._database.free_deleted()
         self.may_have_room()
         return deleted
 

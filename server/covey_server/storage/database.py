@@ -72,6 +72,16 @@ class Database:
             finally:
                 engines.empty_the_log(self._engine)
 
+    async def free_deleted(self) -> None:
+        """On a full disk, give back now what deleted rows took. SQLite would wait for more work."""
+
+        def free() -> None:
+            if not self.lock and self.reserve.is_needed():
+                with self.reserve.borrowed():
+                    engines.empty_the_log(self._engine)
+
+        await asyncio.get_running_loop().run_in_executor(self._history_thread, free)
+
     def _attempt(self, work: Callable[[Store], Result], active: bool, engine: Engine) -> Result:
         if active and self.lock and not self.lock.term:
             raise engines.outage("this coordinator has lost its connection")

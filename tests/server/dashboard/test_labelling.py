@@ -62,6 +62,7 @@ def press(page, *keys):
 
 def clicks(page, name, pointer, *moments):
     """A run of clicks on a button, which claim to happen so many seconds into the last second."""
+    until(lambda: page.evaluate("performance.now() > 1000"))  # no event is older than its page
     session, now = page.context.new_cdp_session(page), time.time()
     button(page, name).scroll_into_view_if_needed()
     box = button(page, name).bounding_box()

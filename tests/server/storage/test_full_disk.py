@@ -58,5 +58,6 @@ def test_it_starts_answers_and_lets_the_admin_free_space(disk, tmp_path, stop):
         fill(disk)
         fleet.covey("history", "--delete")
         assert get(fleet, "history")["history"]["count"] == 1
+        assert sum(file.stat().st_size for file in disk.glob("covey.db*")) < 1 << 19
         assert shutil.disk_usage(disk).free > 1 << 18
         until(lambda: fleet.predict(pictures[0])["id"] and not history_problem())
