@@ -3,7 +3,6 @@
 import shutil
 import signal
 import subprocess
-from contextlib import suppress
 
 import pytest
 
@@ -24,10 +23,9 @@ def disk(tmp_path):
 
 
 def fill(disk):
-    with suppress(OSError), (disk / "filler").open("ab", buffering=0) as file:
+    with pytest.raises(OSError, match="No space"), (disk / "filler").open("ab", 0) as file:
         while True:
             file.write(bytes(1 << 16))
-    assert shutil.disk_usage(disk).free == 0
 
 
 @pytest.mark.parametrize("stop", ["SIGKILL", "SIGTERM"])
@@ -51,7 +49,8 @@ def test_it_starts_answers_and_lets_the_admin_free_space(disk, tmp_path, stop):
         assert "full" in until(history_problem)
         label(fleet, {numbers[0]: "bag"})
         assert fleet.admin("POST", "reselect", method="random")["method"] == "random"
-        other = demo_part(tmp_path / "other", [0], scored=True)
+        other = demo_part(tmp_path / "other", range(8), scored=True)  # more than the log can free
+        fill(disk)
         refused = fleet.covey("deploy", other, "--pool=other", check=False)
         assert "No space left" in refused.stderr
 
