@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
-from onnx import TensorProto, helper
+from onnx import TensorProto
 
 from covey_core.class_names import loose
 from covey_core.errors import BadInput
@@ -27,6 +27,7 @@ from covey_export.importing.intake import (
     batch_of,
     dims_of,
     element_of,
+    prepared,
 )
 from covey_export.importing.outlets import Outlet, Wanted, find_outlet
 from covey_export.importing.pictures import PictureImporter
@@ -118,12 +119,11 @@ def _examine(
     batch = batch_of(model)
     failures = []
     for intake in intakes:
-        prepared = intake.prepare(intake.trial())
-        prepared = prepared.astype(helper.tensor_dtype_to_np_dtype(element_of(model)))
+        inputs = prepared(intake, intake.trial())
         try:
             runs = [
                 session.run(None, {model.graph.input[0].name: np.repeat(one[None], batch, axis=0)})
-                for one in prepared
+                for one in inputs
             ]
         except Exception as error:  # onnxruntime's errors share no narrower base
             failures.append(f"It fails when {intake}: {error}")

@@ -1,9 +1,10 @@
 """The class names that a graph itself holds, as converters of table models write them."""
 
 import onnx
-from onnx import TensorProto, helper
+from onnx import helper
 
 from covey_core.arrays import Array
+from covey_export.onnx.building import unshaped
 from covey_export.onnx.tracing import PASSING, Trace
 
 
@@ -28,7 +29,7 @@ def unzip(graph: onnx.GraphProto) -> None:
     for value in graph.output:
         node = trace.source(value.name)
         if node is not None and node.op_type == "ZipMap":
-            value.CopyFrom(helper.make_tensor_value_info(node.input[0], TensorProto.FLOAT, None))
+            value.CopyFrom(unshaped(node.input[0]))
     names = [value.name for value in graph.output]
     for index in reversed(range(len(names))):
         if names[index] in names[:index]:

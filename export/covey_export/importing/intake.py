@@ -6,11 +6,12 @@ from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
 import onnx
+from onnx import helper
 
 from covey_core.arrays import Array
 from covey_core.datasets.labelled import Inputs
 from covey_core.inputs.specs import InputSpec
-from covey_export.onnx.building import Builder
+from covey_export.onnx.building import Builder, result_of
 from covey_tasks import Task
 
 
@@ -69,30 +70,22 @@ class Intake(Protocol):
     @property
     def spec(self) -> InputSpec: ...
 
+    @property
+    def element(self) -> int: ...
+
     def trial(self) -> Array:
         """A few unlike inputs, as a member takes them."""
 
-    def prepare(self, inputs: Array) -> Array:
-        """Those inputs as the model takes them."""
-
     def build(self, builder: Builder, x: str) -> tuple[str, dict[str, str]]:
-        """Nodes that do as `prepare` does, but end in float32; and metadata for the member."""
+        """The nodes that make the model's input of those, in float32; and the member's metadata."""
 
 
 class Importer(Protocol):
     """The part of importing that is particular to an input kind."""
 
-    @property
-    def takes(self) -> str:
-        """The input that it needs, in words."""
-
-    @property
-    def lone_logit(self) -> bool:
-        """Whether a model with one unbounded output is surely a classifier."""
-
-    @property
-    def gives_features(self) -> bool:
-        """Whether what a last layer reads tells an unfamiliar input of this kind."""
+    takes: str  # the input that it needs, in words
+    lone_logit: bool  # whether a model with one unbounded output is surely a classifier
+    gives_features: bool  # whether what a last layer reads tells an unfamiliar input of this kind
 
     def fits(self, dims: Sequence[int | None], element: int) -> bool: ...
 
@@ -100,6 +93,12 @@ class Importer(Protocol):
         self, path: Path, model: onnx.ModelProto, request: Request, pool: Destination
     ) -> Iterable[Intake]:
         """Every reading of the model's input, the likeliest first."""
+
+
+def prepared(intake: Intake, inputs: Array) -> Array:
+    """A member's inputs as the model takes them."""
+    values = result_of(lambda builder, x: intake.build(builder, x)[0], inputs)
+    return values.astype(helper.tensor_dtype_to_np_dtype(intake.element))
 
 
 def dims_of(model: onnx.ModelProto) -> list[int | None]:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import onnx
-from onnx import TensorProto, helper
+from onnx import helper
 
 from covey_core.arrays import Array
 from covey_core.errors import BadInput
@@ -68,43 +68,31 @@ class Outlet:
             raise BadInput(_MARGINS)  # beside a label, a table model gives probabilities if it can
         return are_logits, why
 
-    def probabilities(self) -> Array:
-        values = self.values
-        if values.shape[1] == 1:
-            values = np.hstack([0 * values if self.are_logits else 1 - values, values])
-        if self.are_logits:
-            values = np.exp(values - values.max(axis=1, keepdims=True))
-        else:
-            values = values.clip(0)
-            values = values + (1 - values.sum(axis=1, keepdims=True)).clip(0) / self.classes
-        result: Array = values / values.sum(axis=1, keepdims=True)
-        return result
-
     def build(self, builder: Builder, x: str, order: Sequence[int]) -> str:
-        """The nodes that do as `probabilities` does, and put the classes in the pool's order."""
-        width, one = self.values.shape[1], 1.0
+        """The nodes from the raw output to probabilities, in the pool's order of classes."""
+        x = builder.reshape(builder.as_float(x), [-1, self.values.shape[1]])
+        if (self.step, self.zero) != (1, 0):
+            x = builder.by("Mul", builder.by("Sub", x, self.zero), self.step)
+        return builder.op("Gather", self.probabilities(builder, x), builder.constant(order), axis=1)
 
-        def number(value: float | Array) -> str:
-            return builder.constant(value, np.float32)
+    def probabilities(self, builder: Builder, x: str) -> str:
+        """The nodes that make probabilities of `values`."""
 
         def total(x: str) -> str:
-            return builder.op("MatMul", x, number(np.ones((self.classes, 1))))
+            return builder.by("MatMul", x, np.ones((self.classes, 1)))
 
-        x = builder.reshape(builder.op("Cast", x, to=TensorProto.FLOAT), [-1, width])
-        if (self.step, self.zero) != (1, 0):
-            x = builder.op("Mul", builder.op("Sub", x, number(self.zero)), number(self.step))
-        if width == 1:
+        if self.values.shape[1] == 1:
             x = builder.op("Sigmoid", x) if self.are_logits else x
-            x = builder.op("Concat", builder.op("Sub", number(one), x), x, axis=1)
+            x = builder.op("Concat", builder.op("Sub", builder.floats(1), x), x, axis=1)
         elif self.are_logits:
             x = builder.op("Softmax", x, axis=1)
-        if not self.are_logits:
-            # Quantising rounds small probabilities to 0, even all of them: share what is lost.
-            x = builder.op("Relu", x)
-            lost = builder.op("Relu", builder.op("Sub", number(one), total(x)))
-            x = builder.op("Add", x, builder.op("Mul", lost, number(1 / self.classes)))
-            x = builder.op("Div", x, total(x))
-        return builder.op("Gather", x, builder.constant(order), axis=1)
+        if self.are_logits:
+            return x
+        # Quantising rounds small probabilities to 0, even all of them: share what is lost.
+        x = builder.op("Relu", x)
+        lost = builder.op("Relu", builder.op("Sub", builder.floats(1), total(x)))
+        x = builder.op("Add", x, builder.by("Mul", lost, 1 / self.classes))
+        return builder.op("Div", x, total(x))
 
 
 def find_outlet(

@@ -18,10 +18,9 @@ from covey_export.importing.feeds import METADATA_KEY, PRESETS, Feed, Wrapping, 
 from covey_export.importing.hub_configs import Size
 from covey_export.importing.intake import Destination, Request, dims_of, element_of
 from covey_export.onnx.building import Builder
-from covey_export.onnx.graphs import metadata_of
+from covey_export.onnx.graphs import FLOATS, metadata_of
 
 Layout = Literal["NCHW", "NHWC", "NHW"]
-_FLOATS = (TensorProto.FLOAT, TensorProto.FLOAT16, TensorProto.DOUBLE)
 _BYTES: dict[int, tuple[Feed, str]] = {
     TensorProto.UINT8: (Feed(std=(1 / 255,)), "0..255"),
     TensorProto.INT8: (Feed(mean=(128 / 255,), std=(1 / 255,)), "-128..127"),
@@ -55,36 +54,26 @@ class PictureIntake:
         blocks = blocks[4 * rows // height, 4 * columns // width]
         return np.stack([generator.integers(0, 256, shape), ramp, blocks]).astype(np.uint8)
 
-    def prepare(self, inputs: Array) -> Array:
-        scale, shift = np.array(self._affine(), np.float32)
-        x: Array = inputs[..., :: -1 if self.feed.channel_order == "bgr" else 1] * scale + shift
-        if self.layout == "NHWC":
-            return x
-        return x.transpose(0, 3, 1, 2) if self.layout == "NCHW" else x[..., 0]
-
     def build(self, builder: Builder, x: str) -> tuple[str, dict[str, str]]:
         first, metadata = self.layout == "NCHW", {}
-        x = builder.op("Cast", x, to=TensorProto.FLOAT)  # TensorRT lets uint8 feed nothing else
+        x = builder.as_float(x)  # TensorRT lets uint8 feed nothing else
         if first:
             x = builder.op("Transpose", x, perm=[0, 3, 1, 2])
         if self.feed.channel_order == "bgr" and self.spec.channels == 3:
             x = builder.op("Gather", x, builder.constant([2, 1, 0]), axis=1 if first else 3)
         if self.element != TensorProto.UINT8:
+            feed = _BYTES[self.element][0] if self.element in _BYTES else self.feed
             scale, shift = (
-                builder.constant(np.reshape(values, (-1, 1, 1) if first else -1), np.float32)
-                for values in self._affine()
+                builder.floats(np.reshape(values, (-1, 1, 1) if first else -1))
+                for values in feed.affine(self.spec.channels)
             )
             x = builder.op("Add", builder.op("Mul", x, scale), shift)
-            if self.element in _FLOATS:
+            if self.element in FLOATS:
                 wrapping = Wrapping(1, self.feed, scale, shift, first)
                 metadata[METADATA_KEY] = msgspec.json.encode(wrapping).decode()
         if self.layout == "NHW":
             x = builder.reshape(x, [-1, self.spec.height, self.spec.width])
         return x, metadata
-
-    def _affine(self) -> tuple[Sequence[float], Sequence[float]]:
-        feed = _BYTES[self.element][0] if self.element in _BYTES else self.feed
-        return feed.affine(self.spec.channels)
 
 
 class PictureImporter:
@@ -92,7 +81,7 @@ class PictureImporter:
     lone_logit = gives_features = True
 
     def fits(self, dims: Sequence[int | None], element: int) -> bool:
-        return element in (*_FLOATS, *_BYTES) and bool(_readings(dims))
+        return element in (*FLOATS, *_BYTES) and bool(_readings(dims))
 
     def intakes(
         self, path: Path, model: onnx.ModelProto, request: Request, pool: Destination

@@ -15,7 +15,7 @@ from covey_core.datasets.csv_file import is_table, read_table
 from covey_core.errors import BadInput
 from covey_core.inputs.row.encoding import encode_value
 from covey_core.inputs.specs import Column, TableSpec
-from covey_export.importing.intake import Destination, Request, dims_of
+from covey_export.importing.intake import Destination, Request, dims_of, element_of
 from covey_export.onnx.building import Builder
 from covey_export.training.tables.data import load_table
 
@@ -28,6 +28,7 @@ Source = tuple[int, int | None]
 class RowIntake:
     spec: TableSpec
     sources: Sequence[Source]
+    element: int
     rows: Array | None
     why: str
 
@@ -53,16 +54,12 @@ class RowIntake:
                 values[:] = np.floor(values * len(column.categories))
         return rows.astype(np.float32)
 
-    def prepare(self, inputs: Array) -> Array:
-        taken = [inputs[:, i] if c is None else inputs[:, i] == c for i, c in self.sources]
-        return np.stack(taken, axis=1).astype(np.float32)
-
     def build(self, builder: Builder, x: str) -> tuple[str, dict[str, str]]:
         indices, categories = zip(*self.sources, strict=True)
         x = builder.op("Gather", x, builder.constant(indices), axis=1)
         if any(marks := [category is not None for category in categories]):
-            wanted = builder.constant([category or 0 for category in categories], np.float32)
-            marked = builder.op("Cast", builder.op("Equal", x, wanted), to=TensorProto.FLOAT)
+            wanted = [category or 0 for category in categories]
+            marked = builder.as_float(builder.by("Equal", x, wanted))
             x = builder.op("Where", builder.constant(marks, bool), marked, x)
         return x, {}
 
@@ -96,7 +93,7 @@ class RowImporter:
                 "inputs in order: each a column's name, or COLUMN=CATEGORY to mark a category."
             )
         why = "as --columns says" if request.columns else "the pool's order; --columns sets another"
-        yield RowIntake(spec, sources, rows, why)
+        yield RowIntake(spec, sources, element_of(model), rows, why)
 
 
 def _new_columns(request: Request) -> tuple[TableSpec, Array | None]:

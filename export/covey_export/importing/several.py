@@ -3,9 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-import numpy as np
-from onnx import TensorProto
-
 from covey_core.arrays import Array
 from covey_core.errors import BadInput
 from covey_export.importing.outlets import SETTLE, Outlet
@@ -38,15 +35,6 @@ class LabelOutlet(Outlet):
             return False, "a sigmoid follows its last layer"
         raise BadInput(f"Its scores lie in 0..1 without a sigmoid. {SETTLE}")
 
-    def probabilities(self) -> Array:
-        return 0.5 + 0.5 * np.tanh(self.values / 2) if self.are_logits else self.values.clip(0, 1)
-
-    def build(self, builder: Builder, x: str, order: Sequence[int]) -> str:
-        zero, step, low, high = (
-            builder.constant(n, np.float32) for n in (self.zero, self.step, 0, 1)
-        )
-        x = builder.reshape(builder.op("Cast", x, to=TensorProto.FLOAT), [-1, self.classes])
-        x = builder.op("Mul", builder.op("Sub", x, zero), step)
+    def probabilities(self, builder: Builder, x: str) -> str:
         x = builder.op("Sigmoid", x) if self.are_logits else x
-        x = builder.op("Min", builder.op("Max", x, low), high)
-        return builder.op("Gather", x, builder.constant(order), axis=1)
+        return builder.by("Min", builder.by("Max", x, 0), 1)

@@ -7,20 +7,17 @@ from pathlib import Path
 
 import msgspec
 import onnx
-from onnx import TensorProto
 
 from covey_core.arrays import Array
 from covey_core.errors import BadInput
 from covey_core.inputs.kinds import kind_of
 from covey_core.inputs.specs import SoundSpec
-from covey_core.runner import Runner
 from covey_export.importing.intake import Destination, Request, dims_of, element_of
 from covey_export.onnx import log_mel
 from covey_export.onnx.building import Builder
-from covey_export.onnx.graphs import metadata_of, portable_bytes
+from covey_export.onnx.graphs import FLOATS, metadata_of
 from covey_export.onnx.log_mel import RATE, YAMNET, Mel
 
-_FLOATS = (TensorProto.FLOAT, TensorProto.FLOAT16, TensorProto.DOUBLE)
 _PATCH_FRAMES = 96
 _USUAL_SECONDS = 2.0
 
@@ -42,11 +39,6 @@ class SoundIntake:
     def trial(self) -> Array:
         return kind_of(self.spec).blank(3, self.spec)
 
-    def prepare(self, inputs: Array) -> Array:
-        if self.mel:
-            inputs = Runner(portable_bytes(log_mel.alone(self.mel, self.spec.samples))).run(inputs)
-        return inputs.reshape(self.shape)
-
     def build(self, builder: Builder, x: str) -> tuple[str, dict[str, str]]:
         x = log_mel.log_mel(builder, x, self.mel) if self.mel else x
         return builder.reshape(x, self.shape), {}
@@ -59,7 +51,7 @@ class SoundImporter:
     def fits(self, dims: Sequence[int | None], element: int) -> bool:
         sides = _sides(dims)
         is_waveform = len(sides) == 1 and (sides[0] or RATE) >= 400
-        return element in _FLOATS and (is_waveform or (len(sides) == 2 and bool(sides[1])))
+        return element in FLOATS and (is_waveform or (len(sides) == 2 and bool(sides[1])))
 
     def intakes(
         self, path: Path, model: onnx.ModelProto, request: Request, pool: Destination

@@ -5,7 +5,6 @@ from pathlib import Path
 
 import onnx
 from msgspec.structs import replace
-from onnx import TensorProto
 
 from covey_core.arrays import FEATURES
 from covey_core.inputs.kinds import kind_of
@@ -62,7 +61,7 @@ def _cast_first(member: bytes) -> bytes:
         x = readers[0].output[0]
     if not chain or {node.op_type for node in readers} != {"Cast"}:
         return member
-    chain[0].input[0] = builder.op("Cast", graph.input[0].name, to=TensorProto.FLOAT)
+    chain[0].input[0] = builder.as_float(graph.input[0].name)
     graph.node.insert(0, builder.nodes[0])
     del graph.value_info[:]
     data: bytes = model.SerializeToString()

@@ -4,13 +4,12 @@ import math
 
 import numpy as np
 import onnx
-from onnx import TensorProto, helper
 
 from covey_core.arrays import FEATURES, MAIN, Array
 from covey_core.errors import BadInput
 from covey_core.runner import Runner
 from covey_export.onnx import building
-from covey_export.onnx.building import Builder
+from covey_export.onnx.building import Builder, unshaped
 from covey_export.onnx.graphs import is_quantised, session_of
 from covey_export.onnx.tracing import CONVOLUTIONS, Trace, rename
 
@@ -33,7 +32,7 @@ def with_features(member: bytes, batch: Array) -> bytes | None:
     if x is None:
         return None
     try:
-        graph.output.append(helper.make_tensor_value_info(x, TensorProto.FLOAT, None))
+        graph.output.append(unshaped(x))
         shape = session_of(model).run([x], {graph.input[0].name: batch[:1]})[0].shape
     except Exception:  # onnxruntime's errors share no narrower base
         return None
@@ -55,7 +54,7 @@ def _tap(builder: Builder, graph: onnx.GraphProto, output: str) -> str | None:
         body = next(attribute.g for attribute in last.attribute if attribute.name == "body")
         if (inner := _tap(builder, body, body.output[0].name)) is None:
             return None
-        body.output.append(helper.make_tensor_value_info(inner, TensorProto.FLOAT, None))
+        body.output.append(unshaped(inner))
         last.output.append(next(builder.names))
         return str(last.output[-1])
     x = last.input[0]
@@ -68,7 +67,7 @@ def _tap(builder: Builder, graph: onnx.GraphProto, output: str) -> str | None:
         x = before.input[0]
     elif last.op_type.startswith("Q"):
         x = builder.op("DequantizeLinear", *last.input[:3])
-    x = builder.op("Cast", x, to=TensorProto.FLOAT)
+    x = builder.as_float(x)
     if last.op_type in CONVOLUTIONS:
         x = builder.op("Flatten", builder.op("GlobalAveragePool", x))
     builder.append_to(graph)

@@ -2,6 +2,7 @@
 
 import io
 import warnings
+from collections.abc import Sequence
 
 import numpy as np
 import onnx
@@ -22,7 +23,7 @@ def export(module: nn.Module, sample: Array, *outputs: str) -> bytes:
     example = torch.from_numpy(np.array(sample))
     with torch.no_grad():
         given = module(example)
-        data = _traced(module, example[:2], outputs or ("probabilities",))
+    data: bytes = traced(module, example[:2], outputs or ("probabilities",)).SerializeToString()
     wanted = [tensor.numpy() for tensor in (given if isinstance(given, tuple) else [given])]
     if not all(np.isfinite(values).all() for values in wanted):
         raise CoveyError("The model gives NaN. If its training diverged, try another --seed.")
@@ -37,9 +38,11 @@ def export(module: nn.Module, sample: Array, *outputs: str) -> bytes:
     return data
 
 
-def _traced(module: nn.Module, example: torch.Tensor, outputs: tuple[str, ...]) -> bytes:
+def traced(
+    module: nn.Module, example: torch.Tensor, outputs: Sequence[str], free_batch: bool = True
+) -> onnx.ModelProto:
     buffer = io.BytesIO()
-    with warnings.catch_warnings():
+    with warnings.catch_warnings(), torch.no_grad():
         # The tracing exporter is deprecated, but its successor starts at opset 18.
         warnings.simplefilter("ignore")
         torch.onnx.export(
@@ -48,12 +51,12 @@ def _traced(module: nn.Module, example: torch.Tensor, outputs: tuple[str, ...]) 
             buffer,  # type: ignore[arg-type]
             input_names=["input"],
             output_names=list(outputs),
-            dynamic_axes={name: {0: "batch"} for name in ("input", *outputs)},
+            dynamic_axes={name: {0: "batch"} for name in ("input", *outputs)}
+            if free_batch
+            else None,
             opset_version=OPSET,
             dynamo=False,
         )
     model = onnx.load_from_string(buffer.getvalue())
-    buffer.close()
     model.ir_version = IR_VERSION
-    data: bytes = model.SerializeToString()
-    return data
+    return model

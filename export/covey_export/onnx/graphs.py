@@ -6,15 +6,16 @@ from pathlib import Path
 
 import onnx
 from google.protobuf.message import DecodeError
-from onnx import helper, inliner, version_converter
+from onnx import TensorProto, helper, inliner, version_converter
 
 from covey_core.errors import BadInput
 from covey_core.runner import CPU, onnxruntime  # type: ignore[attr-defined]
 
 OPSET = 17
 IR_VERSION = 8  # onnxruntime 1.17 refuses IR 10
+FLOATS = (TensorProto.FLOAT, TensorProto.FLOAT16, TensorProto.DOUBLE)
 _OLDEST_OPSET = 13  # quantising channel by channel needs it
-_LARGEST_BYTES = 2_000_000_000  # one protobuf message ends at 2 GiB
+LARGEST_BYTES = 2_000_000_000  # one protobuf message ends at 2 GiB
 
 
 def load_onnx(path: Path) -> onnx.ModelProto:
@@ -131,7 +132,7 @@ def all_nodes(graph: onnx.GraphProto) -> Iterator[onnx.NodeProto]:
 
 
 def _require_size(size: int) -> None:
-    if size > _LARGEST_BYTES:
+    if size > LARGEST_BYTES:
         raise BadInput(
             f"It takes {size:,} bytes; a member is one file of 2 GB at most.", "bad_model"
         )

@@ -49,8 +49,8 @@ def log_mel(builder: Builder, samples: str, mel: Mel) -> str:
     filters = _filters(mel)
     used = np.flatnonzero(filters.any(axis=1))
     # A runtime multiplies these out as it loads the file, which spares the file a megabyte.
-    turns = by("MatMul", builder.constant(used[:, None], np.float32), np.arange(mel.frame)[None])
-    turns = builder.op("Mod", turns, builder.constant(mel.fft, np.float32), fmod=1)
+    turns = by("MatMul", builder.floats(used[:, None]), np.arange(mel.frame)[None])
+    turns = builder.op("Mod", turns, builder.floats(mel.fft), fmod=1)
     angles = by("Mul", turns, 2 * np.pi / mel.fft)
     waves = builder.op("Concat", builder.op("Cos", angles), builder.op("Sin", angles), axis=0)
     waves = by("Mul", waves, np.hanning(mel.frame + (not mel.kaldi))[: mel.frame])
@@ -75,11 +75,9 @@ def alone(mel: Mel, samples: int) -> onnx.ModelProto:
 
 def with_front_end(model: onnx.ModelProto, mel: Mel, samples: int) -> onnx.ModelProto:
     """A model of N×frames×bands becomes one of waveforms."""
-    builder, graph = Builder(model.graph), model.graph
-    builder.op("Identity", log_mel(builder, "sound", mel), output=graph.input[0].name)
-    builder.nodes += graph.node
-    builder.constants += graph.initializer
-    return builder.model(batch("sound", samples), *graph.output)
+    builder = Builder(model.graph)
+    builder.include(model, log_mel(builder, "sound", mel))
+    return builder.model(batch("sound", samples), *model.graph.output)
 
 
 def _filters(mel: Mel) -> Array:

@@ -17,12 +17,11 @@ from covey_core.pool.manifest import Member, member_file
 from covey_core.pool.scoring import batch_for
 from covey_core.runner import Runner
 from covey_export.onnx import resizing
-from covey_export.onnx.building import Builder, batch
-from covey_export.onnx.graphs import all_nodes, converted, load_onnx, portable_bytes
+from covey_export.onnx.building import Builder, batch, unshaped
+from covey_export.onnx.graphs import LARGEST_BYTES, all_nodes, converted, load_onnx, portable_bytes
 from covey_export.onnx.tracing import rename_all
 from covey_tasks import task_of
 
-_LARGEST_BYTES = 2_000_000_000  # one protobuf message ends at 2 GiB
 _FOLDER = "Export it as a folder, which `covey.load` and --local answer from."
 
 
@@ -69,7 +68,7 @@ def single_file(pool: Pool, voters: Sequence[str]) -> bytes:
             + _FOLDER
         )
     size = sum({k: v for member in members for k, v in member.models.items()}.values())
-    if size > _LARGEST_BYTES:
+    if size > LARGEST_BYTES:
         raise TooLarge(f"The voters take {size:,} bytes, and one ONNX file 2 GB at most. {_FOLDER}")
     specs = [member.input for member in members]
     intake = _INTAKES.get(kind_of(pool.input).tag, _as_members_take_it)(specs)
@@ -106,9 +105,7 @@ def _vote_on_one(
             rename_all(graph, lambda name: prefix + name)
             for node in all_nodes(graph):
                 node.name = node.name and prefix + node.name
-            builder.op("Identity", x, output=graph.input[0].name)
-            builder.nodes += graph.node
-            builder.constants += graph.initializer
+            builder.include(model, x)
             made[sha256, x] = graph.output[0].name
         return made[sha256, x]
 
@@ -121,8 +118,7 @@ def _vote_on_one(
         votes.append(joined(member.sha256, x))
     mean = builder.reshape(builder.op("Mean", *votes), [-1])
     given = helper.make_tensor_value_info("item", intake.element, intake.shape)
-    found = helper.make_tensor_value_info(mean, TensorProto.FLOAT, None)
-    return helper.make_graph(builder.nodes, "vote", [given], [found], builder.constants), opsets
+    return builder.graph(given, unshaped(mean)), opsets
 
 
 def _check(data: bytes, pool: Pool, members: Sequence[Member], intake: _Intake) -> None:

@@ -59,9 +59,9 @@ def yolox(trial: Trial) -> Reading | None:
 
     def decode(n: Nodes) -> Decoded:
         x = n.picture(name)
-        centres = n.op("Add", n.columns(x, 0, 2), n.floats(grid[:, :2]))
-        sizes = n.op("Exp", n.op("Min", n.columns(x, 2, 4), n.floats(20)))
-        pixels = n.op("Mul", n.op("Concat", centres, sizes, axis=1), n.floats(grid[:, 2:]))
+        centres = n.by("Add", n.columns(x, 0, 2), grid[:, :2])
+        sizes = n.op("Exp", n.by("Min", n.columns(x, 2, 4), 20))
+        pixels = n.by("Mul", n.op("Concat", centres, sizes, axis=1), grid[:, 2:])
         return n.shares(n.corners(pixels)), _times_objectness(n, x)
 
     return Reading(exactly(rows.shape[1] - 5), True, decode)

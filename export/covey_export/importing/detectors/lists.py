@@ -48,7 +48,7 @@ def flat(trial: Trial, score: int, label: int) -> Reading | None:
         return None
 
     def decode(n: Nodes) -> Decoded:
-        x = n.op("Concat", n.whole(name), n.floats(np.zeros((1, 7))), axis=0)  # never empty
+        x = n.op("Concat", n.as_float(name), n.floats(np.zeros((1, 7))), axis=0)  # never empty
         scores = n.op("Mul", n.columns(x, score, score + 1), n.equal(n.columns(x, 0, 1), 0))
         return n.shares(n.columns(x, 1, 5)), n.by_class(scores, n.columns(x, label, label + 1))
 
@@ -65,7 +65,7 @@ def paddle_rows(trial: Trial) -> Reading | None:
         return None
 
     def decode(n: Nodes) -> Decoded:
-        x = n.whole(name)
+        x = n.as_float(name)
         return n.shares(n.columns(x, 2)), n.by_class(n.columns(x, 1, 2), n.columns(x, 0, 1))
 
     # Paddle's YOLOs have this layout too, but other preprocessing and a varying number of rows.

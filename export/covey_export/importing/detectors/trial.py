@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 import onnx
-from onnx import TensorProto, helper
+from onnx import TensorProto
 
 from covey_core.arrays import Array
 from covey_core.runner import Runner
-from covey_export.importing.intake import batch_of
+from covey_export.importing.intake import batch_of, prepared
 from covey_export.importing.pictures import PictureIntake
 from covey_export.onnx.building import Builder
 
@@ -38,42 +38,35 @@ class Trial:
         return next(iter(self.tables.items()), ("", np.zeros((1, 1))))
 
 
-class Nodes:
-    """The steps that readings share, as nodes of the member's graph."""
+class Nodes(Builder):
+    """Builds a member's graph, with the steps that readings share."""
 
-    def __init__(self, builder: Builder, trial: Trial, classes: int) -> None:
-        self.builder = builder
-        self.op = builder.op
+    def __init__(self, graph: onnx.GraphProto, trial: Trial, classes: int) -> None:
+        super().__init__(graph)
         self.classes = classes
         self._sides = [trial.width, trial.height] * 2
 
-    def floats(self, values: object) -> str:
-        return self.builder.constant(values, np.float32)
-
-    def whole(self, output: str) -> str:
-        return self.op("Cast", output, to=TensorProto.FLOAT)
-
     def picture(self, output: str) -> str:
         """The part of an output that is the first picture's."""
-        return self.op("Gather", self.whole(output), self.builder.constant(0))
+        return self.op("Gather", self.as_float(output), self.constant(0))
 
     def columns(self, x: str, start: int, end: int = 1 << 30) -> str:
-        return self.op("Slice", x, *(self.builder.constant([n]) for n in (start, end, 1)))
+        return self.op("Slice", x, *(self.constant([n]) for n in (start, end, 1)))
 
     def corners(self, centres_and_sizes: str) -> str:
-        return self.op("MatMul", centres_and_sizes, self.floats(_CORNERS))
+        return self.by("MatMul", centres_and_sizes, _CORNERS)
 
     def shares(self, pixels: str) -> str:
-        return self.op("Div", pixels, self.floats(self._sides))
+        return self.by("Div", pixels, self._sides)
 
     def equal(self, x: str, numbers: object) -> str:
         """1 where they are equal, and else 0."""
         whole = self.op("Cast", x, to=TensorProto.INT64)
-        return self.whole(self.op("Equal", whole, self.builder.constant(numbers)))
+        return self.as_float(self.op("Equal", whole, self.constant(numbers)))
 
     def by_class(self, scores: str, labels: str) -> str:
         """A column for each class, from one score and one class number a row."""
-        scores, labels = (self.builder.reshape(x, [-1, 1]) for x in (scores, labels))
+        scores, labels = (self.reshape(x, [-1, 1]) for x in (scores, labels))
         return self.op("Mul", self.equal(labels, range(self.classes)), scores)
 
 
@@ -114,8 +107,7 @@ def run(model: onnx.ModelProto, intake: PictureIntake) -> dict[str, Array]:
     for node in lenient.graph.node:
         if node.op_type == "NonMaxSuppression":
             del node.input[4:]
-    pixels = intake.prepare(intake.trial()[-1:]).repeat(batch_of(model), 0)
-    pixels = pixels.astype(helper.tensor_dtype_to_np_dtype(intake.element))
+    pixels = prepared(intake, intake.trial()[-1:]).repeat(batch_of(model), 0)
     found = Runner(lenient.SerializeToString(), threads=1).outputs(pixels, len(pixels)).values()
     return {
         output.name: values.astype(np.float32)

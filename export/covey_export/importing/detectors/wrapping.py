@@ -10,7 +10,7 @@ from onnx import TensorProto, helper
 from covey_core.runner import ONE_AT_A_TIME
 from covey_export.importing.detectors.families import Family
 from covey_export.importing.detectors.trial import Nodes, Reading, Trial
-from covey_export.importing.intake import batch_of, element_of
+from covey_export.importing.intake import batch_of
 from covey_export.importing.pictures import PictureIntake
 from covey_export.onnx.building import Builder
 from covey_export.onnx.graphs import metadata_of, opset_of, portable_bytes
@@ -34,13 +34,11 @@ def wrap(
 
     It takes one picture at a time: most exports fix that, and a detector gains nothing from more.
     """
-    b = Builder(model.graph)
+    b = Nodes(model.graph, trial, len(places))
     given = next(b.names)
     fed = b.op("Expand", intake.build(b, given)[0], b.constant([batch_of(model), 1, 1, 1]))
-    b.op("Cast", fed, output=model.graph.input[0].name, to=element_of(model))
-    b.constants += model.graph.initializer
-    b.nodes += model.graph.node
-    corners, scores = reading.decode(Nodes(b, trial, len(places)))
+    b.include(model, fed)
+    corners, scores = reading.decode(b)
     steps = _Steps(b, opset_of(model), corners, scores, places)
     summary, boxes = steps.summary(len(classes)), steps.boxes(family.overlap)
     for node in b.nodes:  # the model may have a tensor of that name itself
@@ -48,18 +46,14 @@ def wrap(
             names[:] = [f"{boxes}/own" if name == BOXES else name for name in names]
     b.op("Identity", boxes, output=BOXES)
     describe = helper.make_tensor_value_info
-    graph = helper.make_graph(
-        b.nodes,
-        "member",
-        [describe(given, TensorProto.UINT8, [1, *intake.spec.shape])],
-        [
-            describe(summary, TensorProto.FLOAT, [1, len(classes) + 4]),
-            describe(BOXES, TensorProto.FLOAT, [1, MOST_BOXES, 6]),
-        ],
-        b.constants,
+    member = b.around(
+        model,
+        describe(given, TensorProto.UINT8, [1, *intake.spec.shape]),
+        describe(summary, TensorProto.FLOAT, [1, len(classes) + 4]),
+        describe(BOXES, TensorProto.FLOAT, [1, MOST_BOXES, 6]),
     )
     metadata = metadata_of(model) | {"classes": json.dumps(list(classes)), ONE_AT_A_TIME: "1"}
-    return portable_bytes(helper.make_model(graph, opset_imports=model.opset_import), metadata)
+    return portable_bytes(member, metadata)
 
 
 class _Steps:
@@ -77,12 +71,12 @@ class _Steps:
         # Less the faintest, since a model that keeps its best 300 may keep another 300th.
         faintest = self._reduced("ReduceMin", self._best, 0)
         weights = b.op("Sub", self._best, faintest)
-        total = b.op("Add", b.op("ReduceSum", weights), self._floats([1]))
+        total = b.op("Add", b.op("ReduceSum", weights), b.floats([1]))
         middle = b.op("Div", b.op("MatMul", weights, self._clipped(self._corners)), total)
         tops = b.op("Max", self._reduced("ReduceMax", self._scores, 0), faintest)
         sources = np.full(classes, count)
         sources[self._places[self._places >= 0]] = np.flatnonzero(self._places >= 0)
-        tops = b.op("Gather", b.op("Concat", tops, self._floats([-1]), axis=0), b.constant(sources))
+        tops = b.op("Gather", b.op("Concat", tops, b.floats([-1]), axis=0), b.constant(sources))
         return b.reshape(b.op("Concat", tops, middle, axis=0), [1, -1])
 
     def boxes(self, overlap: float) -> str:
@@ -91,32 +85,29 @@ class _Steps:
         best, rows = next(b.names), next(b.names)
         b.nodes.append(helper.make_node("TopK", [self._best, few], [best, rows]))
         own = b.op("ArgMax", b.op("Gather", self._scores, rows), axis=1)
-        labels = b.op("Gather", self._floats(np.maximum(self._places, 0)), own)
-        counts = b.op("Gather", self._floats(self._places >= 0), own)
-        scores = b.op("Mul", b.op("Min", b.reshape(best, [-1, 1]), self._floats(1)), counts)
+        labels = b.op("Gather", b.floats(np.maximum(self._places, 0)), own)
+        counts = b.op("Gather", b.floats(self._places >= 0), own)
+        scores = b.op("Mul", b.op("Min", b.reshape(best, [-1, 1]), b.floats(1)), counts)
         corners = b.op("Gather", self._corners, rows)
         # Each class is moved to a place of its own, so that it suppresses no other. As in the
         # makers' code, a box's overlap includes what lies outside the picture.
-        apart = b.op("Add", self._clipped(corners, 2), b.op("Mul", labels, self._floats(5)))
+        apart = b.op("Add", self._clipped(corners, 2), b.op("Mul", labels, b.floats(5)))
         kept = b.op(
             "NonMaxSuppression",
             b.reshape(apart, [1, -1, 4]),
             b.reshape(scores, [1, 1, -1]),
             b.constant([MOST_BOXES]),
-            self._floats([overlap]),
-            self._floats([_FAINTEST]),
+            b.floats([overlap]),
+            b.floats([_FAINTEST]),
         )
         table = b.op("Concat", self._clipped(corners), scores, labels, axis=1)
         table = b.op("Gather", table, b.op("Gather", kept, b.constant(2), axis=1))
-        table = b.op("Concat", table, self._floats(np.zeros((MOST_BOXES, 6))), axis=0)
+        table = b.op("Concat", table, b.floats(np.zeros((MOST_BOXES, 6))), axis=0)
         table = b.op("Slice", table, b.constant([0]), b.constant([MOST_BOXES]))
         return b.reshape(table, [1, MOST_BOXES, 6])
 
     def _clipped(self, corners: str, margin: int = 0) -> str:
-        return self._b.op("Clip", corners, self._floats(-margin), self._floats(1 + margin))
-
-    def _floats(self, values: object) -> str:
-        return self._b.constant(values, np.float32)
+        return self._b.op("Clip", corners, self._b.floats(-margin), self._b.floats(1 + margin))
 
     def _reduced(self, operator: str, x: str, axis: int) -> str:
         if self._opset >= 18:

@@ -1,7 +1,6 @@
 """A fitted head as a small ONNX file, which runs on its backbone's features."""
 
 import numpy as np
-from onnx import TensorProto
 
 from covey_core.arrays import FEATURES, Array
 from covey_export.onnx.building import Builder, batch
@@ -30,10 +29,10 @@ def head_file(head: Head, metadata: dict[str, str]) -> bytes:
 def _landmarks(builder: Builder, values: Array) -> str:
     """Coarse values are stored two to a byte. A runtime unpacks them once, as it loads the file."""
     if np.abs(values).max() > COARSE:
-        return builder.op("Cast", builder.constant(values, np.int8), to=TensorProto.FLOAT)
+        return builder.as_float(builder.constant(values, np.int8))
     shifted = np.pad(values + COARSE, ((0, len(values) % 2), (0, 0))).astype(np.uint8)
     first, second = np.split(shifted, 2)
-    x = builder.op("Cast", builder.constant(16 * first + second, np.uint8), to=TensorProto.FLOAT)
+    x = builder.as_float(builder.constant(16 * first + second, np.uint8))
     high = builder.op("Floor", builder.by("Div", x, 16))
     x = builder.op("Concat", high, builder.op("Sub", x, builder.by("Mul", high, 16)), axis=0)
     x = builder.op("Gather", x, builder.constant(np.arange(len(values)), np.int32), axis=0)

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import onnx
 from msgspec.structs import replace
-from onnx import TensorProto, helper
+from onnx import TensorProto
 
 from covey_core.arrays import FEATURES, Array
 from covey_core.errors import BadInput
@@ -18,7 +18,7 @@ from covey_export.importing.declared import declared
 from covey_export.importing.feeds import IMAGENET, METADATA_KEY
 from covey_export.importing.intake import Destination, Request, batch_of, dims_of, element_of
 from covey_export.importing.pictures import PictureImporter, PictureIntake
-from covey_export.onnx.building import Builder, batch
+from covey_export.onnx.building import Builder, batch, unshaped
 from covey_export.onnx.features import with_features
 from covey_export.onnx.graphs import (
     converted,
@@ -99,22 +99,17 @@ def _intake(path: Path, model: onnx.ModelProto) -> PictureIntake:
 def _wrapped(model: onnx.ModelProto, intake: PictureIntake) -> bytes:
     builder, pictures = Builder(model.graph), trial_pictures(intake.spec)
     pixels, outputs = next(builder.names), [value.name for value in model.graph.output]
-    x = intake.build(builder, pixels)[0]
-    builder.op("Cast", x, output=model.graph.input[0].name, to=intake.element)
-    builder.nodes += model.graph.node
-    builder.constants += model.graph.initializer
+    builder.include(model, intake.build(builder, pixels)[0])
     # The model's own metadata may hold its licence, so it stays.
     metadata = {key: value for key, value in metadata_of(model).items() if key != METADATA_KEY}
 
     def assembled(output: str, width: int = 0) -> bytes:
         given = batch(pixels, *intake.spec.shape, element=TensorProto.UINT8)
-        unknown = helper.make_tensor_value_info(output, TensorProto.FLOAT, None)
-        found = batch(output, width) if width else unknown
-        graph = helper.make_graph(builder.nodes, "backbone", [given], [found], builder.constants)
-        return portable_bytes(helper.make_model(graph, opset_imports=model.opset_import), metadata)
+        found = batch(output, width) if width else unshaped(output)
+        return portable_bytes(builder.around(model, given, found), metadata)
 
     output = FEATURES if FEATURES in outputs else outputs[0]
-    x = builder.op("Cast", output, to=TensorProto.FLOAT)
+    x = builder.as_float(output)
     x, width = _pooled(builder, x, Runner(assembled(x), threads=1).run(pictures[:1]).shape)
     require_width(width)
     if depends_on_batch(model) or not _runs_in_batches(assembled(x, width), pictures):

@@ -34,9 +34,6 @@ class _Graph(Builder):
     def weight(self, name: str) -> Array:
         return np.asarray(self._weights.get_tensor(name), np.float32)
 
-    def floats(self, values: Array | float) -> str:
-        return self.constant(values, np.float32)
-
 
 Parts = list[tuple[str, int]]
 """Tensors of N×width that make up the features, with their widths."""
@@ -56,7 +53,7 @@ def built(folder: Path, source: Source) -> bytes | None:
             return None
         with safe_open(folder / SAFETENSORS, "numpy") as weights:
             graph = _Graph(weights)
-            x = graph.op("Cast", "input", to=TensorProto.FLOAT)
+            x = graph.as_float("input")
             x = graph.op("Transpose", x, perm=[0, 3, 1, 2])
             x = graph.by("Sub", x, 255 * np.reshape(mean, (-1, 1, 1)))
             x = graph.by("Mul", x, 1 / (255 * np.reshape(std, (-1, 1, 1))))
@@ -210,4 +207,4 @@ def _int8_product(graph: _Graph, x: str, matrix: Array) -> str:
     weights = graph.constant(np.rint(matrix / steps), np.int8)
     zeros = graph.constant(np.zeros(len(steps)), np.int8)
     x = graph.op("MatMulInteger", rounded, weights, zero, zeros)
-    return graph.op("Mul", graph.op("Cast", x, to=TensorProto.FLOAT), graph.by("Mul", step, steps))
+    return graph.op("Mul", graph.as_float(x), graph.by("Mul", step, steps))

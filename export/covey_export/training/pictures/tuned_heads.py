@@ -4,13 +4,13 @@ from dataclasses import replace
 
 import numpy as np
 import onnx
-from onnx import TensorProto, helper
 
 from covey_core.arrays import FEATURES, Array
 from covey_core.inputs.specs import PictureSpec
 from covey_core.pool.samples import Samples, take
 from covey_core.pool.scoring import score
 from covey_core.runner import Runner
+from covey_export.onnx.building import unshaped
 from covey_export.onnx.tracing import keep_only, rename, rename_all
 from covey_export.training.base import TrainingData
 from covey_export.training.heads.head_file import head_file
@@ -22,7 +22,7 @@ def with_head(
 ) -> onnx.ModelProto:
     """The head learns from the `training` rows alone. The network was tuned on those, so it is the
     held-out selection samples that choose the head's settings."""
-    keep_only(model.graph, helper.make_tensor_value_info(FEATURES, TensorProto.FLOAT, None))
+    keep_only(model.graph, unshaped(FEATURES))
     runner, choosing = Runner(model.SerializeToString()), np.flatnonzero(~held.calibration)
     known, unseen = (
         score(runner, spec, inputs)

@@ -2,6 +2,7 @@
 
 import json
 import math
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,7 @@ from torch.nn import functional
 from covey_core.arrays import FEATURES
 from covey_core.errors import BadInput
 from covey_core.inputs.specs import SoundSpec
+from covey_export.importing.intake import prepared
 from covey_export.importing.sounds import SoundIntake
 from covey_export.onnx.from_torch import export
 from covey_export.onnx.log_mel import AST, RATE, WHISPER, Mel
@@ -46,7 +48,7 @@ class _Whisper(_Encoder):
 
     def __init__(self, model: Any, settings: dict[str, Any], samples: int) -> None:
         super().__init__(model.encoder, settings, samples)
-        self.mel = Mel(**{**vars(WHISPER), "bands": model.config.num_mel_bins})
+        self.mel = replace(WHISPER, bands=model.config.num_mel_bins)
         places = self.model.config.max_source_positions = WHISPER.frames(samples) // 2
         kept = self.model.embed_positions.weight[:places]
         self.model.embed_positions = nn.Embedding.from_pretrained(kept)  # type: ignore[no-untyped-call]
@@ -95,5 +97,5 @@ def from_folder(folder: Path, window: SoundSpec) -> tuple[onnx.ModelProto, Sound
     mel = encoder.mel
     shape = (-1, mel.frames(window.samples), mel.bands) if mel else (-1, window.samples)
     intake = SoundIntake(window, shape, TensorProto.FLOAT, mel, f"as {family} takes it")
-    data = export(encoder, intake.prepare(intake.trial()[:2]), FEATURES)
+    data = export(encoder, prepared(intake, intake.trial()[:2]), FEATURES)
     return onnx.load_from_string(data), intake

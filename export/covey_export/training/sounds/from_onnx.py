@@ -5,14 +5,20 @@ from pathlib import Path
 
 import numpy as np
 import onnx
-from onnx import TensorProto, helper
 
 from covey_core.arrays import FEATURES
 from covey_core.errors import BadInput
 from covey_core.inputs.kinds import kind_of
 from covey_core.inputs.specs import SoundSpec
 from covey_core.runner import Runner
-from covey_export.importing.intake import Destination, Request, batch_of, dims_of, element_of
+from covey_export.importing.intake import (
+    Destination,
+    Request,
+    batch_of,
+    dims_of,
+    element_of,
+    prepared,
+)
 from covey_export.importing.sounds import SoundImporter, SoundIntake
 from covey_export.onnx.building import Builder, batch
 from covey_export.onnx.graphs import converted, load_onnx, metadata_of, portable_bytes, session_of
@@ -34,33 +40,27 @@ def as_backbone(model: onnx.ModelProto, intake: SoundIntake, window: SoundSpec) 
     samples = round(window.seconds * intake.spec.rate)
     output, width = _output(model, intake)
     starts = np.linspace(0, max(0, samples - size), max(1, math.ceil(2 * samples / size) - 1))
-    sound, patch = next(builder.names), next(builder.names)
+    sound = next(builder.names)
 
-    fed = intake.build(builder, builder.reshape(patch, [1, size]))[0]
-    builder.op("Cast", fed, output=model.graph.input[0].name, to=intake.element)
-    builder.nodes += model.graph.node
-    rows = builder.reshape(builder.op("Cast", output, to=TensorProto.FLOAT), [-1, width])
-    loose = [helper.make_tensor_value_info(n, TensorProto.FLOAT, None) for n in (patch, rows)]
-    body = helper.make_graph(builder.nodes, "patch", loose[:1], loose[1:], model.graph.initializer)
+    def on_patch(patch: str) -> str:
+        builder.include(model, intake.build(builder, builder.reshape(patch, [1, size]))[0])
+        return builder.reshape(builder.as_float(output), [-1, width])
 
-    builder.nodes = []
     x = builder.op("Tile", sound, builder.constant([1, math.ceil(size / samples)]))
     parts = [
         builder.op("Slice", x, *(builder.constant([n]) for n in (start, start + size, 1)))
         for start in starts.astype(int)
     ]
     x = builder.reshape(builder.op("Concat", *parts, axis=1), [-1, size])
-    x = builder.op("Scan", x, body=body, num_scan_inputs=1)
+    x = builder.for_each(x, on_patch)
     count = builder.op("Gather", builder.op("Shape", sound), builder.constant([0]))
     x = builder.op("Reshape", x, builder.op("Concat", count, builder.constant([-1, width]), axis=0))
     x = builder.op("Transpose", x, perm=[0, 2, 1])
     pooled = (builder.op(pool, x) for pool in ("GlobalAveragePool", "GlobalMaxPool"))
     x = builder.op("Flatten", builder.op("Concat", *pooled, axis=1))
 
-    given, found = batch(sound, samples), batch(x, 2 * width)
-    graph = helper.make_graph(builder.nodes, "backbone", [given], [found], builder.constants)
+    wrapped = builder.around(model, batch(sound, samples), batch(x, 2 * width))
     # The model's own metadata may hold its licence, so it stays.
-    wrapped = helper.make_model(graph, opset_imports=model.opset_import)
     data, spec = portable_bytes(wrapped, metadata_of(model)), SoundSpec(intake.spec.rate, samples)
     Runner(data, threads=1).run(kind_of(spec).blank(1, spec))
     return data
@@ -70,7 +70,7 @@ def _output(model: onnx.ModelProto, intake: SoundIntake) -> tuple[str, int]:
     """The one named as features or an embedding, or else the widest; and its last side."""
     if len(intake.shape) > 1 and batch_of(model) > 1:
         raise BadInput("It takes a fixed batch. Export it with a free one, or 1.", "bad_model")
-    fed = intake.prepare(intake.trial()[:1]).astype(helper.tensor_dtype_to_np_dtype(intake.element))
+    fed = prepared(intake, intake.trial()[:1])
     session = session_of(model)
     try:
         results = session.run(None, {model.graph.input[0].name: fed})
