@@ -97,8 +97,9 @@ def _importer_for(foreign: Foreign) -> Importer:
         raise BadInput(f"No model can be added to a pool of {tag} inputs.")
     importers = [IMPORTERS[tag]] if tag else [IMPORTERS["picture"], IMPORTERS["table"]]
     dims = dims_of(model)
+    takes_batch = len(dims) != 1 and batch_of(model) <= _LARGEST_BATCH
     for importer in importers:
-        if importer.fits(dims, element_of(model)) and batch_of(model) <= _LARGEST_BATCH:
+        if takes_batch and importer.fits(dims, element_of(model)):
             return importer
     raise BadInput(
         f"Its input is {TensorProto.DataType.Name(element_of(model)).lower()} of shape "

@@ -38,3 +38,14 @@ def test_an_assumed_rate_is_said_to_be(add):
 def test_the_flag_cannot_contradict_the_model_or_the_input(add):
     assert "declares a rate of 8000" in refusal(*add(sample_rate="8000"), "--sample-rate", 48_000)
     assert "is for sounds" in refusal(*add(), "--sample-rate", 8000, "--input", "table")
+
+
+def test_a_waveform_without_a_batch_is_refused_by_its_shape(tmp_path):
+    nodes = [
+        helper.make_node("ReduceMean", ["wave"], ["mean"]),
+        helper.make_node("Mul", ["mean", "w"], ["logits"]),
+    ]
+    data = onnx_bytes(nodes, ("wave", TensorProto.FLOAT, ["n"]), ["logits"], w=np.ones((1, 2)))
+    (tmp_path / "m.onnx").write_bytes(data)
+    said = refusal("pool", "add", tmp_path / "pool", tmp_path / "m.onnx", "--input", "sound")
+    assert "needs a batch of sounds" in said
