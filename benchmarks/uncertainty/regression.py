@@ -42,8 +42,7 @@ def published_choice(bounds: Array, targets: Array, seed: int) -> list[int]:
         each = np.log(widths[list(subset)].mean(axis=0)) + (upper - lower) * captured
         return float(each.mean() + PENALTY * max(0.0, COVERAGE - captured.mean()))
 
-    order, size, _ = prune(len(bounds), loss, None, seed, 0.0)
-    return order[:size]
+    return prune(len(bounds), loss, None, seed, 0.0).members
 
 
 def pools(problem: Problem, members: int, recipe: str) -> dict[str, Result]:

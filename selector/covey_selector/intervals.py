@@ -58,17 +58,10 @@ def select_intervals(
     tolerance: float | None = None,
 ) -> Selection:
     """Choose interval members. `scale` is the target's standard deviation."""
-    bounds, targets = np.asarray(bounds), np.asarray(targets)
-    if targets.ndim != 1 or bounds.shape[1:] != (len(targets), 2) or not bounds.size:
-        raise ValueError(
-            f"bounds must be M×N×2 and targets N, with none empty; "
-            f"they are {bounds.shape} and {targets.shape}."
-        )
     size = check_choice(len(bounds), k, method, INTERVAL_METHODS)
     loss = interval_loss(bounds, targets, scale, coverage)
     if method == "pareto":
-        order, size, front = prune(len(bounds), loss, size, seed, tolerance or 0.0)
-        return Selection(method, tuple(order), size, tuple(front))
+        return prune(len(bounds), loss, size, seed, tolerance)
     order = random_order(len(bounds), seed)
     if size is None:
         losses = [loss(tuple(order[:n])) for n in range(1, len(order) + 1)]

@@ -59,8 +59,7 @@ def select(
         return float(products[np.ix_(subset, subset)].mean())
 
     if method == "pareto":
-        order, size, front = prune(members, loss, size, seed, tolerance or 0.0)
-        return Selection(method, tuple(order), size, tuple(front))
+        return prune(members, loss, size, seed, tolerance)
     order = random_order(members, seed) if method == "random" else []
     while left := [member for member in range(members) if member not in order]:
         order.append(min(left, key=lambda member: loss((*order, member))))

@@ -15,9 +15,7 @@ UsedLabels = Callable[[], Sequence[str]]
 
 
 class Teacher(Protocol[OwnAnswer]):
-    @property
-    def merit_name(self) -> str | None:
-        """What `merits` gives, unless that is accuracy."""
+    merit_name: str | None  # what `merits` gives, unless that is accuracy
 
     def offered(self, used: UsedLabels) -> list[str]:
         """The labels to pick from; none if a label is typed."""

@@ -41,9 +41,7 @@ def select(
     members = len(probabilities)
     size = check_choice(members, k, method, METHODS)
     if method == "pareto":
-        loss = log_margin_loss(probabilities, labels)
-        order, size, front = prune(members, loss, size, seed, tolerance or 0.0)
-        return Selection(method, tuple(order), size, tuple(front))
+        return prune(members, log_margin_loss(probabilities, labels), size, seed, tolerance)
     if method == "random":
         order = random_order(members, seed)
     else:

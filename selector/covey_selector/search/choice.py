@@ -5,9 +5,13 @@ from typing import Literal
 
 import numpy as np
 
-from covey_selector.search.pareto import Point
-
 Size = int | Literal["auto"]
+
+
+@dataclass(frozen=True)
+class Point:
+    members: tuple[int, ...]
+    loss: float
 
 
 @dataclass(frozen=True)

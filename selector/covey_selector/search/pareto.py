@@ -2,23 +2,18 @@
 
 import math
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
 from functools import cache
 from itertools import combinations
 
 import numpy as np
+
+from covey_selector.search.choice import Point, Selection
 
 Subset = tuple[int, ...]
 Loss = Callable[[Subset], float]
 
 _EXHAUSTIVE_UP_TO = 8
 _MOST_ROUNDS = 1500
-
-
-@dataclass(frozen=True)
-class Point:
-    members: Subset
-    loss: float
 
 
 class Search:
@@ -80,11 +75,9 @@ class Search:
         return order
 
 
-def prune(
-    members: int, loss: Loss, k: int | None, seed: int, tolerance: float
-) -> tuple[list[int], int, list[Point]]:
-    """The order, size and front. Without k: the smallest within `tolerance` of the lowest loss."""
+def prune(members: int, loss: Loss, k: int | None, seed: int, tolerance: float | None) -> Selection:
+    """Without k: the smallest subset within `tolerance`, if any, of the lowest loss."""
     search = Search(members, loss, seed)
     front = search.front()
-    k = k or next(len(p.members) for p in front if p.loss <= front[-1].loss + tolerance)
-    return search.order(k), k, front
+    k = k or next(len(p.members) for p in front if p.loss <= front[-1].loss + (tolerance or 0))
+    return Selection("pareto", tuple(search.order(k)), k, tuple(front))

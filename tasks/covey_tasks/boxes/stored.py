@@ -1,10 +1,9 @@
 """From members' outputs to boxes in shares of the upright picture, and what a pool's scores say."""
 
 import hashlib
-import threading
-from collections import OrderedDict
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from functools import lru_cache
+from typing import TypeVar, cast
 
 import numpy as np
 
@@ -20,11 +19,8 @@ from covey_selector.boxes.selection import fused
 
 BOXES = "boxes"
 MOST_PICTURES = 500  # that choose members and fit scales: a coordinator must start soon
-_REMEMBERED = 64
 
 Value = TypeVar("Value")
-_memory: OrderedDict[tuple[object, ...], Any] = OrderedDict()
-_lock = threading.Lock()
 
 
 def placed(rows: Array, geometry: Geometry) -> Array:
@@ -77,12 +73,13 @@ class Stored:
         return self._once("matched", members, matched)
 
     def _once(self, what: str, members: Sequence[int], work: Callable[[], Value]) -> Value:
-        key = (what, frozenset(self._keys[member] for member in members))
-        with _lock:
-            value: Value | None = _memory.pop(key, None)
-        value = work() if value is None else value
-        with _lock:
-            _memory[key] = value
-            if len(_memory) > _REMEMBERED:
-                _memory.popitem(last=False)
-        return value
+        results = _results_of(frozenset(self._keys[member] for member in members))
+        if what not in results:
+            results[what] = work()
+        return cast(Value, results[what])
+
+
+@lru_cache(maxsize=64)
+def _results_of(members: frozenset[object]) -> dict[str, object]:
+    """What has been worked out for these members, which the caller adds to."""
+    return {}

@@ -29,7 +29,7 @@ def _caseless(name: str) -> str:
 
 
 class ClassTeacher:
-    merit_name = None
+    merit_name: str | None = None
 
     def __init__(self, names: tuple[str, ...]) -> None:
         self._names = names

@@ -16,7 +16,7 @@ from covey_tasks.teaching import UsedLabels
 
 
 class IntervalTeacher:
-    merit_name = "interval score"
+    merit_name: str | None = "interval score"
 
     def __init__(self, voting: IntervalVoting, scale: float) -> None:
         self._voting = voting
