@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from covey_core.errors import BadInput
+from covey_core.text import first_of
 
 _SEPARATORS = re.compile(r"[\s_/\\:]+")
 _JOINING_HYPHEN = re.compile(r"(?<=[^ -])-+(?=[^ -])| -+ ")
@@ -36,8 +37,7 @@ def match_classes(names: Sequence[str], classes: Sequence[str]) -> list[int]:
     for name in names:
         found = [exact[name]] if name in exact else similar[loose(name)]
         if len(found) != 1:
-            shown = [classes[i] for i in found] or classes
-            listed = ", ".join(shown[:12]) + (", …" if len(shown) > 12 else "")
+            listed = first_of([classes[i] for i in found] or classes, 12)
             if found:
                 text = f"The class {name!r} could be any of: {listed}. Rename it."
                 raise BadInput(text, UnknownClass.code)

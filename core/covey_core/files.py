@@ -1,10 +1,11 @@
-"""Listing and hashing files, and writing them so that a crash leaves the old content or the new."""
+"""Listing, reading and hashing files, and writing them whole or not at all."""
 
 import hashlib
 import os
 import secrets
 from pathlib import Path
 
+from covey_core.errors import BadInput, CoveyError
 from covey_core.names import is_stray
 
 
@@ -23,6 +24,17 @@ def files_under(folder: Path, above: tuple[Path, ...] = ()) -> list[Path]:
     for path in paths:
         files += files_under(path, (*above, folder.resolve())) if path.is_dir() else [path]
     return files
+
+
+def read_utf8(path: Path, advice: str, refusal: type[CoveyError] = BadInput) -> str:
+    """A user's text file. NULs give away UTF-16, which may otherwise pass for UTF-8."""
+    try:
+        text = path.read_text("utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise refusal(f"{path} is not UTF-8 text (byte {error.start}). {advice}") from error
+    if "\0" in text:
+        raise refusal(f"{path} is not UTF-8 text. {advice}")
+    return text
 
 
 def sha256_file(path: Path) -> str:

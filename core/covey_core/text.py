@@ -21,3 +21,8 @@ def some(names: Sequence[str]) -> str:
     """The first few names, and how many more there are."""
     rest = f" and {len(names) - 10} more" if len(names) > 10 else ""
     return ", ".join(printable(name.split(",")[0], 40) for name in names[:10]) + rest
+
+
+def first_of(texts: Sequence[str], most: int) -> str:
+    """At most so many, whole, and a mark if there are more."""
+    return ", ".join(texts[:most]) + (", …" if len(texts) > most else "")

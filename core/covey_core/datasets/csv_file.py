@@ -18,9 +18,11 @@ import numpy as np
 from covey_core.arrays import Array
 from covey_core.class_names import loose
 from covey_core.errors import BadInput, TooLarge, Unsupported
+from covey_core.files import read_utf8
 from covey_core.inputs.row import numerals
 from covey_core.inputs.row.encoding import encode_value, match_columns
 from covey_core.inputs.specs import Column
+from covey_core.text import first_of
 
 MAX_BYTES = 100_000_000
 _HEADER_WITHIN = 50
@@ -52,8 +54,8 @@ class Table:
         try:
             return match_columns(names, self.cells)
         except BadInput as error:
-            message = f"{self.path}: {error} The header has {_listed(list(self.cells))}."
-            raise BadInput(message, error.code) from error
+            header = first_of([repr(name[:40]) for name in self.cells], 20)
+            raise BadInput(f"{self.path}: {error} The header has {header}.", error.code) from error
 
     def encode(self, columns: Sequence[Column]) -> Array:
         """Float64, rows × columns: numbers and categories' indices. Any bad cell is an error."""
@@ -175,13 +177,7 @@ def _text(path: Path) -> str:
         raise BadInput(f"{path} {'is not a CSV file' if path.exists() else 'does not exist'}.")
     if (size := path.stat().st_size) > MAX_BYTES:
         raise TooLarge(f"{path} has {size:,} bytes; the limit is {MAX_BYTES:,}. Use fewer rows.")
-    try:
-        text = path.read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError as error:
-        raise Unsupported(f"{path} is not UTF-8 text (byte {error.start}). {advice}") from error
-    if "\0" in text:
-        raise Unsupported(f"{path} is not UTF-8 text. {advice}")
-    return text
+    return read_utf8(path, advice, Unsupported)
 
 
 def _find_header(text: str, wanted: Sequence[str]) -> tuple[str, int]:
@@ -212,7 +208,3 @@ def _records(path: Path, text: str, separator: str, start: int) -> Iterator[tupl
                 yield number, cells
     except csv.Error as error:
         raise BadInput(f"{path}, row {number + 1}: a quote is out of place ({error}).") from error
-
-
-def _listed(names: Sequence[str]) -> str:
-    return ", ".join(repr(name[:40]) for name in names[:20]) + (", …" if len(names) > 20 else "")

@@ -2,16 +2,17 @@
 
 import re
 import unicodedata
-from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import takewhile
 from pathlib import Path
 
 from covey_core.class_names import loose
 from covey_core.datasets.csv_file import read_table
 from covey_core.datasets.splits import TRAIN, VALID, split_named
 from covey_core.errors import BadInput
-from covey_core.inputs.row.encoding import folded
+from covey_core.inputs.row.encoding import spellings
 
 _FILES = (
     *("file", "filename", "file name", "path", "filepath", "filepaths", "file path"),
@@ -43,6 +44,11 @@ class Row:
     path: Path | None
     labels: tuple[str, ...]
     split: str
+
+
+def is_label_file(path: Path) -> bool:
+    """Kaggle's sample submission holds made-up labels."""
+    return path.suffix.lower() in (".csv", ".tsv") and "submission" not in path.name.lower()
 
 
 def read_labels(
@@ -109,7 +115,7 @@ def _labels(table: Path, columns: Mapping[str, list[str]]) -> tuple[list[tuple[s
             "labels. Head the right column `label`."
         )
     name = (headed or list(columns))[0]
-    spelled = _spellings(columns[name])
+    spelled = spellings(columns[name])
     return [_given([spelled[cell]]) for cell in columns[name]], f"the column {name!r}"
 
 
@@ -143,16 +149,6 @@ def _given(labels: Sequence[str]) -> tuple[str, ...]:
     return tuple(label for label in labels if label.lower() not in _NO_LABEL)
 
 
-def _spellings(cells: Sequence[str]) -> dict[str, str]:
-    """`Cat` and `cat` are one class, under the commoner spelling. Codes such as `A`, `a` differ."""
-    commonest: dict[str, str] = {}
-    spelled = {}
-    for cell, _ in Counter(cells).most_common():
-        key = folded(cell)
-        spelled[cell] = commonest.setdefault(key if len(key) > 2 or key == "no" else cell, cell)
-    return spelled
-
-
 class _Finder:
     """Finds a row's file among those of the data set, so that no row can lead outside it."""
 
@@ -178,7 +174,8 @@ class _Finder:
 
         def fit(file: Path) -> tuple[int, bool, bool, bool]:
             folders = file.relative_to(self._table.parent).parts[:-1]
-            shared = sum(1 for _ in _alike(folders[::-1], parts[-2::-1]))
+            upwards = zip(folders[::-1], parts[-2::-1], strict=False)
+            shared = sum(takewhile(bool, (_key(own) == _key(said) for own, said in upwards)))
             in_split = bool(folders) and split_named(folders[0]) == split
             return shared, in_split, len(folders) == shared, file.name == parts[-1]
 
@@ -194,13 +191,6 @@ class _Finder:
         """`cats/1.jpg` may be a `1.jpg` that was moved up here, but is never `dogs/1.jpg`."""
         moved = len(parts) == 1 or file.parent == self._table.parent
         return moved or _key(file.parent.name) == _key(parts[-2])
-
-
-def _alike(these: Sequence[str], those: Sequence[str]) -> Iterator[str]:
-    for this, that in zip(these, those, strict=False):
-        if _key(this) != _key(that):
-            return
-        yield this
 
 
 def _parts(name: str) -> list[str]:

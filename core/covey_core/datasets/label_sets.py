@@ -12,7 +12,7 @@ import numpy as np
 from covey_core.arrays import Array
 from covey_core.class_names import loose, places_in
 from covey_core.datasets.csv_file import is_table
-from covey_core.datasets.label_files import Row, read_labels
+from covey_core.datasets.label_files import Row, is_label_file, read_labels
 from covey_core.datasets.labelled import Labelled, Medium, Skipped
 from covey_core.datasets.pictures import Files, why_unreadable
 from covey_core.datasets.splits import TEST, TRAIN, VALID, Purpose, split_named, splits_for
@@ -50,7 +50,8 @@ def read_label_sets(path: Path, medium: Medium | None, purpose: Purpose) -> Labe
         return None
     root = path if path.is_dir() else path.parent
     files = list(files_under(root))
-    tables = [f for f in files if f.suffix.lower() in (".csv", ".tsv") and _is_listed(f, root)]
+    splits = {f.parent for f in files if f.parent.parent == root and split_named(f.parent.name)}
+    tables = [f for f in files if is_label_file(f) and (f.parent == root or f.parent in splits)]
     rows, notes = _rows(tables if path.is_dir() else [path], files)
     if not rows:
         if path.is_dir():
@@ -87,13 +88,6 @@ def _slips(sets: dict[Path, list[str]]) -> Iterator[str]:
             continue
         file = next(file for file, names in sets.items() if name in names)
         yield f"Warning: '{name}', as given to {file}, counts as a class of its own. {advice}"
-
-
-def _is_listed(table: Path, root: Path) -> bool:
-    in_place = table.parent == root or (
-        table.parent.parent == root and split_named(table.parent.name)
-    )
-    return bool(in_place) and "submission" not in table.name.lower()
 
 
 def _rows(tables: Sequence[Path], files: Sequence[Path]) -> tuple[list[Row], list[str]]:

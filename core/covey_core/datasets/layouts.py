@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from covey_core.class_names import loose
-from covey_core.datasets.label_files import Row, read_labels
+from covey_core.datasets.label_files import Row, is_label_file, read_labels
 from covey_core.datasets.splits import TEST, TRAIN, VALID, Purpose, split_named, splits_for
 from covey_core.errors import BadInput, CoveyError
 from covey_core.files import files_under
@@ -84,7 +84,7 @@ def _split_folders(root: Path) -> dict[str, str]:
     if inside and inside <= set(map(loose, others)):  # cat/, dog/, test/cat/, test/dog/
         return named | dict.fromkeys(others, TRAIN)
     files = [path for folder in (root, *map(root.joinpath, named)) for path in folder.iterdir()]
-    has_labels = any(map(_is_label_file, files))
+    has_labels = any(map(is_label_file, files))
     has_notes = any(path.suffix.lower() in (".json", ".xml", ".txt") for path in files)
     if not (inside or has_labels or has_notes) and (others or len(set(named.values())) < 3):
         return {}  # nothing else could name a class
@@ -133,7 +133,7 @@ def _from_tables(root: Path, splits: dict[str, str], found: Survey) -> None:
     entries = {entry.path: entry for entry in found.entries}
     has_classes = len({entry.label for entry in found.entries} - {None}) > 1
     depth = 2 if splits or not has_classes else 1
-    tables = [p for p in entries if _is_label_file(p) and len(p.relative_to(root).parts) <= depth]
+    tables = [p for p in entries if is_label_file(p) and len(p.relative_to(root).parts) <= depth]
     files, listed = [path for path in entries if path not in tables], defaultdict(list)
     for table in tables:
         try:
@@ -222,8 +222,3 @@ def _class_name(folder: Path) -> str:
 
 def _is_loose(path: Path) -> bool:
     return not path.is_dir() and not is_stray(path.name)
-
-
-def _is_label_file(path: Path) -> bool:
-    """Kaggle's sample submission holds made-up labels."""
-    return path.suffix.lower() in (".csv", ".tsv") and "submission" not in path.name.lower()

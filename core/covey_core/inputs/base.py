@@ -25,10 +25,6 @@ class Geometry(NamedTuple):
     width: int
     height: int
 
-    def in_source(self, x: float, y: float) -> tuple[float, float]:
-        """A point of the tensor, given as shares of its sides, in pixels of the input."""
-        return self.left + x * (self.right - self.left), self.top + y * (self.bottom - self.top)
-
 
 class Span(NamedTuple):
     """A window of an input that lasts, in seconds from its start."""

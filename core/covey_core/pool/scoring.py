@@ -25,11 +25,9 @@ def batch_for(inputs: Inputs, spec: InputSpec) -> Array:
     return kind_of(spec).batch(inputs, spec)
 
 
-def score(
-    runner: Runner, spec: InputSpec, inputs: Inputs, progress: Progress | None = None
-) -> Array:
+def score(runner: Runner, spec: InputSpec, inputs: Inputs) -> Array:
     """The member's first output on each input."""
-    return score_all(runner, spec, inputs, progress)[MAIN]
+    return score_all(runner, spec, inputs)[MAIN]
 
 
 def score_all(

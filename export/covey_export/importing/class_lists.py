@@ -7,6 +7,7 @@ from pathlib import Path
 
 from covey_core.class_names import loose, places_in
 from covey_core.errors import BadInput
+from covey_core.files import read_utf8
 from covey_core.names import printable
 from covey_export.importing.name_lines import HEADINGS, names_in_lines
 from covey_export.importing.name_maps import KEYS, is_structured, names_in_structure, names_of
@@ -27,12 +28,7 @@ def read_class_file(path: Path) -> list[str]:
     """The names in the order of the outputs, from lines, numbered lines, JSON or YAML."""
     if path.stat().st_size > _LONGEST_LIST:
         raise BadInput(f"{path} is over 10 MiB, too large for a list of class names.")
-    try:
-        text = path.read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError as error:
-        raise BadInput(f"{path} is not UTF-8 text. Save it as UTF-8, one name a line.") from error
-    if "\0" in text:
-        raise BadInput(f"{path} is not UTF-8 text. Save it as UTF-8, one name a line.")
+    text = read_utf8(path, "Save it as UTF-8, one name a line.")
     try:
         names = names_in_text(text)
     except BadInput as error:

@@ -11,6 +11,7 @@ from typing import Any
 import yaml
 
 from covey_core.errors import BadInput
+from covey_core.text import first_of
 
 KEYS = (
     *("classes", "class_names", "names", "labels", "id2label", "label2id", "label_names"),
@@ -71,7 +72,7 @@ def by_number(pairs: Sequence[tuple[Any, str]]) -> list[str]:
     """Names in the order of their numbers, which count from 0 or from 1."""
     numbers = [number for number, _ in pairs]
     if not (is_run(numbers, 0) or is_run(numbers, 1)):
-        shown = ", ".join(str(number)[:20] for number in numbers[:8]) + ", …" * (len(numbers) > 8)
+        shown = first_of([str(number)[:20] for number in numbers], 8)
         raise BadInput(f"its numbers ({shown}) do not count from 0 or 1 without a gap or repeat.")
     return [name for _, name in sorted(pairs, key=lambda pair: _whole(pair[0]))]
 

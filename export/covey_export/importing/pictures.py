@@ -21,6 +21,7 @@ from covey_export.onnx.building import Builder
 from covey_export.onnx.graphs import FLOATS, metadata_of
 
 Layout = Literal["NCHW", "NHWC", "NHW"]
+_Reading = tuple[Layout, int | None, int | None, int | None]
 _BYTES: dict[int, tuple[Feed, str]] = {
     TensorProto.UINT8: (Feed(std=(1 / 255,)), "0..255"),
     TensorProto.INT8: (Feed(mean=(128 / 255,), std=(1 / 255,)), "-128..127"),
@@ -132,12 +133,10 @@ def _feed(path: Path, model: onnx.ModelProto, request: Request) -> tuple[Feed, S
     return changed, stated.size if stated else None, why
 
 
-def _readings(
-    dims: Sequence[int | None],
-) -> list[tuple[Layout, int | None, int | None, int | None]]:
+def _readings(dims: Sequence[int | None]) -> list[_Reading]:
     """Each layout that the sides allow, with its height, width and channels."""
     dims = dims or [None] * 4
-    readings: list[tuple[Layout, int | None, int | None, int | None]] = []
+    readings: list[_Reading] = []
     if len(dims) == 4:
         readings = [("NCHW", dims[2], dims[3], dims[1]), ("NHWC", dims[1], dims[2], dims[3])]
     elif len(dims) == 3 and dims[0] != 3:

@@ -15,6 +15,7 @@ from covey_core.datasets.csv_file import is_table, read_table
 from covey_core.errors import BadInput
 from covey_core.inputs.row.encoding import encode_value
 from covey_core.inputs.specs import Column, TableSpec
+from covey_core.text import first_of
 from covey_export.importing.intake import Destination, Request, dims_of, element_of
 from covey_export.onnx.building import Builder
 from covey_export.training.tables.data import load_table
@@ -40,10 +41,10 @@ class RowIntake:
                 names.append(column.name)
             elif category is None:
                 codes = [f"{c}={i}" for i, c in enumerate(column.categories)]
-                names.append(f"{column.name} [{_some(codes, 3)}]")
+                names.append(f"{column.name} [{first_of(codes, 3)}]")
             else:
                 names.append(f"{column.name}={column.categories[category]}")
-        return f"it is fed {_some(names, 12)} ({self.why})"
+        return f"it is fed {first_of(names, 12)} ({self.why})"
 
     def trial(self) -> Array:
         if self.rows is not None and len(self.rows) > 2:
@@ -138,9 +139,5 @@ def _source(name: str, spec: TableSpec) -> Source:
     for index, column in sorted(enumerate(spec.columns), key=lambda pair: -len(pair[1].name)):
         if column.categories and name.startswith((f"{column.name}=", f"{column.name}_")):
             return index, int(encode_value(column, name[len(column.name) + 1 :]))
-    known = _some([column.name for column in spec.columns], 12)
+    known = first_of([column.name for column in spec.columns], 12)
     raise BadInput(f"--columns names {name[:60]!r}, which is not among the pool's: {known}.")
-
-
-def _some(names: Sequence[str], most: int) -> str:
-    return ", ".join(names[:most]) + (", …" if len(names) > most else "")

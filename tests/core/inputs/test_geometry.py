@@ -29,7 +29,10 @@ def test_a_spot_is_found_again_through_any_crop_padding_turn_or_reduction(size, 
     spec = PictureSpec(192, 256, 1, how, 0.875 if "crop" in how else 1)
     ((tensor, geometry, *_),) = kind_of(spec).open(file.getvalue(), [spec], 10**8).prepare()
     rows, columns = np.nonzero(tensor[..., 0] > 180)
-    found = geometry.in_source((columns.mean() + 0.5) / 256, (rows.mean() + 0.5) / 192)
+    found = (
+        np.interp(columns.mean() + 0.5, (0, 256), (geometry.left, geometry.right)),
+        np.interp(rows.mean() + 0.5, (0, 192), (geometry.top, geometry.bottom)),
+    )
     assert (geometry.width, geometry.height) == size
     assert found == pytest.approx((x, y), abs=max(size) / 192)
 

@@ -14,6 +14,7 @@ from msgspec import Struct
 
 from covey_core.datasets.boxes.labels import Marked
 from covey_core.errors import BadInput
+from covey_core.files import read_utf8
 from covey_core.names import printable
 
 _LARGEST_FILE = 600 << 20
@@ -62,13 +63,7 @@ class _LabelMe(Struct, rename="camel"):
 def text_of(path: Path) -> str:
     if path.stat().st_size > _LARGEST_FILE:
         raise BadInput(f"{path} is over {_LARGEST_FILE >> 20} MiB. Keep a few thousand pictures.")
-    try:
-        text = path.read_text("utf-8-sig")
-    except UnicodeDecodeError:
-        text = "\0"
-    if "\0" in text:
-        raise BadInput(f"{path} is not UTF-8 text. Save it as UTF-8.")
-    return text
+    return read_utf8(path, "Save it as UTF-8.")
 
 
 def mentions(path: Path, *words: str) -> bool:

@@ -2,7 +2,8 @@
 
 import math
 import unicodedata
-from collections.abc import Collection, Mapping, Sequence
+from collections import Counter
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import lru_cache
 
 import numpy as np
@@ -12,6 +13,7 @@ from covey_core.class_names import loose
 from covey_core.errors import BadInput
 from covey_core.inputs.row import numerals
 from covey_core.inputs.specs import Column, TableSpec
+from covey_core.text import first_of
 
 LARGEST = 1e30
 _LONGEST_TEXT = 1000
@@ -69,6 +71,19 @@ def folded(text: str) -> str:
     return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
 
 
+def spellings(cells: Iterable[str]) -> dict[str, str]:
+    """For each word, commonest first, the commonest that differs from it only in case or spacing.
+
+    Codes of one or two letters, such as `Aa` and `AA`, stay apart.
+    """
+    commonest: dict[str, str] = {}
+    spelled = {}
+    for cell, _ in Counter(cells).most_common():
+        key = folded(cell)
+        spelled[cell] = commonest.setdefault(key if len(key) > 2 or key == "no" else cell, cell)
+    return spelled
+
+
 def number_name(number: float) -> str:
     """The name of a class that is a number: `1` for 1.0."""
     return repr(number + 0.0).removesuffix(".0")
@@ -85,7 +100,7 @@ def _category(name: str, categories: tuple[str, ...], cell: object) -> int:
             found = similar.get(number_name(number))
         if found and len(found) == 1:
             return found[0]
-    known = ", ".join(categories[:12]) + (", …" if len(categories) > 12 else "")
+    known = first_of(categories, 12)
     raise BadInput(f"The column {name!r} is {_shown(cell)}, which is none of {known}.", "bad_value")
 
 

@@ -13,9 +13,10 @@ from covey_core.datasets.pictures import PICTURES
 from covey_core.datasets.sounds import SOUNDS
 from covey_core.errors import BadInput, TooLarge
 from covey_core.inputs.row import numerals
-from covey_core.inputs.row.encoding import folded, number_name
+from covey_core.inputs.row.encoding import folded, number_name, spellings
 from covey_core.inputs.specs import Column, TableSpec
 from covey_core.pool.samples import stratified_mask
+from covey_core.text import first_of
 from covey_tasks import Classes, Interval, Task
 
 MOST_CATEGORIES = 256
@@ -63,7 +64,7 @@ def load_table(
         names = list(table.cells)
         raise BadInput(
             f"Name the column to predict, such as --target {names[-1]!r}. "
-            f"{path} has {', '.join(names[:30])}{', …' if len(names) > 30 else ''}."
+            f"{path} has {first_of(names, 30)}."
         )
     target, *ignored = (table.find([name])[0] for name in (target, *ignore))
     notes: list[str] = []
@@ -102,7 +103,7 @@ def split_rows(labels: Array, task: Task, seed: int) -> Split:
     size = 20 * max(1, round(held / 20)) - 1 if count >= 2 * FEWEST_ROWS else held
     calibration, rest = np.split(np.random.default_rng(seed).permutation(count), [size])
     chosen = np.arange(len(rest)) < held
-    if isinstance(task, Classes):
+    if task.vocabulary():
         by_class = stratified_mask(labels[rest], held / len(rest), seed, at_least=1)
         chosen = by_class if by_class.any() else chosen
     return Split(rest[~chosen], rest[chosen], calibration)
@@ -172,17 +173,9 @@ def _all_numeric(cells: Sequence[str]) -> bool:
 
 
 def _categories(name: str, cells: Sequence[str], notes: list[str]) -> tuple[str, ...]:
-    """Words that differ only in case or spacing are one category, under their commonest spelling.
-
-    Codes of one or two letters, such as `Aa` and `AA`, stay apart.
-    """
-    spellings: dict[str, list[str]] = {}
-    for cell, _ in Counter(filter(None, cells)).most_common():
-        spellings.setdefault(folded(cell), []).append(cell)
-    categories = []
-    for key, found in sorted(spellings.items()):
-        codes = len(key) <= 2 and key != "no"
-        categories += sorted(found) if codes else found[:1]
-        if len(found) > 1 and not codes and len(spellings) <= MOST_CATEGORIES:
-            notes.append(f"In {name!r}, {found[1]!r} is read as {found[0]!r}.")
+    spelled = spellings(filter(None, cells))
+    categories = sorted(set(spelled.values()), key=lambda word: (folded(word), word))
+    for category in categories if len(categories) <= MOST_CATEGORIES else ():
+        if others := [cell for cell, usual in spelled.items() if usual == category != cell]:
+            notes.append(f"In {name!r}, {others[0]!r} is read as {category!r}.")
     return tuple(categories)
