@@ -1,4 +1,4 @@
-"""`covey pool`: the group, and its commands score, remove and show."""
+"""`covey pool`: the group, and its commands score, remove, show and upgrade."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -7,7 +7,6 @@ import click
 
 from covey.commands.pool_add import add
 from covey.commands.pool_quantize import quantize
-from covey.commands.pool_upgrade import upgrade
 from covey.commands.progress import scoring_bar
 from covey.options import PATH, SEED, json_option, option, say
 from covey_core.errors import BadInput
@@ -20,7 +19,6 @@ def pool() -> None:
 
 pool.add_command(add)
 pool.add_command(quantize)
-pool.add_command(upgrade)
 
 
 @pool.command()
@@ -107,3 +105,23 @@ def show(folder: Path, as_json: bool) -> None:
     opened = Pool.open(folder)
     opened.verify()
     report_pool(opened, as_json)
+
+
+@pool.command()
+@click.argument("folder", metavar="POOL", type=PATH)
+@json_option
+def upgrade(folder: Path, as_json: bool) -> None:
+    """Give an older pool's members features, so that `unfamiliar` goes by distance.
+
+    Names, answers, samples and their split stay as they are.
+    """
+    from covey.commands.pool_summary import report_pool
+    from covey_core.pool import Pool
+    from covey_core.text import some
+    from covey_export.importing.upgrading import upgrade_pool
+
+    warnings: list[str] = []
+    with scoring_bar() as bar:
+        upgraded = upgrade_pool(folder, warnings.append, bar.update)
+    say(f"Upgraded {some(upgraded)}." if upgraded else "No member has changed.")
+    report_pool(Pool.open(folder), as_json, warnings, upgraded=upgraded)

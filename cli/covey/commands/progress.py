@@ -1,6 +1,5 @@
 """The progress bar of the commands that score members."""
 
-import sys
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -10,6 +9,4 @@ if TYPE_CHECKING:
 def scoring_bar(total: int | None = None) -> "tqdm[Any]":
     from tqdm import tqdm
 
-    return tqdm(
-        desc="Scoring", total=total, unit="sample", delay=1, disable=not sys.stderr.isatty()
-    )
+    return tqdm(desc="Scoring", total=total, unit="sample", delay=1, disable=None)

@@ -1,6 +1,5 @@
 """`covey study`."""
 
-import sys
 from pathlib import Path
 
 import click
@@ -39,7 +38,7 @@ def study(source: Path, repeats: int, out: Path, seed: int, as_json: bool) -> No
             f"{len(scores.names)} and {len(labels)}."
         )
     out.mkdir(parents=True, exist_ok=True)
-    with tqdm(total=repeats, unit="split", disable=not sys.stderr.isatty()) as bar:
+    with tqdm(total=repeats, unit="split", disable=None) as bar:
         result = run_study(outputs, labels, repeats, seed, progress=bar.update)
     files = [str(path) for path in write_report(result, out)]
     warnings = scores.task.selector.warnings(scores.scored, scores.names)
