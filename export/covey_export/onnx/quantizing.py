@@ -13,7 +13,7 @@ import numpy as np
 from covey_core.arrays import MAIN
 from covey_core.datasets.labelled import Inputs
 from covey_core.errors import BadInput, NotFound
-from covey_core.inputs.specs import PictureSpec
+from covey_core.inputs.kinds import kind_of
 from covey_core.names import LONGEST_NAME
 from covey_core.pool import Pool
 from covey_core.pool.editor import FLOAT_TOLERANCE, PoolEditor
@@ -28,7 +28,8 @@ from covey_export.training.base import NewMember
 from covey_export.training.heads.backbones import INT8_TOLERANCE, BackboneFile, backbone_of
 from covey_export.training.heads.features import features_of
 from covey_export.training.heads.fitting import fit_head_members
-from covey_tasks import Classes, task_of
+from covey_export.training.pipeline import TRAINERS
+from covey_tasks import task_of
 
 _SUFFIX = "-int8"
 _ORIGIN = "covey pool quantize"
@@ -71,9 +72,9 @@ def quantize_pool(
 
 
 def _chosen(pool: Pool, names: Sequence[str]) -> list[Member]:
-    if not isinstance(pool.input, PictureSpec):
+    if not TRAINERS[kind_of(pool.input).tag].quantises:
         raise BadInput("Only members for pictures can be quantised; this pool is not for them.")
-    if not isinstance(task := task_of(pool.task), Classes):
+    if not (task := task_of(pool.task)).answers.one_finding:
         raise BadInput(
             f"Only classifiers can be quantised, and this pool's task is {task.kind}. Quantise "
             "a model with its maker's tools, then add it."

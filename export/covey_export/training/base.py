@@ -112,6 +112,7 @@ class Trainer(ABC):
     """How one kind of input is read and fitted. Only `fit_networks` may need torch."""
 
     default_backbones: Sequence[Source] = ()
+    quantises = False  # whether `covey pool quantize` suits its members
 
     @abstractmethod
     def holds(self, data: Path, options: TrainingOptions) -> bool:

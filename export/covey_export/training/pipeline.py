@@ -51,7 +51,7 @@ def train(
     fitting, warnings = _fitting(trainer, data, options, say)
     with fitting as fit, new_pool(options.out, data.task) as editor:
         write(editor, fit)
-    return Pool.open(options.out), replace(fit, warnings=[*warnings, *fit.warnings])
+    return Pool.open(options.out), replace(fit, warnings=warnings)
 
 
 def write(editor: PoolEditor, fit: Fit) -> None:

@@ -78,9 +78,9 @@ def _fill(
             found.append((_key(backbones[index], digests[row]), values.astype("<f4").tobytes()))
         return found
 
-    executor, step = ThreadPoolExecutor(cores()), _BLOCK * cores()
+    step = _BLOCK * cores()
     bar = progress_bar(title, len(inputs), kind.noun, len(inputs) - len(rows))
-    try:
+    with bar, ThreadPoolExecutor(cores()) as executor:
         while rows:
             block, rows = rows[:step], rows[step:]
             wanted = [[_stored(cache, b, digests[row]) is None for b in backbones] for row in block]
@@ -90,9 +90,6 @@ def _fill(
             bar.update(len(block))
             if time.monotonic() > deadline:
                 break
-    finally:
-        executor.shutdown(cancel_futures=True)
-        bar.close()
     return rows
 
 

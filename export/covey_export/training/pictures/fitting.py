@@ -109,10 +109,8 @@ def fit_member(job: Job, device: str, report: Callable[[int], None]) -> None:
     labels = torch.from_numpy(np.load(job.folder / LABELS))
     start = None
     if job.fine_tuning:
-        inputs, start = (
-            np.load(job.folder / FEATURES, mmap_mode="r"),
-            load_start(job.folder / START),
-        )
+        inputs = np.load(job.folder / FEATURES, mmap_mode="r")
+        start = load_start(job.folder / START)
     learner = Learner(job, labels, device, start)
     first_epoch = 0
     if job.checkpoint.exists():

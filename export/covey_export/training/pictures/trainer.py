@@ -26,6 +26,7 @@ from covey_export.training.pictures.from_weights import built
 class PictureTrainer(FileTrainer):
     medium = PICTURES
     default_backbones = backbones.DEFAULTS
+    quantises = True
 
     def holds(self, data: Path, options: TrainingOptions) -> bool:
         return True
@@ -83,15 +84,12 @@ def obtain(source: Source, say: Say) -> BackboneFile:
             folder = hub.model_folder(source.location)
             say(f"Converting {source.name} to ONNX. This is done once.")
             data = built(folder, source) or _through_torch(folder, source)
-        return data, _spec_of(data)
+        sides = dims_of(onnx.load_from_string(data))[1:]
+        return data, whole_picture(*(side or 0 for side in sides))
 
     return backbones.cached(
         source, (source.side, source.int8, source.turns, source.layers, source.two_views), convert
     )
-
-
-def _spec_of(data: bytes) -> PictureSpec:
-    return whole_picture(*(side or 0 for side in dims_of(onnx.load_from_string(data))[1:]))
 
 
 def _through_torch(folder: Path, source: Source) -> bytes:

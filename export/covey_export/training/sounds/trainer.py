@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
+from covey_core.datasets.csv_file import is_table
 from covey_core.datasets.labelled import Inputs, Skipped
 from covey_core.datasets.pictures import PICTURES, Dataset
 from covey_core.datasets.sounds import SOUNDS, load_sounds, unlabelled_sounds
@@ -30,7 +31,7 @@ class SoundTrainer(FileTrainer):
 
     def holds(self, data: Path, options: TrainingOptions) -> bool:
         """It must have no fewer sounds than pictures, which may be covers or spectrograms."""
-        folder = data.parent if options.task == "labels" and data.is_file() else data
+        folder = data.parent if is_table(data) else data  # a CSV file that lists them
         files = files_under(folder) if folder.is_dir() else []
         return sum(map(SOUNDS.seems_one, files)) >= max(1, sum(map(PICTURES.seems_one, files)))
 

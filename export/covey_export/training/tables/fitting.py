@@ -1,9 +1,9 @@
 """Training table members on bootstrap samples, each stopped and widened on its out-of-bag rows."""
 
 import math
-from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Protocol
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Protocol, cast
 
 import numpy as np
 import torch
@@ -115,8 +115,8 @@ class Schedule:
     def of(cls, rows: int, task: Task, epochs: int | None = None) -> "Schedule":
         batch = min(rows, 64 if rows < 2000 else 128)
         epoch = math.ceil(rows / batch)
-        fewest, usual = (300, 25) if isinstance(task, Classes) else (800, 40)
-        default = max(fewest, min(usual * epoch, 3000), 5 * epoch)
+        goal = _GOALS[task.kind]
+        default = max(goal.fewest_steps, min(goal.usual_epochs * epoch, 3000), 5 * epoch)
         return cls(epochs * epoch if epochs else default, batch)
 
 
@@ -136,30 +136,48 @@ def fit_members(
     sizes = (len(features.source), *recipe.hidden, *task.shape)
     schedule = Schedule.of(len(rows), task, epochs)
     generator = np.random.default_rng(seed)
-    inputs = torch.from_numpy(rows)
     for start in range(0, members, _AT_ONCE):
         count = min(_AT_ONCE, members - start)
         trained, held = bootstrap(len(rows), count, generator)
-        heads: list[nn.Module]
         with torch.random.fork_rng(devices=[]):
             torch.manual_seed(int(generator.integers(2**31)))
             stack = Stack(count, sizes, recipe.dropout)
-            network = nn.Sequential(features, stack)
-            if isinstance(task, Classes):
-                draws = Draws(inputs, torch.from_numpy(labels), trained, held)
-                fit(network, LogLoss(), draws, schedule, recipe)
-                heads = [nn.Softmax(dim=-1)] * count
-            else:
-                assert isinstance(task, Interval)
-                mean, objective = float(labels.mean()), CapturedWidth(recipe, task.coverage)
-                targets = torch.from_numpy((labels - mean) / task.scale).float()
-                start_wide(stack)
-                fit(network, objective, Draws(inputs, targets, trained, held), schedule, recipe)
-                with torch.no_grad():
-                    stretches = objective.stretch(network(inputs[held]), targets[held])
-                heads = [Bounds(mean, task.scale, stretch) for stretch in stretches.tolist()]
+            draws = Draws(torch.from_numpy(rows), torch.from_numpy(labels), trained, held)
+            heads = _GOALS[task.kind].fit(
+                task, nn.Sequential(features, stack), draws, schedule, recipe
+            )
         for index, head in enumerate(heads):
             yield nn.Sequential(features, stack.member(index), head).eval()
+
+
+def _fit_classes(
+    task: Classes, network: nn.Sequential, draws: Draws, schedule: Schedule, recipe: TableRecipe
+) -> list[nn.Module]:
+    fit(network, LogLoss(), draws, schedule, recipe)
+    return [nn.Softmax(dim=-1)] * len(draws.trained)
+
+
+def _fit_intervals(
+    task: Interval, network: nn.Sequential, draws: Draws, schedule: Schedule, recipe: TableRecipe
+) -> list[nn.Module]:
+    mean, objective = float(draws.labels.mean()), CapturedWidth(recipe, task.coverage)
+    draws = replace(draws, labels=((draws.labels - mean) / task.scale).float())
+    start_wide(cast(Stack, network[-1]))
+    fit(network, objective, draws, schedule, recipe)
+    with torch.no_grad():
+        stretches = objective.stretch(network(draws.inputs[draws.held]), draws.labels[draws.held])
+    return [Bounds(mean, task.scale, stretch) for stretch in stretches.tolist()]
+
+
+class _Goal(NamedTuple):
+    """How a kind of task is learnt. `fit` trains the members, and gives each one's last layer."""
+
+    fit: Callable[..., list[nn.Module]]
+    fewest_steps: int
+    usual_epochs: int
+
+
+_GOALS = {Classes.kind: _Goal(_fit_classes, 300, 25), Interval.kind: _Goal(_fit_intervals, 800, 40)}
 
 
 def bootstrap(rows: int, members: int, generator: np.random.Generator) -> tuple[Tensor, Tensor]:
