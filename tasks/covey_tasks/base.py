@@ -1,12 +1,13 @@
 """The interface of a kind of task. Nothing outside a kind asks which one it has.
 
-A kind is a frozen dataclass, whose fields are its record in a pool's manifest. It says what members
-give, and has one part for each kind of caller.
+A kind is a dataclass, whose fields are its record in a pool's manifest and never change. It says
+what members give, and makes one part for each kind of caller.
 """
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Sequence
 from dataclasses import asdict
+from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
@@ -28,24 +29,33 @@ class Task(ABC):
     answer_type: ClassVar[type]  # a TypedDict of its own fields, which the OpenAPI document shows
     answer_name: ClassVar[str]  # there
     target: str | None  # the column of a table that holds the label
+    shape: tuple[int, ...]  # of a member's first output, for one input
+
+    data: LabelReader
+    selector: Selector
+    voting: Voting[Any, Any]
+    answers: AnswerView
+    evaluation: Evaluation
+    teacher: Teacher | None = None  # if its answers can be labelled one by one
+    finder: ObjectFinder | None = None  # if its answers place objects in a picture
+
+    @cached_property
+    def reports(self) -> PoolReports:
+        """The plain ones, unless the kind sets its own."""
+        return PoolReports(self.selector, f"Task: {self.kind}")
 
     def record(self) -> dict[str, Any]:
         return {"kind": self.kind, **asdict(self)}  # type: ignore[call-overload]
 
     def vocabulary(self) -> Sequence[str]:
         """The names that its answers are given in, if any."""
-        return ()
+        return self.answers.names
 
     def grown(self, texts: Sequence[str], lost: Collection[str]) -> "Task":
         """The task that knows these labels too, and no longer the `lost` ones."""
         return self
 
     # What members give
-
-    @property
-    @abstractmethod
-    def shape(self) -> tuple[int, ...]:
-        """The shape of a member's first output, for one input."""
 
     @abstractmethod
     def valid(self, outputs: Outputs) -> Array:
@@ -69,39 +79,3 @@ class Task(ABC):
     def over_windows(self, outputs: Outputs) -> Outputs:
         """One member's outputs for a whole input that lasts, from a row for each window."""
         return mean_over_windows(outputs)
-
-    # Its parts
-
-    @property
-    @abstractmethod
-    def data(self) -> LabelReader: ...
-
-    @property
-    @abstractmethod
-    def selector(self) -> Selector: ...
-
-    @property
-    @abstractmethod
-    def voting(self) -> Voting[Any, Any]: ...
-
-    @property
-    @abstractmethod
-    def answers(self) -> AnswerView: ...
-
-    @property
-    @abstractmethod
-    def evaluation(self) -> Evaluation: ...
-
-    @property
-    def reports(self) -> PoolReports:
-        return PoolReports(self.selector, f"Task: {self.kind}")
-
-    @property
-    def teacher(self) -> Teacher | None:
-        """None if its answers cannot be labelled one by one."""
-        return None
-
-    @property
-    def finder(self) -> ObjectFinder | None:
-        """None if its answers place no objects in a picture."""
-        return None

@@ -12,6 +12,7 @@ from covey_core.pool import Pool
 from covey_core.pool.manifest import POOL_FORMAT, Manifest, Suggestion
 from covey_server.deployments.ranking import Ranking
 from covey_tasks import Classes
+from covey_tasks.classes.teacher import ClassTeacher
 
 UNTAUGHT = (
     "The pool has no labels yet, so it keeps what it is shown and answers nothing. Label two of "
@@ -30,7 +31,7 @@ def untaught_pool(folder: Path, classes: Sequence[str], kind: str) -> Pool:
         raise BadInput(f"Name 2 to {_MOST_CLASSES} classes, such as open,closed.")
     names: list[str] = []
     for given in classes:
-        name = Classes(tuple(names)).teacher.parse(given, tuple, new=True)
+        name = ClassTeacher(tuple(names)).parse(given, tuple, new=True)
         if name in names:
             raise BadInput(f"The class {name!r} is named twice. Name each once.", "bad_name")
         names.append(name)

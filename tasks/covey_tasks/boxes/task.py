@@ -6,9 +6,7 @@ output instead, which changes smoothly: each class's best score before suppressi
 that it lacks), then the corners of all candidates, averaged by score.
 """
 
-from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -80,7 +78,7 @@ class BoxSelector(Selector):
         return Suggestion(self.methods[0], "auto")
 
 
-@dataclass(frozen=True)
+@dataclass
 class Boxes(Task):
     names: Annotated[tuple[str, ...], Meta(min_length=1)]
     target: str | None = None
@@ -90,12 +88,14 @@ class Boxes(Task):
     answer_name = "Boxes"
     selector = BoxSelector()
 
-    def vocabulary(self) -> Sequence[str]:
-        return self.names
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return (len(self.names) + 4,)
+    def __post_init__(self) -> None:
+        self.shape = (len(self.names) + 4,)
+        self.data = BoxReader(self.names)
+        self.voting = BoxVoting(self.names)
+        self.answers = self.finder = BoxView(_BOXES_SHAPE, self.names)
+        self.evaluation = BoxEvaluation(self.names)
+        heading = f"Boxes of {len(self.names)} classes: {printable(some(self.names), 300)}"
+        self.reports = BoxReports(self.selector, heading, self.names)
 
     def valid(self, outputs: Outputs) -> Array:
         rows = outputs.get(BOXES, np.empty(0))
@@ -105,28 +105,3 @@ class Boxes(Task):
         mask: Any = ((ends >= 0) & (ends <= (1, len(self.names) - 1))).all(axis=(1, 2))
         mask &= np.isfinite(rows).all(axis=(1, 2)) & np.isfinite(outputs[MAIN]).all(axis=1)
         return np.asarray(mask)
-
-    @property
-    def data(self) -> BoxReader:
-        return BoxReader(self.names)
-
-    @cached_property
-    def voting(self) -> BoxVoting:
-        return BoxVoting(self.names)
-
-    @property
-    def answers(self) -> BoxView:
-        return BoxView(_BOXES_SHAPE, self.names)
-
-    @property
-    def finder(self) -> BoxView:
-        return self.answers
-
-    @property
-    def evaluation(self) -> BoxEvaluation:
-        return BoxEvaluation(self.names)
-
-    @property
-    def reports(self) -> BoxReports:
-        heading = f"Boxes of {len(self.names)} classes: {printable(some(self.names), 300)}"
-        return BoxReports(self.selector, heading, self.names)

@@ -2,7 +2,6 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -29,7 +28,7 @@ class ClassReader(LabelReader):
         return self.names[int(label)]
 
 
-@dataclass(frozen=True)
+@dataclass
 class Classes(Task):
     names: tuple[str, ...]
     target: str | None = None
@@ -39,43 +38,21 @@ class Classes(Task):
     answer_name = "Classification"
     selector = ClassSelector()
 
-    def vocabulary(self) -> Sequence[str]:
-        return self.names
+    def __post_init__(self) -> None:
+        self.shape = (len(self.names),)
+        self.data = ClassReader(self.names, self.target)
+        self.voting = ClassVoting(self.names)
+        self.answers = ClassView(self.shape, self.names)
+        self.evaluation = ClassEvaluation(self.names)
+        self.teacher = ClassTeacher(self.names)
+        heading = f"{len(self.names)} classes: {some(self.names)}"
+        self.reports = ClassReports(self.selector, heading, self.names)
 
     def grown(self, texts: Sequence[str], lost: Collection[str]) -> "Classes":
         names = dict.fromkeys([*self.names, *texts])
         return replace(self, names=tuple(name for name in names if name not in lost))
 
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return (len(self.names),)
-
     def valid(self, outputs: Outputs) -> Array:
         rows = outputs[MAIN]
         mask: Array = (np.abs(rows.sum(axis=1) - 1) < 0.02) & (rows.min(axis=1) >= 0)
         return mask & np.isfinite(outputs[DISTANCE]) if DISTANCE in outputs else mask
-
-    @property
-    def data(self) -> ClassReader:
-        return ClassReader(self.names, self.target)
-
-    @cached_property
-    def voting(self) -> ClassVoting:
-        return ClassVoting(self.names)
-
-    @property
-    def answers(self) -> ClassView:
-        return ClassView(self.shape, self.names)
-
-    @property
-    def evaluation(self) -> ClassEvaluation:
-        return ClassEvaluation(self.names)
-
-    @property
-    def reports(self) -> ClassReports:
-        heading = f"{len(self.names)} classes: {some(self.names)}"
-        return ClassReports(self.selector, heading, self.names)
-
-    @property
-    def teacher(self) -> ClassTeacher:
-        return ClassTeacher(self.names)

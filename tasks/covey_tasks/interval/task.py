@@ -1,7 +1,6 @@
 """Intervals: each member gives a lower and an upper bound, and their medians are the answer."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Annotated, Any
 
 import numpy as np
@@ -30,7 +29,7 @@ class NumberReader(LabelReader):
         return short_number(label)
 
 
-@dataclass(frozen=True)
+@dataclass
 class Interval(Task):
     """Bounds are in the units of the target column.
 
@@ -48,6 +47,13 @@ class Interval(Task):
     answers = IntervalView(shape)
     evaluation = IntervalEvaluation()
 
+    def __post_init__(self) -> None:
+        self.data = NumberReader(target=self.target)
+        self.selector = IntervalSelector(self.scale, self.coverage)
+        self.voting = IntervalVoting(self.coverage)
+        self.teacher = IntervalTeacher(self.voting, self.scale)
+        self.reports = IntervalReports(self.selector, self.target)
+
     def valid(self, outputs: Outputs) -> Array:
         rows = outputs[MAIN]
         mask: Array = np.isfinite(rows).all(axis=1) & (rows[:, 0] <= rows[:, 1])
@@ -56,23 +62,3 @@ class Interval(Task):
     def allowed_error(self, member: Member, expected: Array) -> tuple[float, float]:
         """Rounding errors are in the target's units, so neither large nor small ones loosen it."""
         return _ROUNDING, self.scale + float(np.abs(expected).max()) / 100
-
-    @property
-    def data(self) -> NumberReader:
-        return NumberReader(target=self.target)
-
-    @property
-    def selector(self) -> IntervalSelector:
-        return IntervalSelector(self.scale, self.coverage)
-
-    @cached_property
-    def voting(self) -> IntervalVoting:
-        return IntervalVoting(self.coverage)
-
-    @property
-    def reports(self) -> IntervalReports:
-        return IntervalReports(self.selector, self.target)
-
-    @property
-    def teacher(self) -> IntervalTeacher:
-        return IntervalTeacher(self.voting, self.scale)

@@ -1,8 +1,6 @@
 """Each member gives every class its own probability, and each class has its own threshold."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -56,7 +54,7 @@ class LabelsSelector(Selector):
         return {self.measure.field: several.mean_average_precision(vote, scored.labels)}
 
 
-@dataclass(frozen=True)
+@dataclass
 class SeveralLabels(Task):
     names: tuple[str, ...]
     target: str | None = None
@@ -66,12 +64,17 @@ class SeveralLabels(Task):
     answer_name = "Labelling"
     selector = LabelsSelector()
 
-    def vocabulary(self) -> Sequence[str]:
-        return self.names
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return (len(self.names),)
+    def __post_init__(self) -> None:
+        self.shape = (len(self.names),)
+        self.data = LabelSetReader(self.names, self.target)
+        self.voting = LabelsVoting(self.names)
+        self.answers = LabelsView(self.shape, self.names)
+        self.evaluation = LabelsEvaluation(self.names)
+        heading = (
+            f"{len(self.names)} classes: {some(self.names)}\n"
+            "An input may have several of them, or none."
+        )
+        self.reports = LabelsReports(self.selector, heading, self.names)
 
     def valid(self, outputs: Outputs) -> Array:
         rows = outputs[MAIN]
@@ -83,27 +86,3 @@ class SeveralLabels(Task):
     def over_windows(self, outputs: Outputs) -> Outputs:
         """What any window holds, the whole holds."""
         return mean_over_windows(outputs) | {MAIN: outputs[MAIN].max(axis=0)}
-
-    @property
-    def data(self) -> LabelSetReader:
-        return LabelSetReader(self.names, self.target)
-
-    @cached_property
-    def voting(self) -> LabelsVoting:
-        return LabelsVoting(self.names)
-
-    @property
-    def answers(self) -> LabelsView:
-        return LabelsView(self.shape, self.names)
-
-    @property
-    def evaluation(self) -> LabelsEvaluation:
-        return LabelsEvaluation(self.names)
-
-    @property
-    def reports(self) -> LabelsReports:
-        heading = (
-            f"{len(self.names)} classes: {some(self.names)}\n"
-            "An input may have several of them, or none."
-        )
-        return LabelsReports(self.selector, heading, self.names)
