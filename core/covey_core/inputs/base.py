@@ -1,11 +1,12 @@
 """The interface of a kind of input. Nothing outside a kind asks which one it has."""
 
+import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Generic, Literal, NamedTuple, TypeAlias, TypeVar
 
-from covey_core.arrays import Array
+from covey_core.arrays import Array, Outputs
 from covey_core.datasets.labelled import Inputs, Labelled, Medium, Skipped
 from covey_core.inputs.specs import Column
 
@@ -13,6 +14,16 @@ Spec = TypeVar("Spec")
 
 Item: TypeAlias = bytes | Array | Mapping[str, object]
 """One input as a caller gives it: a file's bytes, raw values, or fields by name."""
+
+Run: TypeAlias = Callable[[Array, int], Outputs]
+"""Runs a member on a batch, so many rows at a time."""
+
+Join: TypeAlias = Callable[[Outputs], Outputs]
+"""Makes the outputs for one input that lasts, from a row for each of its windows."""
+
+_BLOCK_BYTES = 4 << 20
+_LARGEST_BLOCK = 256
+_CHUNK_BYTES = 100_000  # large inputs run fastest one at a time
 
 
 class Geometry(NamedTuple):
@@ -214,6 +225,14 @@ class InputKind(ABC, Generic[Spec]):
     @abstractmethod
     def batch(self, inputs: Inputs, spec: Spec) -> Array:
         """Stored samples as one batch for a member. Of one that lasts, its first window."""
+
+    def outputs_on(self, inputs: Inputs, spec: Any, run: Run, join: Join) -> Iterator[Outputs]:
+        """A member's outputs on stored samples, in blocks that have a row for each sample."""
+        size = math.prod(spec.shape)
+        block = max(1, min(_LARGEST_BLOCK, _BLOCK_BYTES // size))
+        chunk = max(1, _CHUNK_BYTES // size)
+        for start in range(0, len(inputs), block):
+            yield run(self.batch(inputs[start : start + block], spec), chunk)
 
     @abstractmethod
     def blank(self, count: int, spec: Spec) -> Array:

@@ -1,6 +1,5 @@
 """Scoring one member on samples, through the same preprocessing that serving uses."""
 
-import math
 import time
 from collections.abc import Callable
 
@@ -8,16 +7,13 @@ import numpy as np
 
 from covey_core.arrays import MAIN, Array, Outputs, mean_over_windows
 from covey_core.datasets.labelled import Inputs
+from covey_core.inputs.base import Join
 from covey_core.inputs.kinds import kind_of
 from covey_core.inputs.specs import InputSpec
 from covey_core.runner import Runner
 
 Progress = Callable[[int], object]
 """Called with the number of samples just finished."""
-
-_BLOCK_BYTES = 4 << 20
-_LARGEST_BLOCK = 256
-_CHUNK_BYTES = 100_000  # large inputs run fastest one at a time
 
 
 def batch_for(inputs: Inputs, spec: InputSpec) -> Array:
@@ -35,30 +31,20 @@ def score_all(
     spec: InputSpec,
     inputs: Inputs,
     progress: Progress | None = None,
-    join: Callable[[Outputs], Outputs] = mean_over_windows,
+    join: Join = mean_over_windows,
 ) -> Outputs:
-    """Every output of the member. It holds little more memory than they take.
-
-    `join` makes one input's outputs of its windows', for a kind whose inputs last.
-    """
-    if (kind := kind_of(spec)).timed:
-        rows = []
-        for item in inputs:
-            rows.append(join(runner.outputs(kind.open(item, [spec], 0).prepare()[0].batch, 1)))
-            if progress:
-                progress(1)
-        return {name: np.array([row[name] for row in rows]) for name in (rows[0] if rows else ())}
-    size = math.prod(spec.shape)
-    block = max(1, min(_LARGEST_BLOCK, _BLOCK_BYTES // size))
+    """Every output of the member. It holds little more memory than they take."""
     outputs: Outputs = {}
-    for start in range(0, len(inputs), block):
-        batch = batch_for(inputs[start : start + block], spec)
-        for name, part in runner.outputs(batch, max(1, _CHUNK_BYTES // size)).items():
+    done = 0
+    for block in kind_of(spec).outputs_on(inputs, spec, runner.outputs, join):
+        count = len(block[MAIN])
+        for name, part in block.items():
             if name not in outputs:
                 outputs[name] = np.empty((len(inputs), *part.shape[1:]), part.dtype)
-            outputs[name][start : start + block] = part
+            outputs[name][done : done + count] = part
+        done += count
         if progress:
-            progress(len(batch))
+            progress(count)
     return outputs
 
 

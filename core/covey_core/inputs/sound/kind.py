@@ -1,14 +1,14 @@
 """The input kind `sound`."""
 
 import io
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from PIL import Image, ImageOps
 
-from covey_core.arrays import Array
+from covey_core.arrays import Array, Outputs
 from covey_core.datasets.labelled import Inputs, Labelled, Skipped
 from covey_core.datasets.sounds import SOUNDS, load_sounds, unlabelled_sounds
 from covey_core.errors import BadInput, CoveyError, TooLarge
@@ -17,9 +17,11 @@ from covey_core.inputs.base import (
     Display,
     InputKind,
     Item,
+    Join,
     Opened,
     Prepared,
     RequestReader,
+    Run,
     SampleCodec,
 )
 from covey_core.inputs.json_body import DATA_URL, JSON_START, from_base64, json_of, list_of_files
@@ -143,6 +145,11 @@ class Sounds(InputKind[SoundSpec]):
 
     def batch(self, inputs: Inputs, spec: SoundSpec) -> Array:
         return np.stack([prepare(data, [spec])[0].tensor[0] for data in inputs])
+
+    def outputs_on(self, inputs: Inputs, spec: Any, run: Run, join: Join) -> Iterator[Outputs]:
+        for data in inputs:
+            whole = join(run(prepare(data, [spec])[0].batch, 1))
+            yield {name: np.array([values]) for name, values in whole.items()}
 
     def blank(self, count: int, spec: SoundSpec) -> Array:
         """Noise under a tone that throbs."""
