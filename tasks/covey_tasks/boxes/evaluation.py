@@ -1,6 +1,6 @@
-"""Detectors' figures: of live answers against their labels, and of a pool's stored scores."""
+"""Detectors' live answers against their labels."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -8,15 +8,10 @@ import numpy as np
 from covey_core.arrays import Array
 from covey_core.datasets.boxes.labels import true_boxes
 from covey_core.names import printable
-from covey_core.pool import Scored
 from covey_core.text import percent, table
 from covey_selector.boxes.precision import CROWD, SCORE, Matched, match
-from covey_tasks.boxes import diagnosis
 from covey_tasks.boxes.answers import USUAL_CONFIDENCE, BoxAnswer, as_rows
-from covey_tasks.boxes.stored import Stored
 from covey_tasks.measuring import Evaluation
-from covey_tasks.remedies import OtherPreprocessing
-from covey_tasks.reporting import PoolReports
 from covey_tasks.shown import Report
 
 
@@ -30,7 +25,7 @@ class BoxEvaluation(Evaluation[BoxAnswer]):
             {"label": self.names[c], "count": int(sum(matched.true_classes == c)), "ap": ap.mean()}
             for c, ap in matched.by_class().items()
         ]
-        marks, figures = matched.marks[matched.scores >= USUAL_CONFIDENCE, 0], _figures(matched)
+        marks, figures = matched.marks[matched.scores >= USUAL_CONFIDENCE, 0], figures_of(matched)
         recall = float(sum(marks > 0) / max(len(matched.true_classes), 1))
         alarms = float(sum(marks < 0) / len(answers))
         facts = {
@@ -50,17 +45,6 @@ class BoxEvaluation(Evaluation[BoxAnswer]):
         return float(sum(truth[:, CROWD] == 0) - sum(marks > 0) + sum(marks < 0)) or None
 
 
-class BoxReports(PoolReports):
-    def describe_members(self, scored: Scored) -> list[dict[str, float]]:
-        stored = Stored(scored, len(scored.labels))
-        return [_figures(stored.together([member])) for member in range(len(scored.outputs))]
-
-    def diagnose(
-        self, scored: Scored, member: int, options: Iterable[OtherPreprocessing]
-    ) -> str | None:
-        return diagnosis.diagnose(Stored(scored), member, self.names)
-
-
-def _figures(matched: Matched) -> dict[str, Any]:
+def figures_of(matched: Matched) -> dict[str, Any]:
     levels = np.mean(list(matched.by_class().values()) or [np.zeros(1)], axis=0)
     return {"ap": float(levels.mean()), "ap50": float(levels[0])}

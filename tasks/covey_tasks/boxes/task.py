@@ -29,7 +29,8 @@ from covey_selector.boxes.selection import BOX_METHODS, select_detectors
 from covey_selector.search.choice import Selection
 from covey_tasks.base import Task
 from covey_tasks.boxes.answers import BoxAnswer, BoxView, counted
-from covey_tasks.boxes.evaluation import BoxEvaluation, BoxReports
+from covey_tasks.boxes.evaluation import BoxEvaluation
+from covey_tasks.boxes.reports import BoxReports
 from covey_tasks.boxes.stored import BOXES, Stored
 from covey_tasks.boxes.voting import BoxVoting
 from covey_tasks.choosing import Choice, Selector
