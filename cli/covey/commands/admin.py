@@ -54,11 +54,7 @@ def _reselect_on(client: "Client", data: str, change: dict[str, Any]) -> Any:
     ensemble = client.ensemble()
     task, spec = task_of(ensemble.task), spec_of(ensemble.input)
     kind = kind_of(spec)
-    if kind.display.fields(spec):
-        raise click.ClickException(
-            f"--data uploads files, and this pool takes {kind.noun}s. Use `covey pool score`, "
-            "then `covey deploy`."
-        )
+    kind.requests.check_upload()
     found = task.data.read_data(locate(data, test=True), spec, choosing=True)
     labels = task.data.read_labels(found.labels)
     if labels.ndim > 1:

@@ -80,11 +80,13 @@ def predict(
     asker = Asker(client, query, watch)  # type: ignore[arg-type]
     first = sources[0]
     watched_name = _watched_name(sources) if watch else None
-    if not watch and not is_url(first) and is_table(first) and asker.pool().columns:
-        if len(sources) > 1 or broker:
-            raise click.UsageError("Give one CSV file at a time, and no --mqtt.")
-        rows.predict_rows(client, asker.pool(), Path(first), as_json, query)
-        return
+    if not watch and not is_url(first) and is_table(first):
+        pool = asker.pool()
+        if sheet := pool.kind.data.read_sheet(Path(first), pool.spec):
+            if len(sources) > 1 or broker:
+                raise click.UsageError("Give one CSV file at a time, and no --mqtt.")
+            rows.predict_rows(client, pool.task, sheet, Path(first), as_json, query)
+            return
 
     with ExitStack() as stack:
         publisher = None

@@ -14,7 +14,7 @@ from covey_core.datasets.labelled import Medium
 from covey_core.errors import BadInput, CoveyError, NotFound, Overloaded, TimedOut, Unavailable
 from covey_core.inputs.base import InputKind
 from covey_core.inputs.kinds import kind_of, spec_of
-from covey_core.inputs.specs import Column, InputSpec
+from covey_core.inputs.specs import InputSpec
 from covey_tasks import Task, task_of
 
 Result = dict[str, Any]
@@ -42,10 +42,6 @@ class ServedPool:
     @property
     def kind(self) -> InputKind[Any]:
         return kind_of(self.spec)
-
-    @property
-    def columns(self) -> tuple[Column, ...]:
-        return self.kind.display.fields(self.spec)
 
     @property
     def medium(self) -> Medium:

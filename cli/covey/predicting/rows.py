@@ -2,7 +2,7 @@
 
 import csv
 import io
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,53 +11,47 @@ import click
 from covey.client import Client, wire
 from covey.client.patience import may_pass, patiently
 from covey.options import report, say
-from covey.predicting.asking import Result, ServedPool
+from covey.predicting.asking import Result
 from covey_core.class_names import loose
-from covey_core.datasets.csv_file import read_table, spreadsheet_safe
+from covey_core.datasets.csv_file import spreadsheet_safe
+from covey_core.datasets.labelled import Sheet
 from covey_core.errors import BadInput, CoveyError
+from covey_tasks import Task
 
 _BATCH_ROWS = 256
 _BATCH_CELLS = 50_000
 
 
 def predict_rows(
-    client: Client, pool: ServedPool, path: Path, as_json: bool, query: dict[str, Any]
+    client: Client, task: Task, sheet: Sheet, path: Path, as_json: bool, query: dict[str, Any]
 ) -> None:
     """Print one answer a row, in order. A bad row fails alone, and then so does the command."""
-    columns = pool.columns
-    names = [column.name for column in columns]
-    table = read_table(path, names)
-    values, faults = table.encode_each(columns)
-    good = [index for index in range(len(table)) if index not in faults]
-    sent = [pool.kind.samples.as_sent(row, pool.spec) for row in values[good]]
-    asked = _ask(client, sent, len(columns), query)
-    answers = dict(zip(good, asked, strict=True))
-    answers |= {index: {"error": str(e), "code": e.code} for index, e in faults.items()}
-    results = [answers[index] for index in range(len(table))]
-    for index in good:
-        if "error" in (result := results[index]):
-            result["error"] = f"row {table.numbers[index]}: {result['error']}"
+    answers = _ask(client, [row for row in sheet.rows if not isinstance(row, BadInput)], query)
+    results = []
+    for number, row in zip(sheet.numbers, sheet.rows, strict=True):
+        if isinstance(row, BadInput):
+            result: Result = {"error": str(row), "code": row.code}
+        elif "error" in (result := next(answers)):
+            result["error"] = f"row {number}: {result['error']}"
+        results.append(result)
 
     if as_json:
         report(True, results, "")
     else:
         if query.get("top") or query.get("explain"):
             say("Warning: the CSV has no columns for --top or --explain. Add --json to see them.")
-        fields = pool.task.answers.columns(query["coverage"])
+        fields = task.answers.columns(query["coverage"])
         if any(result.get("sure") is not None for result in results):
             fields.append("sure")
-        used = table.find(names)
-        others = {
-            name: cells
-            for name, cells in table.cells.items()
-            if name not in used and loose(name) != loose(pool.task.target or "")
-        }
+        target = loose(task.target or "")
+        others = {name: cells for name, cells in sheet.others.items() if loose(name) != target}
         click.echo(_as_csv(others, [*fields, "degraded"], results), nl=False)
     if errors := [result["error"] for result in results if "error" in result]:
-        raise BadInput(f"{path}, {errors[0]} {len(errors)} of {len(table)} rows have no answer.")
+        raise BadInput(f"{path}, {errors[0]} {len(errors)} of {len(results)} rows have no answer.")
 
 
-def _ask(client: Client, rows: Sequence[wire.Input], width: int, query: Any) -> Iterator[Result]:
+def _ask(client: Client, rows: Sequence[Mapping[str, object]], query: Any) -> Iterator[Result]:
+    width = len(rows[0]) if rows else 1
     size = max(1, min(_BATCH_ROWS, _BATCH_CELLS // width))
     for start in range(0, len(rows), size):
         try:

@@ -1,11 +1,12 @@
 """Labelled data as a reader finds it, before a task has said what its labels mean."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple, Protocol, TypeAlias
 
 from covey_core.arrays import Array
+from covey_core.errors import BadInput
 from covey_core.names import printable
 
 Inputs: TypeAlias = Array | Sequence[bytes]
@@ -56,3 +57,26 @@ class Labelled:
     places: Sequence[str]
     skipped: Sequence[Skipped] = ()
     notes: Sequence[str] = ()
+
+
+class Sheet(NamedTuple):
+    """A file of many inputs. Each row is one as a caller sends it, or what is wrong with it.
+
+    `numbers` are the rows' numbers in the file, and `others` the columns that are no input.
+    """
+
+    rows: Sequence[Mapping[str, object] | BadInput]
+    numbers: Sequence[int]
+    others: Mapping[str, Sequence[str]]
+
+
+class LabelledWriter(Protocol):
+    """Writes inputs as data to train on. `folders` has the folder of each class that got one."""
+
+    folders: dict[str, str]
+
+    def add(self, name: str, data: bytes, media_type: str, label: str | None) -> None:
+        """An input with no label is of none of the classes."""
+
+    def finish(self, task: str) -> list[str]:
+        """The arguments by which `covey train` reads it all; none if it has too few classes."""

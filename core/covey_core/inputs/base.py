@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, Generic, Literal, NamedTuple, TypeAlias, TypeVar
 
 from covey_core.arrays import Array, Outputs
-from covey_core.datasets.labelled import Inputs, Labelled, Medium, Skipped
+from covey_core.datasets.labelled import Inputs, Labelled, LabelledWriter, Medium, Sheet, Skipped
 from covey_core.inputs.specs import Column
 
 Spec = TypeVar("Spec")
@@ -115,6 +115,9 @@ class RequestReader(ABC, Generic[Spec]):
         """Whether a form's part looks like an item, and not like a note that came with one."""
         return True
 
+    def check_upload(self) -> None:
+        """Refuse, unless labelled samples of this kind can be uploaded as a file each."""
+
     @abstractmethod
     def from_bytes(self, data: bytes) -> Item:
         """The item in a request's body, or in one file of a form."""
@@ -183,7 +186,7 @@ class Display(Generic[Spec]):
 
 
 class DataReader(ABC, Generic[Spec]):
-    """For the commands: reading a user's data sets."""
+    """For the commands: reading and writing a user's data sets."""
 
     medium: Medium | None = None  # if an item is a file
 
@@ -199,6 +202,13 @@ class DataReader(ABC, Generic[Spec]):
     @abstractmethod
     def read_unlabelled(self, path: Path, spec: Spec) -> tuple[Inputs, Sequence[Skipped]]:
         """Every input of a user's data, whatever its labels."""
+
+    def read_sheet(self, path: Path, spec: Spec) -> Sheet | None:
+        """The inputs in a table; None if this kind's do not come in tables."""
+        return None
+
+    @abstractmethod
+    def writer(self, folder: Path, spec: Spec, target: str) -> LabelledWriter: ...
 
 
 class InputKind(ABC, Generic[Spec]):
@@ -241,6 +251,10 @@ class InputKind(ABC, Generic[Spec]):
     def window_seconds(self, spec: Spec) -> float:
         """How much of an item that lasts a member takes at once; 0 if items do not last."""
         return 0.0
+
+    def camera_refusal(self, cropped: bool) -> str | None:
+        """Why a camera, or a `cropped` part of its picture, cannot give these items."""
+        return f"takes {self.noun}s, which no camera gives"
 
     @abstractmethod
     def describe(self, spec: Spec) -> str: ...

@@ -43,9 +43,7 @@ def detector_and_labels(
 
 def require_can_name(served: Served) -> None:
     ranking = served.deployment.ranking
-    kind, task = ranking.kind, ranking.task
-    takes_crops = kind.data.medium is not None and not kind.window_seconds(ranking.pool.input)
-    if not (takes_crops and task.answers.one_finding):
+    if ranking.kind.camera_refusal(cropped=True) or not ranking.task.answers.one_finding:
         raise BadInput(
             f"The pool {served.deployment.title} cannot name objects: that takes a classifier of "
             "pictures. Give a pool of detectors as `detector`."

@@ -220,11 +220,11 @@ async def _own_pool(
 def _checked_on(served: Served, body: SensorSettings) -> str | None:
     """Refuses a pool that can make no such sensor. Gives `on` as the pool spells it."""
     title, ranking = served.deployment.title, served.deployment.ranking
-    kind, classes = ranking.kind, ranking.task.vocabulary()
-    if kind.data.medium is None or not classes:
-        raise BadInput(f"The pool {title} takes {kind.noun}s, which no camera gives.")
-    if body.region and kind.window_seconds(ranking.pool.input):
-        raise BadInput(f"The pool {title} takes {kind.noun}s, which have no region.")
+    if refusal := ranking.kind.camera_refusal(cropped=bool(body.region)):
+        raise BadInput(f"The pool {title} {refusal}.")
+    classes = ranking.task.vocabulary()
+    if not classes:
+        raise BadInput(f"The pool {title} has no classes, so a sensor would have no state.")
     return _class_named(body.on, classes)
 
 

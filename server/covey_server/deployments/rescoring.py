@@ -72,10 +72,7 @@ class Rescoring:
     def start(self, uploads: Sequence[Upload], change: Change) -> dict[str, Any]:
         ranking = self._deployment.ranking
         pool, policy, noun = ranking.pool, ranking.policy, ranking.kind.noun
-        if ranking.kind.display.fields(pool.input):
-            raise BadInput(
-                f"This pool takes {noun}s, not files. Use `covey pool score`, then deploy it."
-            )
+        ranking.kind.requests.check_upload()
         uploads = [u for u in uploads if not is_stray(PurePosixPath(u[1]).name)]
         if not uploads:
             raise BadInput(

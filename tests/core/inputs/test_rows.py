@@ -4,6 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from covey_core.errors import BadInput
+from covey_core.inputs.kinds import INPUT_KINDS, kind_of
 from covey_core.inputs.row.encoding import encode_row
 from covey_core.inputs.specs import Column, TableSpec
 
@@ -51,3 +52,23 @@ def test_any_json_gives_a_finite_row_or_names_a_column(area, grade):
         assert np.isfinite(encode_row({"floor area": area, "grade": grade}, SPEC)).all()
     except BadInput as error:
         assert "'floor area'" in str(error) or "'grade'" in str(error)
+
+
+def test_a_sheet_keeps_each_fault_in_its_place_and_the_other_columns(tmp_path):
+    path = tmp_path / "rows.csv"
+    path.write_text("Houses\nid;Grade;floor area\n7;a;2,5\n8;Z;1\n9;B+;4\n")
+    sheet = kind_of(SPEC).data.read_sheet(path, SPEC)
+    first, bad, last = sheet.rows
+    assert (first, last) == ({"floor area": 2.5, "grade": "A"}, {"floor area": 4, "grade": "B+"})
+    assert isinstance(bad, BadInput) and str(bad).startswith("row 4: ")
+    assert list(sheet.numbers) == [3, 4, 5]
+    assert {name: list(cells) for name, cells in sheet.others.items()} == {"id": ["7", "8", "9"]}
+
+
+def test_rows_come_from_no_upload_and_no_camera():
+    rows, pictures, sounds = (INPUT_KINDS[tag] for tag in ("table", "picture", "sound"))
+    with pytest.raises(BadInput, match="takes rows, not files"):
+        rows.requests.check_upload()
+    assert rows.camera_refusal(cropped=False) == "takes rows, which no camera gives"
+    assert sounds.camera_refusal(cropped=True) == "takes sounds, which have no region"
+    assert sounds.camera_refusal(cropped=False) is pictures.camera_refusal(cropped=True) is None

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from covey.history_export import _folder_for
+from covey_core.datasets.writing import _folder_for
 from covey_core.inputs.picture.decoding import to_png
 from covey_core.names import is_stray
 from covey_server.feedback import review

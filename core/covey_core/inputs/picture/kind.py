@@ -14,6 +14,7 @@ from covey_core.arrays import Array
 from covey_core.datasets.csv_file import is_table
 from covey_core.datasets.labelled import Inputs, Labelled, Skipped
 from covey_core.datasets.pictures import PICTURES, load_dataset, load_unlabelled
+from covey_core.datasets.writing import ClassFolders
 from covey_core.errors import BadInput, CoveyError, TooLarge, Unsupported
 from covey_core.inputs.base import (
     DataReader,
@@ -149,6 +150,9 @@ class PictureData(DataReader[PictureSpec]):
     def read_unlabelled(self, path: Path, spec: PictureSpec) -> tuple[Inputs, Sequence[Skipped]]:
         return load_unlabelled(path)
 
+    def writer(self, folder: Path, spec: PictureSpec, target: str) -> ClassFolders:
+        return ClassFolders(folder)
+
 
 class Pictures(InputKind[PictureSpec]):
     tag = noun = "picture"
@@ -188,6 +192,9 @@ class Pictures(InputKind[PictureSpec]):
 
     def blank(self, count: int, spec: PictureSpec) -> Array:
         return np.random.default_rng(0).integers(0, 256, (count, *spec.shape), dtype=np.uint8)
+
+    def camera_refusal(self, cropped: bool) -> str | None:
+        return None
 
     def describe(self, spec: PictureSpec) -> str:
         colour = "grey" if spec.channels == 1 else "RGB"

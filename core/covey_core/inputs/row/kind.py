@@ -8,7 +8,8 @@ import numpy as np
 
 from covey_core.arrays import Array
 from covey_core.datasets.csv_file import TargetColumn, is_table, read_table
-from covey_core.datasets.labelled import Inputs, Labelled, Skipped
+from covey_core.datasets.labelled import Inputs, Labelled, Sheet, Skipped
+from covey_core.datasets.writing import CsvRows
 from covey_core.errors import BadInput, TooLarge
 from covey_core.inputs.base import (
     DataReader,
@@ -29,6 +30,11 @@ _MOST_BYTES = 4 << 20
 
 class RowRequests(RequestReader[TableSpec]):
     tensor_name = "row"
+
+    def check_upload(self) -> None:
+        raise BadInput(
+            "This pool takes rows, not files. Use `covey pool score`, then `covey deploy`."
+        )
 
     def from_bytes(self, data: bytes) -> Item:
         if len(data) > _MOST_BYTES:
@@ -91,6 +97,18 @@ class RowData(DataReader[TableSpec]):
     def read_unlabelled(self, path: Path, spec: TableSpec) -> tuple[Inputs, Sequence[Skipped]]:
         table = read_table(path, [column.name for column in spec.columns])
         return table.encode(spec.columns).astype(np.float32), ()
+
+    def read_sheet(self, path: Path, spec: TableSpec) -> Sheet:
+        names = [column.name for column in spec.columns]
+        table = read_table(path, names)
+        values, faults = table.encode_each(spec.columns)
+        rows = [faults.get(i) or RowCodec().as_sent(row, spec) for i, row in enumerate(values)]
+        used = table.find(names)
+        others = {name: cells for name, cells in table.cells.items() if name not in used}
+        return Sheet(rows, table.numbers, others)
+
+    def writer(self, folder: Path, spec: TableSpec, target: str) -> CsvRows:
+        return CsvRows(folder, [column.name for column in spec.columns], target)
 
 
 class Rows(InputKind[TableSpec]):

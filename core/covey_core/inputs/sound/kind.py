@@ -11,6 +11,7 @@ from PIL import Image, ImageOps
 from covey_core.arrays import Array, Outputs
 from covey_core.datasets.labelled import Inputs, Labelled, Skipped
 from covey_core.datasets.sounds import SOUNDS, load_sounds, unlabelled_sounds
+from covey_core.datasets.writing import ClassFolders
 from covey_core.errors import BadInput, CoveyError, TooLarge
 from covey_core.inputs.base import (
     DataReader,
@@ -125,6 +126,9 @@ class SoundData(DataReader[SoundSpec]):
     def read_unlabelled(self, path: Path, spec: SoundSpec) -> tuple[Inputs, Sequence[Skipped]]:
         return unlabelled_sounds(path)
 
+    def writer(self, folder: Path, spec: SoundSpec, target: str) -> ClassFolders:
+        return ClassFolders(folder)
+
 
 class Sounds(InputKind[SoundSpec]):
     tag = noun = "sound"
@@ -161,6 +165,9 @@ class Sounds(InputKind[SoundSpec]):
 
     def window_seconds(self, spec: SoundSpec) -> float:
         return spec.seconds
+
+    def camera_refusal(self, cropped: bool) -> str | None:
+        return "takes sounds, which have no region" if cropped else None
 
     def describe(self, spec: SoundSpec) -> str:
         return f"{spec.seconds:.3g} s at {spec.rate / 1000:g} kHz"
