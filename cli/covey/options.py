@@ -1,5 +1,6 @@
 """Options and output that several subcommands share."""
 
+import functools
 import json
 import re
 from collections.abc import Callable
@@ -27,16 +28,25 @@ def json_option(command: Command) -> Command:
     return option("--json", "as_json", is_flag=True, help="Print one JSON value.")(command)
 
 
-def secret_option(flag: str, text: str) -> Callable[[Command], Command]:
-    """FLAG and FLAG-file: other users of a machine can read a command line."""
-    by_value = option(flag, help=text)
-    by_file = option(f"{flag}-file", type=PATH, help=f"Read {flag} from this file.")
-    return lambda command: by_value(by_file(command))
+def secret_option(flag: str, text: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    """FLAG and FLAG-file, passed on as one: other users of a machine can read a command line."""
+    name = flag[2:].replace("-", "_")
+
+    def decorate(command: Callable[..., None]) -> Callable[..., None]:
+        @option(flag, help=text)
+        @option(f"{flag}-file", type=PATH, help=f"Read {flag} from this file.")
+        @functools.wraps(command)
+        def wrapped(**given: Any) -> None:
+            file = given.pop(f"{name}_file")
+            given[name] = read_secret(file) if file else (given[name] or "").strip() or None
+            command(**given)
+
+        return wrapped
+
+    return decorate
 
 
-def secret(value: str | None, file: Path | None) -> str | None:
-    if file is None:
-        return (value or "").strip() or None
+def read_secret(file: Path) -> str:
     text = file.read_text("utf-8-sig", errors="replace").strip()
     if not text:
         raise click.ClickException(f"{file} is empty; it should hold a secret.")

@@ -1,13 +1,13 @@
 """How a command finds its coordinator, and the key or token to show it."""
 
 import functools
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
 
-from covey.options import PATH, STATE, option, secret, secret_option
+from covey.options import PATH, STATE, json_option, option, read_secret, secret_option
 
 if TYPE_CHECKING:
     from covey.client import Client
@@ -37,14 +37,30 @@ class Remote:
         state = self.state or STATE
         note = read_note(state)
         url = self.url or (note.url if note else DEFAULT_URL)
-        key = self.admin_token if admin else self.api_key or self.admin_token
+        keys = (self.api_key or "").replace(",", " ").split()  # a server's list will do
+        key = keys[0] if keys and not admin else self.admin_token
         # A stored token goes to another address only if its folder was named.
         trusted = (
             self.state is not None or self.url is None or (note and note.url == url.rstrip("/"))
         )
         if key is None and trusted and (state / ADMIN_TOKEN_FILE).exists():
-            key = secret(None, state / ADMIN_TOKEN_FILE)
+            key = read_secret(state / ADMIN_TOKEN_FILE)
         return Client(url, api_key=key, timeout=timeout, ca_file=self.ca_file, pool=self.pool)
+
+    def admin(self, method: str, /, *path: str, timeout: float = 60.0, **body: object) -> Any:
+        """Call a route under /v1/admin. What is None is left out of the body."""
+        given = {name: value for name, value in body.items() if value is not None}
+        client = self.client(admin=True, timeout=timeout)
+        return client.request(method, admin_path(*path), json=given or None)
+
+
+def pages(client: "Client", path: str, query: dict[str, Any]) -> Iterator[dict[str, Any]]:
+    """Each page of a listing, fetched when it is asked for."""
+    page = client.request("GET", path, params=query)
+    yield page
+    while page["next"]:
+        page = client.request("GET", path, params=query | {"cursor": page["next"]})
+        yield page
 
 
 def admin_path(*parts: str) -> str:
@@ -66,8 +82,9 @@ def client_for(remote: Remote, local: Path | None) -> "Client":
 
 
 def remote_options(command: Callable[..., None]) -> Callable[..., None]:
-    """Adds the options, and passes them on as one `remote` argument."""
+    """Adds --json, and the options that it passes on as one `remote` argument."""
 
+    @json_option
     @option("--url", help="The coordinator.  [default: that of --state, or http://127.0.0.1:8000]")
     @option("--pool", metavar="NAME", help="Which of the served pools.  [default: the first]")
     @option("--state", type=PATH, help="The coordinator's state folder, if on this machine.")
@@ -75,22 +92,8 @@ def remote_options(command: Callable[..., None]) -> Callable[..., None]:
     @secret_option("--api-key", "If the coordinator asks callers for one.")
     @option("--ca-file", type=PATH, help="Trust this certificate for HTTPS.")
     @functools.wraps(command)
-    def wrapped(
-        url: str | None,
-        state: Path | None,
-        pool: str | None,
-        admin_token: str | None,
-        admin_token_file: Path | None,
-        api_key: str | None,
-        api_key_file: Path | None,
-        ca_file: Path | None,
-        **others: Any,
-    ) -> None:
-        keys = secret(api_key, api_key_file)
-        key = keys.replace(",", " ").split()[0] if keys else None  # a server's list will do
-        command(
-            remote=Remote(url, state, secret(admin_token, admin_token_file), key, ca_file, pool),
-            **others,
-        )
+    def wrapped(**given: Any) -> None:
+        remote = Remote(*(given.pop(field.name) for field in fields(Remote)))
+        command(remote=remote, **given)
 
     return wrapped

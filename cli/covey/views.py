@@ -1,6 +1,7 @@
-"""The ensemble and the devices, as text for a terminal."""
+"""The ensemble, the devices and times, as text for a terminal."""
 
 import textwrap
+from datetime import datetime
 from typing import Any
 
 from covey_core.names import printable
@@ -27,6 +28,10 @@ def ensemble_text(ensemble: dict[str, Any]) -> str:
     if ensemble.get("degraded") and able < ensemble["k"]:
         lines.append(f"Degraded: only {able} of {ensemble['k']} members can vote.")
     return "\n".join(map(_wrapped, lines))
+
+
+def clock_text(moment: float | None) -> str | None:
+    return f"{datetime.fromtimestamp(moment):%Y-%m-%d %H:%M:%S}" if moment else None
 
 
 def _wrapped(line: str) -> str:

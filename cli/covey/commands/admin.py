@@ -2,17 +2,14 @@
 
 import sys
 import time
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
 from covey.commands.progress import scoring_bar
-from covey.options import json_option, option, policy_options, report, say
-from covey.remote import Remote, admin_path, remote_options
+from covey.options import option, policy_options, report, say
+from covey.remote import Remote, remote_options
 from covey.views import ensemble_text
-
-if TYPE_CHECKING:
-    from covey.client import Client
 
 _SHIPPING_SECONDS = 1000.0
 
@@ -22,13 +19,11 @@ _SHIPPING_SECONDS = 1000.0
 @option("--data", help="First score the pool on these labelled pictures, which are uploaded.")
 @option("--take-up", is_flag=True, help="Serve the pool folder, even if it was rolled back.")
 @option("--dry-run", is_flag=True, help="Only show what would be chosen.")
-@json_option
 @remote_options
 def reselect(
     remote: Remote, data: str | None, take_up: bool, dry_run: bool, as_json: bool, **policy: Any
 ) -> None:
     """Choose the ensemble again, under live traffic. A changed pool folder is taken up."""
-    client = remote.client(admin=True, timeout=_SHIPPING_SECONDS)
     change = {name: value for name, value in policy.items() if value is not None}
     if data and take_up:
         raise click.UsageError("Give --take-up first, and then --data.")
@@ -38,19 +33,19 @@ def reselect(
             "--dry-run cannot upload. Try `covey pool score` on a copy of the pool."
         )
     if data:
-        ensemble = _reselect_on(client, data, change)
+        ensemble = _reselect_on(remote, data, change)
     else:
-        ensemble = client.request(
-            "POST", f"/v1/admin/{'preview' if dry_run else 'reselect'}", json=change
-        )
+        route = "preview" if dry_run else "reselect"
+        ensemble = remote.admin("POST", route, timeout=_SHIPPING_SECONDS, **change)
     report(as_json, ensemble, ensemble_text(ensemble))
 
 
-def _reselect_on(client: "Client", data: str, change: dict[str, Any]) -> Any:
+def _reselect_on(remote: Remote, data: str, change: dict[str, Any]) -> Any:
     from covey_core.inputs.kinds import kind_of, spec_of
     from covey_export.named_sets import locate
     from covey_tasks import task_of
 
+    client = remote.client(admin=True, timeout=_SHIPPING_SECONDS)
     ensemble = client.ensemble()
     task, spec = task_of(ensemble.task), spec_of(ensemble.input)
     kind = kind_of(spec)
@@ -86,12 +81,10 @@ def _reselect_on(client: "Client", data: str, change: dict[str, Any]) -> Any:
 
 
 @click.command()
-@json_option
 @remote_options
 def rollback(remote: Remote, as_json: bool) -> None:
     """Return to the ensemble before the last reselection."""
-    client = remote.client(admin=True, timeout=_SHIPPING_SECONDS)
-    ensemble = client.request("POST", "/v1/admin/rollback")
+    ensemble = remote.admin("POST", "rollback", timeout=_SHIPPING_SECONDS)
     report(as_json, ensemble, ensemble_text(ensemble))
 
 
@@ -100,41 +93,33 @@ def device() -> None:
     """Drain, resume or remove a device, given its name or id."""
 
 
-def _call(remote: Remote, method: str, *parts: str, **body: bool) -> Any:
-    client = remote.client(admin=True, timeout=_SHIPPING_SECONDS)
-    return client.request(method, admin_path("devices", *parts), json=body or None)
-
-
 @device.command()
 @click.argument("key", metavar="DEVICE")
-@json_option
 @remote_options
 def drain(remote: Remote, key: str, as_json: bool) -> None:
     """Move a device's work to others, so it can be unplugged. Asks first if they cannot take it."""
-    warnings = _call(remote, "POST", key, "drain", dry_run=True).get("warnings", [])
+    warnings = remote.admin("POST", "devices", key, "drain", dry_run=True).get("warnings", [])
     for warning in warnings:
         say(f"Warning: {warning}")
     if warnings and sys.stdin.isatty():
         click.confirm(f"Drain {key} all the same?", abort=True, err=True)
-    found = _call(remote, "POST", key, "drain")
+    found = remote.admin("POST", "devices", key, "drain", timeout=_SHIPPING_SECONDS)
     report(as_json, found, f"{found['name']}: {found['state']}")
 
 
 @device.command()
 @click.argument("key", metavar="DEVICE")
-@json_option
 @remote_options
 def resume(remote: Remote, key: str, as_json: bool) -> None:
     """Put a drained device back to work."""
-    found = _call(remote, "POST", key, "resume")
+    found = remote.admin("POST", "devices", key, "resume", timeout=_SHIPPING_SECONDS)
     report(as_json, found, f"{found['name']}: {found['state']}")
 
 
 @device.command()
 @click.argument("key", metavar="DEVICE")
-@json_option
 @remote_options
 def remove(remote: Remote, key: str, as_json: bool) -> None:
     """Revoke a device's credential, and forget it."""
-    found = _call(remote, "DELETE", key)
+    found = remote.admin("DELETE", "devices", key)
     report(as_json, found, f"{found['name']}: removed")

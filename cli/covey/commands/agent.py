@@ -1,15 +1,16 @@
 """`covey agent`."""
 
+from collections.abc import Callable
 from pathlib import Path
 
 import click
 
-from covey.options import AGENT_STATE, PATH, Command, log_options, option, secret, secret_option
+from covey.options import AGENT_STATE, PATH, log_options, option, secret_option
 
 _PROVIDERS = click.Choice(["auto", "tensorrt", "cuda", "cpu"], case_sensitive=False)
 
 
-def device_options(command: Command) -> Command:
+def device_options(command: Callable[..., None]) -> Callable[..., None]:
     """What `covey doctor` must be told too, to see the device as its agent does."""
     for decorate in (
         option("--cache-mb", type=click.IntRange(1), default=1024, help="The most members take."),
@@ -43,7 +44,6 @@ def device_options(command: Command) -> Command:
 @log_options
 def agent(
     join: str | None,
-    join_file: Path | None,
     state: Path,
     address: tuple[str, ...],
     provider: str,
@@ -75,8 +75,7 @@ def agent(
     from covey_core.stop_signals import stop_event
 
     logs.configure(log_format, log_level)
-    text = secret(join, join_file)
-    token = JoinToken.decode(text) if text else None
+    token = JoinToken.decode(join) if join else None
     memory = memory_mb << 20 if memory_mb else PLENTY
     settings = AgentSettings(
         state, token, name, address, cache_mb << 20, memory, slots, workers, shortcut

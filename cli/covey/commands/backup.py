@@ -10,14 +10,13 @@ from pathlib import Path
 
 import click
 
-from covey.options import PATH, STATE, json_option, option, report, secret, secret_option
+from covey.options import PATH, STATE, json_option, option, report, secret_option
 from covey.remote import Remote, remote_options
 from covey_core.files import replace_durably
 
 
 @click.command()
 @click.argument("file", type=click.Path(dir_okay=False, path_type=Path))
-@json_option
 @remote_options
 def backup(remote: Remote, file: Path, as_json: bool) -> None:
     """Save pools, labels, history, cameras, sensors and devices in one file, while serving.
@@ -76,23 +75,15 @@ def _chunks(remote: Remote) -> Iterator[bytes]:
 @secret_option("--database", "Restore into this postgresql:// URL, in place of SQLite.")
 @option("--force", is_flag=True, help="Replace the state that is there.")
 @json_option
-def restore(
-    file: Path,
-    state: Path,
-    database: str | None,
-    database_file: Path | None,
-    force: bool,
-    as_json: bool,
-) -> None:
+def restore(file: Path, state: Path, database: str | None, force: bool, as_json: bool) -> None:
     """Make a coordinator's state from a backup. At the same address, its devices then return."""
     from covey_server.coordinator import restore as restoring
 
-    url = secret(database, database_file)
-    contents = restoring.restore(file, state, url, force)
+    contents = restoring.restore(file, state, database, force)
     command = "covey serve" if state == STATE else f"covey serve --state {shlex.quote(str(state))}"
     text = (
         f"Restored the backup of {datetime.fromtimestamp(contents.made):%Y-%m-%d %H:%M}. Start "
-        f"`{command}` with {'this --database and ' if url else ''}the flags that it had, such as "
-        "--host and --history. It needs no pool's folder."
+        f"`{command}` with {'this --database and ' if database else ''}the flags that it had, "
+        "such as --host and --history. It needs no pool's folder."
     )
     report(as_json, {"state": str(state), "made": contents.made}, text)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from covey.options import PATH, Command, json_option, option, report, say
+from covey.options import PATH, Command, option, report, say
 from covey.remote import Remote, admin_path, remote_options
 from covey.views import rollout_text
 from covey_core.text import some
@@ -35,7 +35,6 @@ def rollout_options(command: Command) -> Command:
     default=None,
     help="Whether it first learns the reviewed labels of the pool that it replaces.  [ask]",
 )
-@json_option
 @remote_options
 def deploy(
     remote: Remote,
@@ -88,11 +87,10 @@ def deploy(
 
 @click.command()
 @click.argument("name")
-@json_option
 @remote_options
 def undeploy(remote: Remote, name: str, as_json: bool) -> None:
     """Stop serving a pool. One that `covey serve` is given returns at its next start."""
-    removed = remote.client(admin=True).request("DELETE", admin_path("pools", name))
+    removed = remote.admin("DELETE", "pools", name)
     report(as_json, removed, f"The pool {removed['name']} is no longer served.")
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import click
 
 from covey.commands.agent import device_options
-from covey.options import json_option, report, secret
+from covey.options import json_option, report
 from covey_core.errors import CoveyError
 
 
@@ -15,7 +15,6 @@ from covey_core.errors import CoveyError
 @json_option
 def doctor(
     join: str | None,
-    join_file: Path | None,
     state: Path,
     address: tuple[str, ...],
     provider: str,
@@ -34,9 +33,8 @@ def doctor(
     from covey_core.link.join_token import JoinToken
 
     findings = [checks.system(), checks.provider(provider), checks.disk(state, cache_mb)]
-    text = secret(join, join_file)
     try:
-        token = JoinToken.decode(text) if text else None
+        token = JoinToken.decode(join) if join else None
         identity = resolve_identity(state, token, None, "device", address)
     except (CoveyError, OSError) as error:
         untried = isinstance(error, CoveyError) and error.code == "not_joined"

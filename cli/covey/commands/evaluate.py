@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from covey.options import PATH, Number, json_option, option, report, say
+from covey.options import PATH, Number, option, report, say
 from covey.remote import Remote, client_for, local_option, remote_options
 from covey_core.errors import BadInput, Conflict, CoveyError
 
@@ -28,7 +28,6 @@ _SHEETS = (".png", ".jpg", ".jpeg")
 @option("--foreign", help="Also send this unlike data, and say how much of it is caught.")
 @option("--sheet", type=PATH, help="Draw the worst mistakes into this .png or .jpg file.")
 @local_option
-@json_option
 @remote_options
 def evaluate(
     remote: Remote,

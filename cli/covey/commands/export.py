@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 import click
 import msgspec
 
-from covey.options import PATH, json_option, report
+from covey.options import PATH, report
 from covey.remote import Remote, local_option, remote_options
 from covey_core.errors import BadInput, Conflict
 
@@ -45,7 +45,6 @@ class _Source:
 @click.command()
 @click.argument("out", type=PATH)
 @local_option
-@json_option
 @remote_options
 def export(remote: Remote, out: Path, local: Path | None, as_json: bool) -> None:
     """Write the served pool as a folder, or its voters as one model if OUT ends in .onnx.

@@ -14,9 +14,9 @@ import click
 from click.core import ParameterSource
 
 from covey.commands.deploy import rollout_options
-from covey.options import PATH, json_option, option, report, say
-from covey.remote import Remote, remote_options
-from covey.views import rollout_text
+from covey.options import PATH, option, report, say
+from covey.remote import Remote, pages, remote_options
+from covey.views import clock_text, rollout_text
 from covey_core.names import printable
 from covey_core.text import table
 
@@ -51,7 +51,6 @@ class Moment(click.ParamType):  # type: ignore[type-arg,unused-ignore]
 @option("--export", type=PATH, help="Write the labelled ones into this new folder, to train on.")
 # No variable may turn a listing into a deletion.
 @option("--delete", envvar=None, is_flag=True, help="Delete them; labelled ones need --labelled.")
-@json_option
 @remote_options
 def history(
     remote: Remote, limit: int, export: Path | None, delete: bool, as_json: bool, **filters: Any
@@ -83,21 +82,16 @@ def history(
 
 
 def _items(client: "Client", query: dict[str, Any]) -> Iterator[dict[str, Any]]:
-    page = client.request("GET", "/v1/admin/history", params={"limit": 500, **query})
-    if problem := page["history"]["problem"]:
-        say(f"Warning: {problem}")
-    yield from page["items"]
-    while page["next"]:
-        params = {"limit": 500, **query, "cursor": page["next"]}
-        page = client.request("GET", "/v1/admin/history", params=params)
+    for number, page in enumerate(pages(client, "/v1/admin/history", {"limit": 500, **query})):
+        if number == 0 and (problem := page["history"]["problem"]):
+            say(f"Warning: {problem}")
         yield from page["items"]
 
 
-def _row(item: dict[str, Any]) -> tuple[str, str, str, str | None]:
+def _row(item: dict[str, Any]) -> tuple[str, str | None, str, str | None]:
     given = "(none of these)" if item["other"] else item["label"]
-    when = f"{datetime.fromtimestamp(item['time']):%Y-%m-%d %H:%M:%S}"
     answer = shorten(printable(item["answer"]["summary"]["text"]), 80, placeholder=" …")
-    return item["id"], when, answer, given
+    return item["id"], clock_text(item["time"]), answer, given
 
 
 @click.command(context_settings={"ignore_unknown_options": True})  # a number may be negative
@@ -106,7 +100,6 @@ def _row(item: dict[str, Any]) -> tuple[str, str, str, str | None]:
 @option("--new", is_flag=True, help="CLASS is one that the pool lacks.")
 @option("--other", is_flag=True, help="In place of CLASS: it is none of the classes.")
 @option("--undo", is_flag=True, help="In place of CLASS: take its label back.")
-@json_option
 @remote_options
 def label(
     remote: Remote, number: str, name: str | None, new: bool, other: bool, undo: bool, as_json: bool
@@ -122,7 +115,6 @@ def label(
 
 @click.command()
 @rollout_options
-@json_option
 @remote_options
 def retrain(remote: Remote, dry_run: bool, force: bool, as_json: bool) -> None:
     """Learn from the labels, and serve the result unless it is clearly worse.

@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from covey.options import Number, json_option, option, say, secret, secret_option
+from covey.options import Number, option, say, secret_option
 from covey.remote import Remote, client_for, local_option, remote_options
 
 
@@ -44,7 +44,6 @@ class _Sayer(logging.Handler):
 @secret_option("--mqtt", "Also publish results to this broker: mqtt://USER:PASSWORD@HOST.")
 @option("--mqtt-name", default="camera", help="Topics are covey/NAME/...; one name a camera.")
 @local_option
-@json_option
 @remote_options
 def predict(
     remote: Remote,
@@ -54,7 +53,6 @@ def predict(
     motion: float,
     new_only: bool,
     mqtt: str | None,
-    mqtt_file: Path | None,
     mqtt_name: str,
     local: Path | None,
     as_json: bool,
@@ -76,23 +74,22 @@ def predict(
     log.handlers = [_Sayer()]
     log.setLevel(logging.INFO)
     client = client_for(remote, local)
-    broker = secret(mqtt, mqtt_file)
     asker = Asker(client, query, watch)  # type: ignore[arg-type]
     first = sources[0]
     watched_name = _watched_name(sources) if watch else None
     if not watch and not is_url(first) and is_table(first):
         pool = asker.pool()
         if sheet := pool.kind.data.read_sheet(Path(first), pool.spec):
-            if len(sources) > 1 or broker:
+            if len(sources) > 1 or mqtt:
                 raise click.UsageError("Give one CSV file at a time, and no --mqtt.")
             rows.predict_rows(client, pool.task, sheet, Path(first), as_json, query)
             return
 
     with ExitStack() as stack:
         publisher = None
-        if broker:
+        if mqtt:
             publisher = Publisher(
-                broker, mqtt_name, watched_name, remote.ca_file, lambda: asker.pool().task
+                mqtt, mqtt_name, watched_name, remote.ca_file, lambda: asker.pool().task
             )
             stack.enter_context(closing(publisher))
         if watch:

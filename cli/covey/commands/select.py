@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from covey.options import PATH, SEED, K, json_option, option, report, say
+from covey.options import PATH, SEED, K, option, report, say
 from covey.remote import Remote, remote_options
 from covey_core.errors import BadInput, CoveyError, Unavailable
 from covey_core.text import table
@@ -33,7 +33,6 @@ if TYPE_CHECKING:
     "For cascade, with any k, the accuracy (0.005).",
 )
 @option("--seed", type=SEED, default=0, help="For random, pareto and the cross-validation.")
-@json_option
 @remote_options
 def select(
     remote: Remote,

@@ -1,7 +1,7 @@
 """`covey camera`, `covey sensor`, `covey events` and `covey output`."""
 
 import sys
-from datetime import datetime
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
@@ -9,8 +9,9 @@ import click
 
 from covey.commands.create import split_classes
 from covey.commands.history import Moment
-from covey.options import Number, json_option, option, report, say
-from covey.remote import Remote, admin_path, remote_options
+from covey.options import Number, option, report, say
+from covey.remote import Remote, pages, remote_options
+from covey.views import clock_text
 from covey_core.names import printable
 from covey_core.text import table
 
@@ -27,11 +28,6 @@ class _Region(click.ParamType):  # type: ignore[type-arg,unused-ignore]
         return [Number().convert(part, param, ctx) for part in parts]
 
 
-def _admin(remote: Remote, method: str, *path: str, **body: object) -> Any:
-    given = {name: value for name, value in body.items() if value is not None}
-    return remote.client(admin=True).request(method, admin_path(*path), json=given or None)
-
-
 def _secret_argument(text: str) -> str:
     """`-` stands for a line of standard input: other users of a machine can read a command line."""
     return sys.stdin.readline().strip() if text == "-" else text
@@ -44,10 +40,6 @@ def _listing(header: list[str], rows: list[list[Any]], found: list[Any], if_none
         if each["problem"]
     ]
     return "\n".join([table(header, rows), *problems]) if rows else if_none
-
-
-def _clock(moment: float | None) -> str | None:
-    return f"{datetime.fromtimestamp(moment):%Y-%m-%d %H:%M:%S}" if moment else None
 
 
 def _sure(confidence: float | None) -> str | None:
@@ -63,7 +55,6 @@ def camera() -> None:
 @click.argument("name")
 @click.argument("source")
 @option("--interval", type=Number(0.05, 86400), help="Seconds between looks.  [0.5]")
-@json_option
 @remote_options
 def add_camera(
     remote: Remote, name: str, source: str, interval: float | None, as_json: bool
@@ -76,7 +67,7 @@ def add_camera(
     source = _secret_argument(source)
     if "://" not in source and Path(source).exists():
         source = str(Path(source).absolute())
-    found = _admin(remote, "PUT", "cameras", name, source=source, interval=interval)
+    found = remote.admin("PUT", "cameras", name, source=source, interval=interval)
     if found["online"]:
         size = f", at {found['width']}×{found['height']}" if found["width"] else ""
         text = f"The camera {name} is online{size}."
@@ -87,11 +78,10 @@ def add_camera(
 
 
 @camera.command("list")
-@json_option
 @remote_options
 def list_cameras(remote: Remote, as_json: bool) -> None:
     """List the cameras, and say why any is offline."""
-    found = _admin(remote, "GET", "cameras")
+    found = remote.admin("GET", "cameras")
     rows = [
         [c["name"], "online" if c["online"] else "offline", c["interval"], printable(c["source"])]
         for c in found
@@ -102,11 +92,10 @@ def list_cameras(remote: Remote, as_json: bool) -> None:
 
 @camera.command("remove")
 @click.argument("name")
-@json_option
 @remote_options
 def remove_camera(remote: Remote, name: str, as_json: bool) -> None:
     """Remove a camera that has no sensors."""
-    report(as_json, _admin(remote, "DELETE", "cameras", name), f"The camera {name} is removed.")
+    report(as_json, remote.admin("DELETE", "cameras", name), f"The camera {name} is removed.")
 
 
 @click.group()
@@ -123,7 +112,6 @@ def sensor() -> None:
 @option("--region", type=_Region(), help="In shares of the picture.  [all of it]")
 @option("--hold", type=Number(0, 86400), help="Seconds for a new answer [1.5], or an absence [2].")
 @option("--on", metavar="CLASS", help='What is "on" in Home Assistant.  [the first of two]')
-@json_option
 @remote_options
 def add_sensor(
     remote: Remote,
@@ -131,7 +119,7 @@ def add_sensor(
     classes: str | None,
     objects: str | None,
     as_json: bool,
-    **settings: object,
+    **settings: Any,
 ) -> None:
     """Add a sensor, or replace one. Its frames are kept, to be labelled.
 
@@ -143,7 +131,7 @@ def add_sensor(
         settings["classes"] = split_classes(classes)
     if objects is not None:
         settings["objects"] = split_classes(objects)
-    found = _admin(remote, "PUT", "sensors", name, pool=remote.pool, **settings)
+    found = remote.admin("PUT", "sensors", name, pool=remote.pool, **settings)
     for note in found["notes"]:
         say(note)
     text = f"The sensor {name} asks the pool {found['pool']} about the camera {found['camera']}."
@@ -158,7 +146,6 @@ def add_sensor(
 
 
 @sensor.command("list")
-@json_option
 @remote_options
 def list_sensors(remote: Remote, as_json: bool) -> None:
     """List the sensors with their states, and say why any is unavailable."""
@@ -167,7 +154,7 @@ def list_sensors(remote: Remote, as_json: bool) -> None:
         [
             each["name"],
             printable(each["state"] or "unavailable", 40),
-            _clock(each["since"]),
+            clock_text(each["since"]),
             _sure(each["confidence"]),
             each["camera"],
             each["pool"],
@@ -185,34 +172,25 @@ def list_sensors(remote: Remote, as_json: bool) -> None:
 
 @sensor.command("remove")
 @click.argument("name")
-@json_option
 @remote_options
 def remove_sensor(remote: Remote, name: str, as_json: bool) -> None:
     """Remove a sensor and its events. Its pool stays, with its history."""
-    report(as_json, _admin(remote, "DELETE", "sensors", name), f"The sensor {name} is removed.")
+    report(as_json, remote.admin("DELETE", "sensors", name), f"The sensor {name} is removed.")
 
 
 @click.command()
 @option("--sensor", metavar="NAME", help="Only this one's.")
 @option("--since", type=Moment(), help="30m, 2h or 7d ago, or a date and time: 2026-05-04 07:30.")
 @option("--limit", type=click.IntRange(1), default=100, help="The most to list.")
-@json_option
 @remote_options
 def events(remote: Remote, limit: int, as_json: bool, **only: object) -> None:
     """List the sensors' changes of state, arrivals and departures, the newest first."""
-    client = remote.client()
     query = {name: value for name, value in only.items() if value is not None}
-    found: list[Any] = []
-    while len(found) < limit:
-        size = min(limit - len(found), 500)
-        page = client.request("GET", "/v1/events", params=query | {"limit": size})
-        found += page["items"]
-        if not page["next"]:
-            break
-        query["cursor"] = page["next"]
+    listing = pages(remote.client(), "/v1/events", query | {"limit": min(limit, 500)})
+    found = list(islice(chain.from_iterable(page["items"] for page in listing), limit))
     rows = [
         [
-            _clock(e["time"]),
+            clock_text(e["time"]),
             e["sensor"],
             printable(_happening(e), 60),
             _sure(e["confidence"]),
@@ -239,22 +217,20 @@ def output() -> None:
 @output.command("set")
 @click.argument("kind", type=_KINDS)
 @click.argument("address", metavar="URL")
-@json_option
 @remote_options
 def set_output(remote: Remote, kind: str, address: str, as_json: bool) -> None:
     """Publish to this URL. With -, it is read from standard input."""
-    found = _admin(remote, "PUT", "outputs", kind, url=_secret_argument(address))
+    found = remote.admin("PUT", "outputs", kind, url=_secret_argument(address))
     if found["problem"]:
         say(f"Warning: {found['problem']} covey keeps trying.")
     report(as_json, found, f"The {kind} output is {found['url']}.")
 
 
 @output.command("list")
-@json_option
 @remote_options
 def list_outputs(remote: Remote, as_json: bool) -> None:
     """List the outputs, and say why any is failing."""
-    found = _admin(remote, "GET", "outputs")
+    found = remote.admin("GET", "outputs")
     rows = [[each["kind"], each["url"]] for each in found]
     none = "There is no output. Set one with `covey output set mqtt URL`."
     report(as_json, found, _listing(["output", "address"], rows, found, none))
@@ -262,8 +238,7 @@ def list_outputs(remote: Remote, as_json: bool) -> None:
 
 @output.command("remove")
 @click.argument("kind", type=_KINDS)
-@json_option
 @remote_options
 def remove_output(remote: Remote, kind: str, as_json: bool) -> None:
     """Stop publishing there."""
-    report(as_json, _admin(remote, "DELETE", "outputs", kind), f"The {kind} output is removed.")
+    report(as_json, remote.admin("DELETE", "outputs", kind), f"The {kind} output is removed.")

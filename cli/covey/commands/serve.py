@@ -6,16 +6,7 @@ from typing import Any
 
 import click
 
-from covey.options import (
-    PATH,
-    STATE,
-    Number,
-    log_options,
-    option,
-    policy_options,
-    secret,
-    secret_option,
-)
+from covey.options import PATH, STATE, Number, log_options, option, policy_options, secret_option
 
 _PORT = click.IntRange(0, 65535)
 _COUNT = click.IntRange(1)
@@ -80,15 +71,12 @@ def serve(pools: tuple[Path, ...], state: Path, **given: Any) -> None:
     if given["tls_key"] and not given["tls_cert"]:
         raise click.UsageError("--tls-key needs --tls-cert.")
     logs.configure(given["log_format"], given["log_level"])
-    body_bytes = int(given["max_body_mb"] * 2**20)
-    keys = secret(given["api_key"], given["api_key_file"]) or ""
-    outputs = {kind: secret(given[kind], given[f"{kind}_file"]) for kind in ("mqtt", "webhook")}
     settings = Settings(
         pools=pools,
         history_bytes=int(given["history_mb"] * 2**20),
         history=given["history"],
-        outputs={kind: url for kind, url in outputs.items() if url},
-        frigate=secret(given["frigate"], given["frigate_file"]),
+        outputs={kind: given[kind] for kind in ("mqtt", "webhook") if given[kind]},
+        frigate=given["frigate"],
         zmq=given["zmq"],
         local_agent=(sys.executable, "-m", "covey.child", "agent") if given["agent"] else (),
         retraining_worker=worker.COMMAND,
@@ -96,7 +84,7 @@ def serve(pools: tuple[Path, ...], state: Path, **given: Any) -> None:
         launch=Change(**{name: given[name] for name in Change.__struct_fields__}),
         network=Network(**{name: given[name] for name in Network.__dataclass_fields__}),
         limits=Limits(
-            body_bytes=body_bytes,
+            body_bytes=int(given["max_body_mb"] * 2**20),
             pixels=given["max_pixels"],
             decode_bytes=given["max_decode_mb"] << 20,
             batch_items=given["max_batch"],
@@ -113,9 +101,9 @@ def serve(pools: tuple[Path, ...], state: Path, **given: Any) -> None:
             false_alarms=given["false_alarms"],
             send_pixels=given["send_pixels"],
         ),
-        database=secret(given["database"], given["database_file"]),
-        admin_token=secret(given["admin_token"], given["admin_token_file"]),
-        api_keys=tuple(keys.replace(",", " ").split()),
+        database=given["database"],
+        admin_token=given["admin_token"],
+        api_keys=tuple((given["api_key"] or "").replace(",", " ").split()),
         access_log=given["access_log"],
     )
     run.serve(settings)

@@ -1,11 +1,12 @@
 """`covey status`."""
 
 import time
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from covey.options import Number, json_option, option, report
+from covey.options import Number, option, report
 from covey.remote import Remote, remote_options
 from covey.views import devices_text, ensemble_text
 from covey_core.errors import CoveyError, NotFound, Unauthorized, Unavailable
@@ -18,7 +19,6 @@ if TYPE_CHECKING:
 @click.command()
 @option("--watch", is_flag=True, help="Refresh until Ctrl-C; with --json, one line each time.")
 @option("--interval", type=Number(0.1, 3600), default=1.0, help="Seconds between refreshes.")
-@json_option
 @remote_options
 def status(remote: Remote, watch: bool, interval: float, as_json: bool) -> None:
     """Show each pool's ensemble and, with the admin token, every device."""
@@ -26,7 +26,7 @@ def status(remote: Remote, watch: bool, interval: float, as_json: bool) -> None:
     if not watch:
         report(as_json, *_look(remote, caller, admin))
         return
-    try:
+    with suppress(KeyboardInterrupt):
         while True:
             try:
                 value, text = _look(remote, caller, admin)
@@ -36,8 +36,6 @@ def status(remote: Remote, watch: bool, interval: float, as_json: bool) -> None:
                 click.clear()
             report(as_json, value, f"{time.strftime('%H:%M:%S')}\n{text}")
             time.sleep(interval)
-    except KeyboardInterrupt:
-        pass
 
 
 def _look(remote: Remote, caller: "Client", admin: "Client") -> tuple[dict[str, Any], str]:

@@ -8,7 +8,7 @@ from urllib.parse import quote
 
 import click
 
-from covey.options import STATE, json_option, option, report, say
+from covey.options import STATE, option, report, say
 from covey.remote import Remote, remote_options
 from covey_core.text import table
 
@@ -19,7 +19,6 @@ _SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
 @option("--ttl", default="24h", help="How long devices may join with it: 30m, 7d; 0 is for ever.")
 @option("--list", "show", is_flag=True, help="List the tokens made so far.")
 @option("--revoke", metavar="ID", help="Let no further device join with this token.")
-@json_option
 @remote_options
 def token(remote: Remote, ttl: str, show: bool, revoke: str | None, as_json: bool) -> None:
     """Make a join token, and the line to paste on a device.
