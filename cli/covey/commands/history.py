@@ -57,7 +57,8 @@ def history(
 ) -> None:
     """List, export or delete the answers that `covey serve --history` has kept."""
     client = remote.client(admin=True, timeout=600)
-    query = {name: value for name, value in filters.items() if value not in (None, False)}
+    # By identity: a time before 1970 comes as 0, which equals False.
+    query = {name: v for name, v in filters.items() if v is not None and v is not False}
     if export and delete:
         raise click.UsageError("Export first, look at the result, and then delete.")
     limited = click.get_current_context().get_parameter_source("limit")

@@ -61,6 +61,8 @@ def test_filters_pages_and_deletion(fleet):
     label(fleet, {red[0]: "blue", odd: "green"})
     listed = json.loads(fleet.covey("history", "--since", "5m", "--label", "BLUE", "--json").stdout)
     assert {item["id"] for item in listed["items"]} == {*blue, red[0]}
+    mistyped = fleet.covey("history", "--delete", "--until", "1926-05-04", "--json")
+    assert json.loads(mistyped.stdout) == {"deleted": 0}
     assert call(fleet, "DELETE", "history", label="blue").json() == {"deleted": 2}
     assert call(fleet, "DELETE", f"history/{odd}").json() == {"deleted": 1}
     assert set(ids(fleet)) == set(red) == set(files(fleet))
