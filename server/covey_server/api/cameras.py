@@ -3,7 +3,7 @@
 import asyncio
 
 from fastapi import APIRouter, Request, Response
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, Field
 
 from covey_server.api import schemas
 from covey_server.api.gateway import coordinator_of, json_response
@@ -12,10 +12,8 @@ from covey_server.sensors.site import Site
 router = APIRouter(tags=["cameras"], responses=schemas.errors(404, 409))
 
 
-class CameraSettings(BaseModel):
+class CameraSettings(schemas.Strict):
     """In a change, what is left out stays as it is."""
-
-    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
 
     source: str | None = Field(None, max_length=2000, description="A URL, a full path, or `mic`.")
     interval: float | None = Field(None, ge=0.05, le=86_400, description="Seconds between looks.")
@@ -32,9 +30,7 @@ class Camera(BaseModel):
     sensors: list[str]
 
 
-class OutputSettings(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
+class OutputSettings(schemas.Strict):
     url: str = Field(max_length=2000)
 
 

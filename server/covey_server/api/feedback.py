@@ -37,9 +37,7 @@ Time = Annotated[float, Field(ge=0, le=1e11, description="Unix time.")]
 Text = Annotated[str, Field(max_length=300, pattern=r"^[^\x00]*$")]
 
 
-class Filters(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
+class Filters(schemas.Strict):
     since: Time | None = None
     until: Time | None = None
     label: Text | None = Field(None, description="The label given, or else a class answered.")
@@ -84,9 +82,7 @@ class SeenLabel(BaseModel):
     other: StrictBool = False
 
 
-class Label(BaseModel):
-    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
-
+class Label(schemas.Strict):
     id: Text | StrictInt
     label: Text | StrictInt | StrictFloat | None = Field(None, description="Null takes it back.")
     new: StrictBool = Field(False, description="The class is one that the pool lacks.")

@@ -23,7 +23,7 @@ from covey_tasks import Task
 from covey_tasks.answers import Answer
 from covey_tasks.voting import Options
 
-MODEL, VERSION = DEFAULT_MODEL, "1"
+VERSION = "1"
 _JSON_LENGTH = "inference-header-content-length"
 
 
@@ -61,8 +61,10 @@ class InferResponse(BaseModel):
     outputs: list[OutputTensor]
 
 
-async def _known_model(request: Request, model: Annotated[str, Path(examples=[MODEL])]) -> None:
-    if model != MODEL:
+async def _known_model(
+    request: Request, model: Annotated[str, Path(examples=[DEFAULT_MODEL])]
+) -> None:
+    if model != DEFAULT_MODEL:
         served_of(request)
     if request.path_params.get("version", VERSION) != VERSION:
         raise NotFound(f"A model's only version is {VERSION}.", "unknown_model")

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 
 import msgspec
 from fastapi import APIRouter, Path, Request, Response
-from pydantic import BaseModel, ConfigDict, Field, StrictBool
+from pydantic import BaseModel, Field, StrictBool
 
 from covey_core.errors import BadInput, TooLarge
 from covey_core.files import replace_durably
@@ -35,9 +35,7 @@ class ServedPool(BaseModel):
     problem: str | None
 
 
-class RolloutBody(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
+class RolloutBody(schemas.Strict):
     dry_run: StrictBool = Field(False, description="Only compare.")
     force: StrictBool = Field(False, description="Serve it even if it is clearly worse.")
 
@@ -47,9 +45,7 @@ class Sent(RolloutBody):
     keep_labels: StrictBool = Field(False, description="Teach it the history's labels first.")
 
 
-class Creation(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
+class Creation(schemas.Strict):
     name: str
     classes: list[Annotated[str, Field(max_length=300)]]
     input: Literal["picture", "sound"] = "picture"

@@ -4,7 +4,7 @@ import asyncio
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Query, Request, Response
-from pydantic import BaseModel, ConfigDict, Field, StrictFloat, StrictInt
+from pydantic import BaseModel, Field, StrictFloat, StrictInt
 
 from covey_server.api import schemas
 from covey_server.api.feedback import PRIVATE, Text, history_of, labels_changed
@@ -37,9 +37,7 @@ class Suspects(BaseModel):
     waiting: int = Field(description="How many there are in all.")
 
 
-class Correction(BaseModel):
-    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
-
+class Correction(schemas.Strict):
     label: Text | StrictInt | StrictFloat
 
 

@@ -24,6 +24,12 @@ from covey_tasks.answers import Missing
 from covey_tasks.voting import Options
 
 
+class Strict(BaseModel):
+    """What a caller sends. A misspelt field is refused, so that it does not quietly do nothing."""
+
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+
+
 class Error(BaseModel):
     error: str = Field(description="What went wrong, why, and what to do.")
     code: str = Field(description="A stable name for programs.")
@@ -175,10 +181,8 @@ class Expectation(BaseModel):
         return Expected(self.generation, self.policy)
 
 
-class _Change(BaseModel):
+class _Change(Strict):
     """What is left out stays as it is."""
-
-    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
 
     k: StrictInt | Literal["auto"] | None = None
     method: Annotated[str, Field(max_length=40)] | None = None
@@ -193,8 +197,6 @@ class _Change(BaseModel):
 
 
 class Reselection(_Change, Expectation):
-    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
-
     take_up: StrictBool = Field(False, description="Serve the pool folder even if rolled back.")
 
 
@@ -240,9 +242,7 @@ class Device(BaseModel):
     hardware: dict[str, str]
 
 
-class TokenRequest(BaseModel):
-    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
-
+class TokenRequest(Strict):
     ttl_seconds: float = Field(86_400, ge=0, le=1e10, description="0 never expires.")
 
 

@@ -28,9 +28,7 @@ from covey_server.sensors.records import SensorRecord
 router = APIRouter(tags=["sensors"], responses=schemas.errors(404))
 
 
-class SensorSettings(BaseModel):
-    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
-
+class SensorSettings(schemas.Strict):
     camera: str
     region: tuple[float, float, float, float] | None = Field(
         None, description="Left, top, right and bottom, as shares of the upright picture."

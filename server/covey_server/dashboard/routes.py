@@ -58,6 +58,9 @@ class _Latest:
 _curves = _Latest(pool_views.curves, pool_views.curves_key)
 _members = _Latest(pool_views.qualities, attrgetter("pool.version"))
 _samples = _Latest(pool_views.samples, attrgetter("pool.version"))
+router.add_api_route("/v1/dashboard/curves", _curves.respond)
+router.add_api_route("/v1/dashboard/members", _members.respond)
+router.add_api_route("/v1/admin/dashboard/samples", _samples.respond)
 
 
 @cache
@@ -79,30 +82,20 @@ async def static(name: str) -> Response:
     return Response(_files()[name], 200, _PAGE_HEADERS, _TYPES[name.split(".")[-1]])
 
 
-def _state(request: Request, admin: bool) -> dict[str, Any]:
-    coordinator = coordinator_of(request)
-    served = served_of(request) if coordinator.active.served else None
-    return snapshot.take(coordinator, served, admin)
+def _state(request: Request, admin: bool) -> Response:
+    active = coordinator_of(request).active
+    served = served_of(request) if active.served else None
+    return json_response(snapshot.take(active, served, admin), headers=_DATA_HEADERS)
 
 
 @router.get("/v1/dashboard")
 async def caller_state(request: Request) -> Response:
-    return json_response(_state(request, False), headers=_DATA_HEADERS)
+    return _state(request, admin=False)
 
 
 @router.get("/v1/admin/dashboard")
 async def admin_state(request: Request) -> Response:
-    return json_response(_state(request, True), headers=_DATA_HEADERS)
-
-
-@router.get("/v1/dashboard/curves")
-async def curves(request: Request) -> Response:
-    return await _curves.respond(request)
-
-
-@router.get("/v1/dashboard/members")
-async def members(request: Request) -> Response:
-    return await _members.respond(request)
+    return _state(request, admin=True)
 
 
 @router.get("/v1/admin/dashboard/without")
@@ -135,11 +128,6 @@ async def examples(request: Request) -> Response:
         return {key: look_of(ranking, inputs[key]) for key in wanted & inputs.keys()}
 
     return json_response(await asyncio.to_thread(looks), headers=_DATA_HEADERS)
-
-
-@router.get("/v1/admin/dashboard/samples")
-async def samples(request: Request) -> Response:
-    return await _samples.respond(request)
 
 
 @router.get("/v1/admin/dashboard/trend")

@@ -10,7 +10,7 @@ import numpy as np
 from covey_core import __version__
 from covey_core.errors import Conflict
 from covey_server import metrics
-from covey_server.coordinator.leadership import Coordinator
+from covey_server.coordinator.assembly import Active
 from covey_server.coordinator.served import Served
 from covey_server.dashboard.pool_views import curves_key
 from covey_server.deployments.generation import Generation
@@ -26,20 +26,20 @@ _DRIFT_SHARE = 0.25  # as for the alert CoveyDrift
 _FOR_CALLERS = ("name", "state", "member", "members", "loading", "latency_ms")
 
 
-def take(coordinator: Coordinator, served: Served | None, admin: bool) -> dict[str, Any]:
+def take(active: Active, served: Served | None, admin: bool) -> dict[str, Any]:
     """`served` is the chosen pool, or None if there is no pool at all."""
-    registry = coordinator.active.registry
+    registry = active.registry
     devices = registry.views()
     return {
         "version": __version__,
         "time": time.time(),
         "admin": admin,
-        "needs_key": bool(coordinator.settings.api_keys),
-        "max_body_bytes": coordinator.settings.limits.body_bytes,
+        "needs_key": bool(active.settings.api_keys),
+        "max_body_bytes": active.settings.limits.body_bytes,
         "timeout": registry.serving.timeout,
         "events": _events(registry) if admin else [],
         "devices": devices if admin else [_for_callers(device) for device in devices],
-        "pools": [_standing(each, admin) for each in coordinator.active.served.values()],
+        "pools": [_standing(each, admin) for each in active.served.values()],
         **(_chosen(served, admin) if served else {"pool": None}),
     }
 
