@@ -275,13 +275,10 @@ def labels_changed(request: Request) -> None:
 
 
 def history_of(request: Request) -> History:
-    if history := served_of(request).history:
-        return history
-    raise Conflict("This coordinator keeps no history. Start it with --history.", "history_off")
+    return _retraining(request).history
 
 
 def _retraining(request: Request) -> Retraining:
-    history_of(request)
-    retraining = served_of(request).retraining
-    assert retraining is not None
-    return retraining
+    if retraining := served_of(request).retraining:
+        return retraining
+    raise Conflict("This coordinator keeps no history. Start it with --history.", "history_off")

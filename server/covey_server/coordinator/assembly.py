@@ -170,7 +170,7 @@ class Active:
             return await old.replace(pool, options, keep_labels)
         if new:
             ranking = new.deployment.ranking
-            outcome = await wait_until_served(new.deployment, new.policies, ranking)
+            outcome = await wait_until_served(new.policies, ranking)
         else:
             ranking = await asyncio.to_thread(Ranking, first_policy(pool), pool, title)
             outcome = {"state": "compared"}

@@ -32,16 +32,19 @@ class Served:
         self.policies = policies
         self.deployment = policies.deployment
         self.service = Service(self.deployment, decoder)
-        self.rescoring = Rescoring(self.deployment, policies, settings.limits)
+        self.rescoring = Rescoring(policies, settings.limits)
         self.tasks = [asyncio.create_task(policies.writer.run())]
         self.history: History | None = None
         self.retraining: Retraining | None = None
         self.self_teaching: SelfTeaching | None = None
-        self.rollout = Rollout(self.deployment, policies, None)
         self._settings = settings
         self._database = database
         if settings.history or self.deployment.ranking.pool.began_untaught:
             self.keep_history()
+
+    @property
+    def rollout(self) -> Rollout:
+        return Rollout(self.policies, self.history)
 
     @property
     def is_learning(self) -> bool:
@@ -51,16 +54,13 @@ class Served:
         if self.history is None:
             settings, key = self._settings, self.deployment.name
             self.history = History(key, self._database, settings.state, settings.history_bytes)
-            self.service.on_answer = self.history.offer
-            self.tasks.append(asyncio.create_task(self.history.run()))
-            self.rollout = Rollout(self.deployment, self.policies, self.history)
             self.retraining = Retraining(
-                self.rollout, self.history, self._database, settings.retraining_worker
+                self.policies, self.history, self._database, settings.retraining_worker
             )
+            self.self_teaching = SelfTeaching(self.retraining)
+            self.service.on_answer = self.history.offer
             self.service.collect = Collector(self.history).take
-            self.self_teaching = SelfTeaching(
-                self.deployment, self.history, self.retraining, settings.retraining_worker
-            )
+            self.tasks.append(asyncio.create_task(self.history.run()))
             self.tasks.append(asyncio.create_task(self.self_teaching.run()))
         return self.history
 

@@ -116,7 +116,7 @@ async def classes(request: Request) -> Response:
 async def examples(request: Request) -> Response:
     """The inputs whose answers the last retraining changed, while the pool or history has them."""
     served = served_of(request)
-    if not (served.history and served.retraining):
+    if served.retraining is None:
         raise NotFound("This coordinator keeps no history.")
     comparison = (await served.retraining.status())["comparison"] or {}
     wanted = {example["input"] for example in comparison.get("examples", ())}

@@ -19,7 +19,6 @@ from covey_core.pool import Pool
 from covey_core.pool.editor import PoolEditor
 from covey_core.pool.samples import Samples, take, unfitted
 from covey_core.text import some
-from covey_server.deployments.deployment import Deployment
 from covey_server.deployments.policies import Policies
 from covey_server.deployments.ranking import Ranking
 from covey_server.settings import Limits
@@ -56,8 +55,7 @@ class _FieldNames:
 class Rescoring:
     """One job at a time. The pool folder is left alone: the new scores live in the state folder."""
 
-    def __init__(self, deployment: Deployment, policies: Policies, limits: Limits) -> None:
-        self._deployment = deployment
+    def __init__(self, policies: Policies, limits: Limits) -> None:
         self._policies = policies
         self._limits = limits
         self._job: dict[str, Any] | None = None
@@ -70,7 +68,7 @@ class Rescoring:
         return self._job
 
     def start(self, uploads: Sequence[Upload], change: Change) -> dict[str, Any]:
-        ranking = self._deployment.ranking
+        ranking = self._policies.deployment.ranking
         pool, policy, noun = ranking.pool, ranking.policy, ranking.kind.noun
         ranking.kind.requests.check_upload()
         uploads = [u for u in uploads if not is_stray(PurePosixPath(u[1]).name)]
@@ -105,7 +103,7 @@ class Rescoring:
         try:
             samples = await asyncio.to_thread(self._readable, job, ranking, uploads, labels)
             async with policies.changing:
-                if self._deployment.ranking.pool.version != pool.version:
+                if policies.deployment.ranking.pool.version != pool.version:
                     raise Conflict("The pool changed meanwhile. Upload the samples again.")
                 scored = await asyncio.to_thread(
                     policies.copies.edited, pool, lambda e: self._score(job, ranking, e, samples)

@@ -9,7 +9,6 @@ from typing import Any
 from covey_core.errors import Conflict, CoveyError
 from covey_core.pool import Pool
 from covey_core.retraining import HistoryLabel
-from covey_server.deployments.deployment import Deployment
 from covey_server.deployments.policies import Policies
 from covey_server.deployments.ranking import Ranking, kinds_of
 from covey_server.feedback import labels, reranking
@@ -26,7 +25,6 @@ class RolloutOptions:
 
 @dataclass(frozen=True)
 class Rollout:
-    deployment: Deployment
     policies: Policies
     history: History | None
 
@@ -48,7 +46,7 @@ class Rollout:
 
         `base` is the version that it was made from, which must still be the one in force.
         """
-        deployment, policies, history = self.deployment, self.policies, self.history
+        deployment, policies, history = self.policies.deployment, self.policies, self.history
         if kinds_of(pool) != kinds_of(deployment.ranking.pool):
             raise Conflict(
                 f"{deployment.title} is {' to '.join(kinds_of(deployment.ranking.pool))}, and this "
@@ -77,7 +75,7 @@ class Rollout:
             ranking = await policies.apply(Change(), pool, reason=reason)
         if tell:
             await tell(state="shipping")
-        result |= await wait_until_served(deployment, policies, ranking)
+        result |= await wait_until_served(policies, ranking)
         if history:
             with suppress(CoveyError):  # it serves, so a database that is lost now is no failure
                 share = deployment.registry.serving.false_alarms
@@ -87,10 +85,8 @@ class Rollout:
         return result
 
 
-async def wait_until_served(
-    deployment: Deployment, policies: Policies, ranking: Ranking
-) -> dict[str, Any]:
+async def wait_until_served(policies: Policies, ranking: Ranking) -> dict[str, Any]:
     """With no device yet, the pool is only stored."""
-    if not any(device.at_work for device in deployment.registry.devices.values()):
+    if not any(device.at_work for device in policies.deployment.registry.devices.values()):
         return {"state": "stored", "ensemble": None}
     return {"state": "done", "ensemble": await policies.served(ranking)}

@@ -3,15 +3,12 @@
 import asyncio
 import logging
 import time
-from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
 from covey_core.errors import CoveyError
 from covey_core.retraining import FEWEST_LABELS, Described, DescribingOrder, lack_of_labels
-from covey_server.deployments.deployment import Deployment
 from covey_server.feedback import first_labels, labels
-from covey_server.feedback.history import History
 from covey_server.feedback.retraining import Retraining
 from covey_server.feedback.rollout import RolloutOptions
 from covey_server.feedback.worker import run_worker
@@ -26,17 +23,10 @@ _LONGEST_WAIT_SECONDS = 45.0
 
 
 class SelfTeaching:
-    def __init__(
-        self,
-        deployment: Deployment,
-        history: History,
-        retraining: Retraining,
-        worker: Sequence[str],
-    ) -> None:
-        self._deployment = deployment
-        self._history = history
+    def __init__(self, retraining: Retraining) -> None:
         self._retraining = retraining
-        self._worker = worker
+        self._deployment = retraining.deployment
+        self._history = retraining.history
         self._due = time.monotonic() if self._is_untaught else None  # when to look at the labels
         self._own_job: dict[str, Any] | None = None
         self._ordering: asyncio.Task[None] | None = None
@@ -121,7 +111,7 @@ class SelfTeaching:
             pool = self._deployment.ranking.pool
             with suppress(CoveyError, OSError):
                 order = DescribingOrder(str(pool.folder), pool.input, [])
-                await run_worker(self._worker, order, Described)
+                await run_worker(self._retraining.worker, order, Described)
 
     async def _teach(self) -> None:
         try:
@@ -146,7 +136,7 @@ class SelfTeaching:
         count, pool = self._history.count, self._deployment.ranking.pool
         self._ordering_error = None
         try:
-            await first_labels.put_in_order(self._history, pool, self._worker)
+            await first_labels.put_in_order(self._history, pool, self._retraining.worker)
         except (CoveyError, OSError) as error:
             self._ordering_error = f"The newest come first, not the most typical. {error}"
             log.warning("%s: %s", self._deployment.title, self._ordering_error)
