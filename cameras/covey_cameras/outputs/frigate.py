@@ -12,6 +12,7 @@ from msgspec import Struct
 from covey_cameras.sources import tls
 from covey_core import urls
 from covey_core.errors import BadInput, CoveyError, NotFound, Unauthorized, Unavailable
+from covey_core.waiting import within
 
 PREFIX = "frigate:"  # of a sensor's camera
 
@@ -125,7 +126,7 @@ class FrigateApi:
                 return response.status_code, bytes(body)
 
         http = await self._client()
-        return await asyncio.wait_for(exchange(), _SECONDS)
+        return await within(_SECONDS, exchange())
 
     async def _client(self) -> httpx.AsyncClient:
         async with self._preparing:

@@ -8,7 +8,6 @@ import logging
 import time
 from collections import deque
 from collections.abc import Collection, Mapping, Sequence
-from contextlib import suppress
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -16,6 +15,7 @@ from covey_core.errors import Unavailable
 from covey_core.link import fleet_pb2 as pb
 from covey_core.names import printable
 from covey_core.pool.manifest import Member
+from covey_core.waiting import until_set
 from covey_server.devices.batcher import Batcher
 from covey_server.devices.device import Device, Link
 from covey_server.devices.losses import Losses, Vacancy
@@ -80,8 +80,7 @@ class Registry:
 
     async def changed(self, seconds: float) -> None:
         """Wait until a plan has been applied, or for so long."""
-        with suppress(asyncio.TimeoutError):
-            await asyncio.wait_for(self._applied.wait(), seconds)
+        await until_set(self._applied, seconds)
 
     def record(self, text: str, bad: bool = True) -> None:
         """Log something that befell the fleet, and keep it for the dashboard."""

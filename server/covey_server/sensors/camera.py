@@ -13,6 +13,7 @@ import msgspec
 from covey_cameras.looks import LENGTH, Look, Seen, framed
 from covey_cameras.sources.addresses import shown_source
 from covey_core.errors import Unavailable
+from covey_core.waiting import until_set, within
 from covey_server.sensors.objects import TrackingSensor
 from covey_server.sensors.records import CameraRecord
 from covey_server.sensors.sensor import Sensor
@@ -76,8 +77,7 @@ class Camera:
                     continue
                 interval = self.record.interval
                 wait = min(interval, _RETRY_SECONDS) if seen.problem else interval
-                with suppress(asyncio.TimeoutError):
-                    await asyncio.wait_for(self._due.wait(), started + wait - time.monotonic())
+                await until_set(self._due, started + wait - time.monotonic())
         finally:
             self.problem = "It was closed."
             self._end_process()
@@ -108,7 +108,7 @@ class Camera:
             if look.snapshot and self._process is None:
                 return Seen(problem=self.problem)
             try:
-                return await asyncio.wait_for(self._exchange(look), _LOOK_SECONDS)
+                return await within(_LOOK_SECONDS, self._exchange(look))
             except (asyncio.TimeoutError, OSError, EOFError, msgspec.DecodeError) as error:
                 what = "hung" if isinstance(error, asyncio.TimeoutError) else "stopped"
                 self._end_process()

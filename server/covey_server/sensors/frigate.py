@@ -17,6 +17,7 @@ from covey_core.class_names import loose
 from covey_core.errors import CoveyError, NotFound
 from covey_core.names import printable
 from covey_core.text import some
+from covey_core.waiting import until_set
 from covey_server.sensors.records import SensorRecord
 from covey_server.sensors.sensor import Host
 from covey_server.sensors.visits import ObjectSensor, Visit
@@ -115,7 +116,8 @@ class FrigateSensor(ObjectSensor):
         pause: float | None = None
         try:
             while pause or not followed.has_ended or visit in self._present or not visit.number:
-                await _wait(followed.news, pause)
+                await until_set(followed.news, pause)
+                followed.news.clear()
                 has_ended = followed.has_ended
                 worked = await self._name(followed)
                 if not visit.number:
@@ -154,15 +156,6 @@ class FrigateSensor(ObjectSensor):
             return False
         self._frigates_problem = None
         return True
-
-
-async def _wait(news: asyncio.Event, seconds: float | None) -> None:
-    waiting = asyncio.create_task(news.wait())
-    try:
-        await asyncio.wait([waiting], timeout=seconds)
-    finally:
-        waiting.cancel()
-    news.clear()
 
 
 class FrigateLink:

@@ -17,6 +17,7 @@ from covey_cameras.sources.addresses import shown_source
 from covey_core.errors import BadInput, Conflict, CoveyError, NotFound, Unavailable
 from covey_core.pool_routes import check_pool_name
 from covey_core.text import some
+from covey_core.waiting import until_set
 from covey_server.sensors.camera import Camera
 from covey_server.sensors.events import MOST_EVENTS, EventLog
 from covey_server.sensors.frigate import NO_FRIGATE, FrigateLink, FrigateSensor
@@ -123,8 +124,7 @@ class Site:
             if old:
                 old.task.cancel()
             camera = self._open(record)
-        with suppress(asyncio.TimeoutError):
-            await asyncio.wait_for(camera.looked.wait(), _FIRST_LOOK_SECONDS)
+        await until_set(camera.looked, _FIRST_LOOK_SECONDS)
         return camera.view()
 
     async def remove_camera(self, name: str) -> dict[str, Any]:
