@@ -5,6 +5,7 @@ import logging
 import os
 import sys
 import time
+from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -16,7 +17,7 @@ from covey_core.errors import Unavailable
 from covey_core.waiting import until_set, within
 from covey_server.sensors.objects import TrackingSensor
 from covey_server.sensors.records import CameraRecord
-from covey_server.sensors.sensor import Sensor
+from covey_server.sensors.sensor import BaseSensor, Sensor
 
 log = logging.getLogger("covey.cameras")
 
@@ -27,9 +28,11 @@ _RETRY_SECONDS = 5.0
 
 
 class Camera:
-    def __init__(self, record: CameraRecord) -> None:
+    """`all_sensors` are the site's as they change, among which it finds its own."""
+
+    def __init__(self, record: CameraRecord, all_sensors: Mapping[str, BaseSensor]) -> None:
         self.record = record
-        self.sensors: dict[str, Sensor | TrackingSensor] = {}
+        self._all_sensors = all_sensors
         self.problem: str | None = "It is being opened."
         self.size: tuple[int, int] | None = None
         self.frames = 0
@@ -38,6 +41,15 @@ class Camera:
         self._talking = asyncio.Lock()
         self._due = asyncio.Event()
         self.task = asyncio.create_task(self._run())
+
+    @property
+    def sensors(self) -> dict[str, Sensor | TrackingSensor]:
+        return {
+            name: sensor
+            for name, sensor in self._all_sensors.items()
+            if sensor.record.camera == self.record.name
+            and isinstance(sensor, Sensor | TrackingSensor)
+        }
 
     def view(self) -> dict[str, Any]:
         width, height = self.size or (None, None)
@@ -99,8 +111,8 @@ class Camera:
         self.frames += 1
         self.size = seen.size
         for sensor, _ in wanting:
-            if self.sensors.get(sensor.record.name) is sensor:
-                sensor.take(seen.cuts.get(sensor.record.name))
+            if self._all_sensors.get(sensor.record.name) is sensor:
+                sensor.take(seen)
         return seen
 
     async def _ask(self, look: Look) -> Seen:

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from PIL import Image
 
 from covey_cameras import regions
-from covey_cameras.looks import Cut, Want
+from covey_cameras.looks import Cut, Seen, Want
 from covey_cameras.naming import FIRST_LOOKS, gap_after
 from covey_cameras.outputs.base import Event
 from covey_cameras.regions import WHOLE, Region, in_pixels
@@ -65,13 +65,16 @@ class TrackingSensor(ObjectSensor):
         )
         return Want(self._view, known=self._sketch if is_fresh else b"")
 
-    def take(self, cut: Cut | None) -> None:
+    def take(self, seen: Seen) -> None:
         """With no cut, the region is as it was, and so are its boxes."""
+        cut = seen.cuts.get(self.record.name)
         self.looks += 1
         if cut and cut.problem:
             self.lose(cut.problem)
+        elif seen.size is None:
+            self.lose(f"The camera {self.record.camera} gives no picture.")
         else:
-            self._working = asyncio.create_task(self._look(cut, time.monotonic()))
+            self._working = asyncio.create_task(self._look(cut, seen.size, time.monotonic()))
 
     def lose(self, why: str) -> None:
         """Its objects stay, so that an outage makes no event."""
@@ -84,9 +87,8 @@ class TrackingSensor(ObjectSensor):
         if self._working:
             self._working.cancel()
 
-    async def _look(self, cut: Cut | None, now: float) -> None:
+    async def _look(self, cut: Cut | None, size: tuple[int, int], now: float) -> None:
         try:
-            size = self._host.frame_size(self.record.camera)
             if cut:
                 self._found = await self._detect(cut.data, in_pixels(self._view, size))
                 self._sketch, self._asked_at = cut.sketch, now

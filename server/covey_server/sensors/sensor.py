@@ -3,15 +3,17 @@
 import asyncio
 import logging
 import time
-from collections.abc import Mapping
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, Protocol
 
-from covey_cameras.looks import Cut, Want
+from covey_cameras.looks import Cut, Seen, Want
 from covey_cameras.outputs.base import Event, Standing
 from covey_cameras.regions import WHOLE
 from covey_cameras.steadiness import Steadiness
 from covey_core.errors import CoveyError, NotFound, Unavailable
 from covey_server.deployments.deployment import Deployment
+from covey_server.feedback.history import History
 from covey_server.predict.service import Service
 from covey_server.sensors.records import CameraRecord, SensorRecord
 from covey_tasks import Task
@@ -30,16 +32,10 @@ _LEARNING = "Its pool is learning from the labels. The sensor then goes live by 
 _UNTAUGHT = "Its pool has yet to be taught. Label two frames of each class on the review page."
 
 
-class _History(Protocol):
-    def group(self, number: str, first: str | None) -> bool: ...
-
-
 class ServedPool(Protocol):
     deployment: Deployment
     service: Service
-
-    @property
-    def history(self) -> _History | None: ...
+    history: History | None
 
     @property
     def is_learning(self) -> bool: ...
@@ -51,8 +47,6 @@ class Host(Protocol):
 
     def detector_for(self, title: str, /) -> ServedPool:
         """The same, for a pool that is not to keep what it is shown."""
-
-    def frame_size(self, camera: str, /) -> tuple[int, int]: ...
 
     def tell(self, event: Event | None) -> None:
         """A sensor stands otherwise than before, perhaps through an event."""
@@ -66,15 +60,50 @@ class Reading(NamedTuple):
     doubt: str | None = None
 
 
-class Sensor:
-    """`last` is its latest event, so that a restart repeats none."""
+class BaseSensor(ABC):
+    """`past` are its stored events, the newest first, so that a restart repeats none."""
 
-    def __init__(self, record: SensorRecord, host: Host, last: Event | None) -> None:
+    def __init__(self, record: SensorRecord, host: Host, past: Sequence[Event]) -> None:
         self.record = record
-        self.last = last
+        self.last = past[0] if past else None
         self.looks = self.asks = self.events = 0
         self._host = host
-        self._steadiness = Steadiness(record.hold, last.state if last else None)
+        self._told: Standing | None = None
+
+    @abstractmethod
+    def standing(self) -> Standing: ...
+
+    @abstractmethod
+    def stop(self) -> None: ...
+
+    def view(self) -> dict[str, Any]:
+        record, standing = self.record, self.standing()
+        return {
+            "name": record.name,
+            "state": standing.state,
+            "since": standing.since,
+            "camera": record.camera,
+            "region": record.region,
+            "pool": record.pool or None,
+            "hold": record.hold,
+            "on": standing.on,
+            "classes": standing.classes,
+        }
+
+    def _tell(self, event: Event | None = None) -> None:
+        if event:
+            self.last = event
+            self.events += 1
+        standing = self.standing()
+        if event or standing != self._told:
+            self._told = standing
+            self._host.tell(event)
+
+
+class Sensor(BaseSensor):
+    def __init__(self, record: SensorRecord, host: Host, past: Sequence[Event]) -> None:
+        super().__init__(record, host, past)
+        self._steadiness = Steadiness(record.hold, self.last.state if self.last else None)
         self._found: Mapping[str, float] = {}  # in the last answer that confirmed the state
         self._task: Task | None = None  # of its pool, as last seen
         self._reading: Reading | None = None
@@ -82,7 +111,6 @@ class Sensor:
         self._asked_at = 0.0
         self._asked_of: object = None
         self._asking: asyncio.Task[None] | None = None
-        self._told: Standing | None = None
 
     @property
     def state(self) -> str | None:
@@ -99,20 +127,8 @@ class Sensor:
         return Standing(self.record.name, self.state, since, classes, one_at_a_time, on, is_on)
 
     def view(self) -> dict[str, Any]:
-        record, standing = self.record, self.standing()
-        return {
-            "name": record.name,
-            "state": standing.state,
-            "since": standing.since,
-            "confidence": _confidence(self._found) if standing.state else None,
-            "problem": self._steadiness.problem,
-            "camera": record.camera,
-            "region": record.region,
-            "pool": record.pool,
-            "hold": record.hold,
-            "on": standing.on,
-            "classes": standing.classes,
-        }
+        confidence = _confidence(self._found) if self.state else None
+        return super().view() | {"confidence": confidence, "problem": self._steadiness.problem}
 
     def follow_pool(self) -> ServedPool | None:
         try:
@@ -139,8 +155,9 @@ class Sensor:
         seconds = window and max(window, camera.interval)
         return Want(self.record.region or WHOLE, seconds, self._sketch if is_fresh else b"")
 
-    def take(self, cut: Cut | None) -> None:
+    def take(self, seen: Seen) -> None:
         """With no cut, the region is as it was, and so is its answer."""
+        cut = seen.cuts.get(self.record.name)
         self.looks += 1
         if cut and cut.problem:
             self.lose(cut.problem)
@@ -155,7 +172,7 @@ class Sensor:
         self._sketch = b""
         self._reading = None
         self._steadiness.lose(why)
-        self._tell(None)
+        self._tell()
 
     def stop(self) -> None:
         if self._asking:
@@ -196,17 +213,9 @@ class Sensor:
                 event = Event(
                     record.name, time.time(), "state", state, sure, record.pool, reading.id
                 )
-                self.last = event
-                self.events += 1
             if state == self.state:
                 self._found = reading.found
         self._tell(event)
-
-    def _tell(self, event: Event | None) -> None:
-        standing = self.standing()
-        if event or standing != self._told:
-            self._told = standing
-            self._host.tell(event)
 
 
 def reading_of(served: ServedPool, answer: Answer) -> Reading:

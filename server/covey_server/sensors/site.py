@@ -14,7 +14,7 @@ from covey_cameras.outputs.base import Event
 from covey_cameras.outputs.frigate import PREFIX
 from covey_cameras.regions import check_region
 from covey_cameras.sources.addresses import shown_source
-from covey_core.errors import BadInput, Conflict, CoveyError, NotFound, Unavailable
+from covey_core.errors import BadInput, Conflict, CoveyError, NotFound
 from covey_core.pool_routes import check_pool_name
 from covey_core.text import some
 from covey_core.waiting import until_set
@@ -69,7 +69,7 @@ class Site:
         self.tell(None)
         await self.outputs.start()
         for camera in cameras:
-            self._open(camera)
+            self.cameras[camera.name] = Camera(camera, self.sensors)
         if self._frigate:
             self._listening = asyncio.create_task(self._frigate.run())
 
@@ -92,12 +92,6 @@ class Site:
         if name not in self.cameras:
             raise _no_such("camera", name, self.cameras)
         return self.cameras[name]
-
-    def frame_size(self, camera: str) -> tuple[int, int]:
-        size = self.camera(camera).size
-        if size is None:
-            raise Unavailable(f"The camera {camera} gives no picture.")
-        return size
 
     def sensor(self, name: str) -> AnySensor:
         if name not in self.sensors:
@@ -123,7 +117,7 @@ class Site:
             await self._database.run(lambda store: store.put(CAMERAS, name, record))
             if old:
                 old.task.cancel()
-            camera = self._open(record)
+            camera = self.cameras[name] = Camera(record, self.sensors)
         await until_set(camera.looked, _FIRST_LOOK_SECONDS)
         return camera.view()
 
@@ -159,7 +153,8 @@ class Site:
             self.check_sensor(record)
             name = record.name
             await self._database.run(lambda store: store.put(SENSORS, name, record))
-            old = self._drop(name)
+            if old := self.sensors.pop(name, None):
+                old.stop()
             past = [old.last] if old and old.last else []
             if old and record.objects:
                 with suppress(CoveyError):
@@ -167,16 +162,15 @@ class Site:
             sensor = self.sensors[name] = self._new_sensor(record, past)
             sensor.follow_pool()
             self.tell(None)
-            if not isinstance(sensor, FrigateSensor):
-                self.cameras[record.camera].sensors[name] = sensor
-                self.cameras[record.camera].look_soon()
+            if camera := self.cameras.get(record.camera):
+                camera.look_soon()
             return sensor
 
     async def remove_sensor(self, name: str) -> dict[str, Any]:
         async with self._changing:
             view = self.sensor(name).view()
             await self._database.run(lambda store: store.delete(SENSORS, name))
-            self._drop(name)
+            self.sensors.pop(name).stop()
             self.tell(None)
             with suppress(CoveyError):  # the sensor itself is gone
                 await self.events.forget(name)
@@ -193,7 +187,7 @@ class Site:
             return FrigateSensor(record, self, past, self._frigate.api if self._frigate else None)
         if record.objects:
             return TrackingSensor(record, self, past)
-        return Sensor(record, self, past[0] if past else None)
+        return Sensor(record, self, past)
 
     def _of_frigate(self) -> list[FrigateSensor]:
         return [sensor for sensor in self.sensors.values() if isinstance(sensor, FrigateSensor)]
@@ -207,21 +201,6 @@ class Site:
             raise BadInput("A sensor on Frigate's camera needs `objects`, such as bird or car.")
         if record.region:
             raise BadInput("Frigate's camera takes no region. Mask the rest of it in Frigate.")
-
-    def _open(self, record: CameraRecord) -> Camera:
-        camera = self.cameras[record.name] = Camera(record)
-        for name, sensor in self.sensors.items():
-            if sensor.record.camera == record.name and not isinstance(sensor, FrigateSensor):
-                camera.sensors[name] = sensor
-        return camera
-
-    def _drop(self, name: str) -> AnySensor | None:
-        sensor = self.sensors.pop(name, None)
-        if sensor:
-            if not isinstance(sensor, FrigateSensor):
-                del self.cameras[sensor.record.camera].sensors[name]
-            sensor.stop()
-        return sensor
 
 
 def _no_such(kind: str, name: str, known: Mapping[str, object]) -> NotFound:

@@ -1,7 +1,6 @@
 """What every sensor of objects does: it names each visitor, counts them, and tells of each once."""
 
 import time
-from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -13,7 +12,7 @@ from covey_cameras.outputs.base import Event, Standing, Visitors
 from covey_cameras.tracking import Sighting
 from covey_core.errors import CoveyError, NotFound
 from covey_server.sensors.records import SensorRecord
-from covey_server.sensors.sensor import NOTHING, Host, ServedPool, reading_of
+from covey_server.sensors.sensor import NOTHING, BaseSensor, Host, ServedPool, reading_of
 from covey_tasks.voting import Options
 
 _MOST_KEPT = 8  # looks of one object, in the history
@@ -43,17 +42,11 @@ class Visit:
         return name.text if (name := self.naming.name) else None
 
 
-class ObjectSensor(ABC):
-    """`past` are its stored events, the newest first, so that a restart repeats none."""
-
+class ObjectSensor(BaseSensor):
     def __init__(self, record: SensorRecord, host: Host, past: Sequence[Event]) -> None:
-        self.record = record
-        self.last = past[0] if past else None
-        self.looks = self.asks = self.events = 0
+        super().__init__(record, host, past)
         self.problem: str | None = "It is waiting for its first look."
-        self._host = host
         self._last_failure: str | None = None  # of its pool
-        self._told: Standing | None = None
         self._total = max((event.object or 0 for event in past), default=0)
         self._last_name = next((event.name for event in past if event.name), None)
         gone = {event.object for event in past if event.type == "left"}
@@ -80,17 +73,9 @@ class ObjectSensor(ABC):
         record = self.record
         served = self._classifier()
         surest = max((visit.seen.confidence for visit in self._present), default=None)
-        return {
-            "name": record.name,
-            "state": self.state,
-            "since": self.standing().since,
+        return super().view() | {
             "confidence": None if self.problem else surest,
             "problem": self.problem or self._why_unnamed(served),
-            "camera": record.camera,
-            "region": record.region,
-            "pool": record.pool or None,
-            "hold": record.hold,
-            "on": None,
             "classes": served.deployment.serving.task.vocabulary() if served else (),
             "objects": record.objects,
             "detector": record.detector,
@@ -101,9 +86,6 @@ class ObjectSensor(ABC):
 
     def follow_pool(self) -> None:
         self._classifier()
-
-    @abstractmethod
-    def stop(self) -> None: ...
 
     def _classifier(self) -> ServedPool | None:
         if not self.record.pool:
@@ -169,8 +151,7 @@ class ObjectSensor(ABC):
     def _announce(self, what: str, visit: Visit) -> None:
         seen = visit.seen
         self._last_name = visit.name or self._last_name
-        self.events += 1
-        self.last = Event(
+        event = Event(
             sensor=self.record.name,
             time=time.time(),
             type=what,
@@ -184,13 +165,7 @@ class ObjectSensor(ABC):
             box=[round(value) for value in seen.box],
             frigate_id=visit.frigate_id or UNSET,
         )
-        self._tell(self.last)
-
-    def _tell(self, event: Event | None = None) -> None:
-        standing = self.standing()
-        if event or standing != self._told:
-            self._told = standing
-            self._host.tell(event)
+        self._tell(event)
 
 
 def _recalled(event: Event) -> Visit:
