@@ -132,5 +132,5 @@ async def examples(request: Request) -> Response:
 
 @router.get("/v1/admin/dashboard/trend")
 async def over_time(request: Request, hours: Annotated[int, Query(ge=1, le=24)] = 1) -> Response:
-    minutes = served_of(request).service.tally.trend()
+    minutes = served_of(request).service.tally.periods
     return json_response(trend.binned(minutes, time.time(), hours), headers=_DATA_HEADERS)

@@ -1,38 +1,34 @@
 """A pool's answers over time, in as many bins as a chart can show."""
 
-from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
+
+from covey_server.predict.tally import Counts
 
 BINS = 60
 _LABELS = 8
 
 
-def binned(minutes: Sequence[Mapping[str, Any]], now: float, hours: int) -> dict[str, Any]:
+def binned(minutes: Iterable[Counts], now: float, hours: int) -> dict[str, Any]:
     """The last bin holds `now`. Each counts the span's commonest labels, and the rest as one."""
     step = 3600 * hours // BINS
     start = (now // step + 1 - BINS) * step
-    groups: list[list[Mapping[str, Any]]] = [[] for _ in range(BINS)]
-    totals: Counter[str] = Counter()
+    bins = [Counts() for _ in range(BINS)]
     for minute in minutes:
-        if 0 <= (place := int((minute["time"] - start) // step)) < BINS:
-            groups[place].append(minute)
-            totals.update(minute["labels"])
-    labels = sorted(label for label, _ in totals.most_common(_LABELS))
-    bins = [_bin(group, labels) for group in groups]
-    return {"start": start, "step": step, "labels": labels, "bins": bins}
+        if 0 <= (place := int((minute.start - start) // step)) < BINS:
+            bins[place].add(minute)
+    total = Counts()
+    for each in bins:
+        total.add(each)
+    labels = sorted(label for label, _ in total.labels.most_common(_LABELS))
+    views = [_view(each, labels) for each in bins]
+    return {"start": start, "step": step, "labels": labels, "bins": views}
 
 
-def _bin(minutes: Sequence[Mapping[str, Any]], labels: Sequence[str]) -> dict[str, Any]:
-    def mean(field: str) -> float | None:
-        known = [minute for minute in minutes if minute[field] is not None]
-        weight = sum(minute["answers"] for minute in known)
-        return sum(m[field] * m["answers"] for m in known) / weight if weight else None
-
-    counts = [sum(minute["labels"].get(label, 0) for minute in minutes) for label in labels]
-    rest = sum(minute["answers"] for minute in minutes) - sum(counts)
+def _view(counts: Counts, labels: Sequence[str]) -> dict[str, Any]:
+    named = [counts.labels[label] for label in labels]
     return {
-        "counts": [*counts, rest],
-        "confidence": mean("confidence"),
-        "unfamiliar": mean("unfamiliar"),
+        "counts": [*named, counts.answers - sum(named)],
+        "confidence": counts.confidence / counts.confident if counts.confident else None,
+        "unfamiliar": counts.unfamiliar / counts.answers if counts.answers else None,
     }

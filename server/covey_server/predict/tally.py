@@ -4,7 +4,6 @@ import time
 from bisect import bisect_left
 from collections import Counter, deque
 from dataclasses import dataclass, field
-from typing import Any
 
 from covey_server.metrics import SECONDS
 from covey_tasks.answers import Answer
@@ -41,7 +40,7 @@ class Tally:
         self.times = [0] * (len(SECONDS) + 1)
         self.seconds = 0.0
         self._earlier = Counts()
-        self._periods = deque([Counts()], maxlen=_PERIODS)
+        self.periods = deque([Counts()], maxlen=_PERIODS)  # oldest first
         self._labels: set[str] = set()
 
     def note_request(self, status: int, seconds: float) -> None:
@@ -52,10 +51,10 @@ class Tally:
 
     def note_answer(self, answer: Answer) -> None:
         """By the fields that it has, whatever the task."""
-        counts, now = self._periods[-1], time.time()
+        counts, now = self.periods[-1], time.time()
         if not counts.start <= now < counts.start + _PERIOD_SECONDS:
             self._earlier.add(counts)
-            self._periods.append(counts := Counts(now - now % _PERIOD_SECONDS))
+            self.periods.append(counts := Counts(now - now % _PERIOD_SECONDS))
         counts.answers += 1
         self.degraded += answer["degraded"]
         counts.unfamiliar += answer.get("unfamiliar") is True
@@ -70,28 +69,14 @@ class Tally:
     def total(self) -> Counts:
         total = Counts()
         total.add(self._earlier)
-        total.add(self._periods[-1])
+        total.add(self.periods[-1])
         return total
 
     def latest(self, answers: int, since: float) -> Counts:
         """The last minutes that together hold so many answers, and none from before `since`."""
         total = Counts()
-        for counts in reversed(self._periods):
+        for counts in reversed(self.periods):
             if total.answers >= answers or counts.start < since:
                 break
             total.add(counts)
         return total
-
-    def trend(self) -> list[dict[str, Any]]:
-        """Each minute that had answers, for up to a day's worth of them; oldest first."""
-        return [
-            {
-                "time": counts.start,
-                "answers": counts.answers,
-                "unfamiliar": counts.unfamiliar / counts.answers,
-                "confidence": counts.confidence / counts.confident if counts.confident else None,
-                "labels": dict(counts.labels.most_common(12)),
-            }
-            for counts in self._periods
-            if counts.answers
-        ]

@@ -8,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from covey_server.dashboard import trend
+from covey_server.predict.tally import Counts
 from harness.fleet import ADMIN, ADMIN_TOKEN, Fleet, until
 from harness.traffic import demo_part, held_out, write_pool
 from tests.parts import wide_pool
@@ -157,19 +158,13 @@ _LABELS = st.dictionaries(st.sampled_from("abcdefghijkl"), st.integers(1, 50), m
 def test_bins_keep_every_answer_of_their_span_and_weigh_by_answers(ages, hours):
     now = 1_800_000_000 + 23 * 60
     minutes = [
-        {
-            "time": now - 60 * age,
-            "answers": (answers := sum(labels.values())),
-            "labels": labels,
-            "confidence": None,
-            "unfamiliar": labels.get("a", 0) / answers,
-        }
+        Counts(now - 60 * age, sum(labels.values()), labels.get("a", 0), labels=Counter(labels))
         for age, labels in ages.items()
     ]
     found = trend.binned(minutes, now + 30, hours)
     assert 0 < found["start"] + 3600 * hours - now <= found["step"]
-    within = [minute for minute in minutes if minute["time"] >= found["start"]]
+    within = [minute for minute in minutes if minute.start >= found["start"]]
     bins = [(sum(each["counts"]), each["unfamiliar"] or 0) for each in found["bins"]]
-    assert sum(count for count, _ in bins) == sum(minute["answers"] for minute in within)
-    unfamiliar = sum(minute["labels"].get("a", 0) for minute in within)
+    assert sum(count for count, _ in bins) == sum(minute.answers for minute in within)
+    unfamiliar = sum(minute.labels.get("a", 0) for minute in within)
     assert sum(count * share for count, share in bins) == pytest.approx(unfamiliar)
