@@ -7,12 +7,12 @@ import secrets
 import socket
 from collections.abc import AsyncGenerator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import grpc
-from filelock import FileLock, Timeout
 from msgspec.structs import replace
 
 from covey_agent import hardware, memory
@@ -29,6 +29,7 @@ from covey_core.link import fleet_pb2 as pb
 from covey_core.link import protocol
 from covey_core.link.join_token import JoinToken
 from covey_core.link.shortcut import Shortcut
+from covey_core.locks import locked
 from covey_core.names import LONGEST_NAME, check_name
 
 log = logging.getLogger("covey.agent")
@@ -63,13 +64,9 @@ class Agent:
         self._settings = settings
         self._identity = resolve_identity(state, settings.token, name, host, settings.addresses)
         state.mkdir(mode=0o700, parents=True, exist_ok=True)
-        self._lock = FileLock(state / "agent.lock", timeout=0)
-        try:
-            self._lock.acquire()
-        except Timeout as error:
-            raise Conflict(
-                f"Another agent is running on {state}. Give each agent its own --state folder."
-            ) from error
+        taken = f"Another agent is running on {state}. Give each agent its own --state folder."
+        self._lock = ExitStack()
+        self._lock.enter_context(locked(state / "agent.lock", Conflict(taken)))
         cache = Cache(state / "members", settings.cache_bytes)
         self._shelf = Shelf(
             cache, self._fetch, open_model, self._report_soon, settings.memory_bytes
@@ -103,7 +100,7 @@ class Agent:
             stopping.cancel()
             self._shelf.assign([])
             await asyncio.wait([serving])
-            self._lock.release()
+            self._lock.close()
 
     async def _keep_serving(self) -> None:
         while not self._leaving:

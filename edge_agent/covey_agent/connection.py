@@ -1,8 +1,7 @@
 """Finding the coordinator among its addresses, over TLS that trusts only the pinned CA."""
 
 import asyncio
-import base64
-import textwrap
+import ssl
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,8 +16,7 @@ _CHECK_SECONDS = 3.0
 
 
 def channel_settings(address: str, ca: bytes) -> tuple[str, Any, Any]:
-    body = "\n".join(textwrap.wrap(base64.b64encode(ca).decode(), 64))
-    pem = f"-----BEGIN CERTIFICATE-----\n{body}\n-----END CERTIFICATE-----\n"
+    pem = ssl.DER_cert_to_PEM_cert(ca)
     return f"dns:///{address}", grpc.ssl_channel_credentials(pem.encode()), protocol.CLIENT_OPTIONS
 
 

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, TypeVar
 import certifi
 
 from covey_cameras.sources import tls
-from covey_cameras.sources.addresses import SILENT_SECONDS, camera_url
+from covey_cameras.sources.addresses import SILENT_SECONDS, camera_url, is_refused_login
 from covey_core import urls
 from covey_core.inputs.sound.decoding import open_media
 
@@ -99,6 +99,4 @@ def _is_refusal(error: Exception) -> bool:
     """Another way would get the same status, and a second wrong login may lock the account."""
     import av
 
-    return isinstance(
-        error, av.HTTPUnauthorizedError | av.HTTPForbiddenError | av.HTTPNotFoundError
-    )
+    return is_refused_login(error) or isinstance(error, av.HTTPNotFoundError)

@@ -82,7 +82,8 @@ def deploy(
     for note in result.get("notes", []):
         heading += f"\n{note}"
     value = {"name": name, "uploaded_bytes": sent, **result}
-    report(as_json, value, f"{'Dry run: ' * dry_run}{heading}\n{rollout_text(result)}")
+    prefix = "Dry run: " if dry_run else ""
+    report(as_json, value, f"{prefix}{heading}\n{rollout_text(result)}")
 
 
 @click.command()

@@ -3,11 +3,12 @@
 import json
 import signal
 import time
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import closing, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
 import click
 
@@ -36,11 +37,13 @@ class Watched:
     new_only: bool
 
 
-class Follower(Protocol):
+class Follower(ABC):
+    @abstractmethod
     def one_round(self) -> Iterator[Result]:
         """What there is to tell now. An empty result only says that the source works."""
 
-    def close(self) -> None: ...
+    def close(self) -> None:  # noqa: B027
+        """Only one that keeps its source open between rounds has anything to do."""
 
 
 def watch(asker: Asker, watched: Watched, publisher: Publisher | None) -> None:
@@ -94,7 +97,7 @@ def keep_asking(
         time.sleep(max(0.0, started + interval - time.monotonic()))
 
 
-class FolderFollower:
+class FolderFollower(Follower):
     """In an outage, and through a change of pool, the files stay due, so none is lost."""
 
     def __init__(self, asker: Asker, watched: Watched) -> None:
@@ -119,11 +122,8 @@ class FolderFollower:
             elif result and result.get("code") != "silent":
                 yield result
 
-    def close(self) -> None:
-        pass
 
-
-class _Looking:
+class _Looking(Follower):
     """Only its reply tells a snapshot URL from an MJPEG stream, so it is first taken for one."""
 
     def __init__(self, asker: Asker, watched: Watched) -> None:
@@ -182,7 +182,7 @@ class _Looking:
             yield {"file": stream.name, "seconds": round(frame.seconds, 3), **result}
 
 
-class _Listening:
+class _Listening(Follower):
     def __init__(self, asker: Asker, watched: Watched) -> None:
         self._asker = asker
         self._listener = Listener(watched.source, watched.ca_file, self._spec())
@@ -192,9 +192,6 @@ class _Listening:
     def one_round(self) -> Iterator[Result]:
         self._listener.spec = self._spec()  # a new pool may have windows of another length
         return self._hearing.events(self._asker.pool().task, self._asker.about)
-
-    def close(self) -> None:
-        pass
 
     def _spec(self) -> Any:
         return self._asker.pool().spec
@@ -207,7 +204,7 @@ _FOLLOWERS: dict[str, Callable[[Asker, Watched], Follower]] = {
 """By the noun of a kind's files."""
 
 
-class _CameraFollower:
+class _CameraFollower(Follower):
     """A camera's stream has both pictures and sound, so the pool says which is wanted."""
 
     def __init__(self, asker: Asker, watched: Watched) -> None:

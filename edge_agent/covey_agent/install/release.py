@@ -42,8 +42,8 @@ def choose_runtime(home: Path, given: str | None) -> str:
     return str(Path(given).absolute())
 
 
-def install(home: Path, wheel: Path, runtime: str, user: str | None, cpu: bool = False) -> bool:
-    """Make `home/current` an environment of this wheel. Returns whether that changed it.
+def install(home: Path, wheel: Path, runtime: str, user: str | None, cpu: bool = False) -> None:
+    """Make `home/current` an environment of this wheel.
 
     `cpu` says that the owner has chosen the CPU, so a GPU build need not work on the GPU.
     """
@@ -53,7 +53,7 @@ def install(home: Path, wheel: Path, runtime: str, user: str | None, cpu: bool =
     current = home / "current"
     if current.resolve().name.startswith(version) and not _trial(current, user):
         say("This version is installed already.")
-        return False
+        return
     release = home / "releases" / f"{version}-{secrets.token_hex(2)}"
     release.mkdir(parents=True)
     try:
@@ -74,7 +74,6 @@ def install(home: Path, wheel: Path, runtime: str, user: str | None, cpu: bool =
     link.unlink(missing_ok=True)
     link.symlink_to(release.relative_to(home))
     link.replace(current)
-    return True
 
 
 def remove_old(home: Path) -> None:

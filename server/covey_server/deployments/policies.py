@@ -69,10 +69,8 @@ class Policies:
     def require(self, expected: Expected) -> None:
         deployment = self.deployment
         number = deployment.generation.record.number if deployment.generation else 0
-        if expected.generation not in (None, number) or expected.policy not in (
-            None,
-            deployment.ranking.policy.id,
-        ):
+        policy = deployment.ranking.policy.id
+        if expected.generation not in (None, number) or expected.policy not in (None, policy):
             raise _stale()
 
     async def preview(self, change: Change, take_up: bool = False) -> dict[str, Any]:
@@ -186,10 +184,8 @@ class Policies:
 
     def _adopt(self, ranking: Ranking, reason: str) -> None:
         self.deployment.adopt(ranking, reason)
-        notice = self.copies.absence() or rolled_back_notice(
-            ranking.policy, self._launch, self.deployment.title
-        )
-        self.deployment.notice = notice
+        rolled_back = rolled_back_notice(ranking.policy, self._launch, self.deployment.title)
+        self.deployment.notice = self.copies.absence() or rolled_back
 
     def _propose(self, change: Change, given: Pool | None, take_up: bool) -> tuple[Ranking, str]:
         """Also gives the folder's version. One that was seen before is taken up only if asked:

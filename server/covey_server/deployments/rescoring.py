@@ -171,9 +171,8 @@ class Rescoring:
         stored = pool.samples()
         fresh = _unseen(pool, stored, new)
         job["total"] = len(fresh.labels) * len(pool.members)
-        again = f" {count - len(fresh.labels)} were among them already." * (
-            len(fresh.labels) < count
-        )
+        known = count - len(fresh.labels)
+        again = f" {known} were among them already." if known else ""
         why, cure = f"{few} to choose by", f"{_FEW} or more would"
         if absent:
             why, cure = f"They have no {some(absent)}", "`covey pool score` would"

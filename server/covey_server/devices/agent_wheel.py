@@ -17,15 +17,13 @@ from hatchling.builders.wheel import WheelBuilder
 
 from covey_core import __version__
 
-_PICTURE_MODULES = (
-    *("__init__", "avif_frames", "decoding", "fitting", "jpeg_ends", "packing", "plain_jpeg"),
-)
+_PICTURE = ("__init__", "avif_frames", "decoding", "fitting", "jpeg_ends", "packing", "plain_jpeg")
 _CONTENTS = {
     "covey_core": (
-        *("__init__.py", "arrays.py", "errors.py", "files.py", "logs.py", "machine.py"),
-        *("names.py", "runner.py", "stop_signals.py", "stored.py", "link/*.py"),
+        *("__init__.py", "arrays.py", "errors.py", "files.py", "locks.py", "logs.py"),
+        *("machine.py", "names.py", "runner.py", "stop_signals.py", "stored.py", "link/*.py"),
         *("datasets/__init__.py", "datasets/labelled.py"),
-        *(f"inputs/picture/{name}.py" for name in _PICTURE_MODULES),
+        *(f"inputs/picture/{name}.py" for name in _PICTURE),
         *("inputs/__init__.py", "inputs/base.py", "inputs/specs.py"),
     ),
     "covey_agent": ("**/*.py", "install/*.service", "install/*.txt"),

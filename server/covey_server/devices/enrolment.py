@@ -5,6 +5,7 @@ Each change is stored before it takes effect or is acknowledged.
 
 import asyncio
 import itertools
+import re
 import time
 from typing import Any
 
@@ -34,11 +35,8 @@ class Enrolment:
 
     def known(self, credential: pb.Credential) -> Device | None:
         device = self.registry.devices.get(credential.device)
-        return (
-            device
-            if device and tokens.matches(credential.secret, device.record.secret_hash)
-            else None
-        )
+        is_right = device and tokens.matches(credential.secret, device.record.secret_hash)
+        return device if is_right else None
 
     def authenticate(self, credential: pb.Credential) -> Device:
         if device := self.known(credential):
@@ -119,11 +117,7 @@ class Enrolment:
     def _free_name(self, name: str, owner: Device | None = None) -> str:
         """Fresh systems share a host name, so a second `raspberrypi` becomes `raspberrypi-2`."""
         stem = name[: LONGEST_NAME - 5]
-        if (
-            owner
-            and owner.name.removeprefix(f"{stem}-").isdecimal()
-            and owner.name.startswith(f"{stem}-")
-        ):
+        if owner and re.fullmatch(rf"{re.escape(stem)}-\d+", owner.name):
             return owner.name
         taken = {d.name for d in self.registry.devices.values() if d is not owner}
         numbered = (f"{stem}-{number}" for number in itertools.count(2))

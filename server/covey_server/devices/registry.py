@@ -7,7 +7,7 @@ import asyncio
 import logging
 import time
 from collections import deque
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -33,9 +33,7 @@ class Tenant(Protocol):
 
     name: str
     title: str
-
-    @property
-    def catalogue(self) -> Mapping[str, Shipment]: ...
+    catalogue: dict[str, Shipment]
 
     @property
     def quorum(self) -> int: ...

@@ -25,11 +25,9 @@ def candidates(devices: Iterable[Device], needs: Needs, now: float) -> list[Cand
     """Slow devices are left out only while enough others are quick: late beats never."""
     found = strict_candidates(devices, needs, now)
     quick = [c for c in found if not c.draining and not c.too_slow >= needs.costs.keys()]
-    return (
-        found
-        if sum(c.slots for c in quick) >= needs.quorum
-        else [replace(c, too_slow=frozenset()) for c in found]
-    )
+    if sum(c.slots for c in quick) >= needs.quorum:
+        return found
+    return [replace(c, too_slow=frozenset()) for c in found]
 
 
 def strict_candidates(devices: Iterable[Device], needs: Needs, now: float) -> list[Candidate]:

@@ -1,25 +1,17 @@
 """What the planners are given, and what they give. Members are hashes and devices are ids."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Protocol
 
 
 class Chooser(Protocol):
-    @property
-    def k(self) -> int: ...
-    @property
-    def standbys(self) -> int: ...
-    @property
-    def costs(self) -> Mapping[str, float]:
-        """Every member of the pool, with its time for one input on a reference machine."""
+    k: int
+    standbys: int
+    costs: dict[str, float]  # every member's time for one input, on a reference machine
+    reach: dict[str, float]  # the share of inputs that reach each of a cascade's; else empty
 
-    @property
-    def reach(self) -> Mapping[str, float]:
-        """The share of inputs that reach each member of a cascade. Empty for a plain vote."""
-
-    @property
-    def rank(self) -> Callable[[frozenset[str]], tuple[str, ...]]: ...
+    def rank(self, candidates: frozenset[str], /) -> tuple[str, ...]: ...
 
 
 @dataclass(frozen=True)

@@ -63,17 +63,15 @@ class LeaderLock:
         if not self.term or msgspec.json.decode(stored or "null", type=_Term | None) != self._term:
             raise outage("this coordinator has lost its lock")
 
-    def release(self, for_good: bool = False) -> None:
+    def release(self) -> None:
         holder, self._holder = self._holder, None
-        self._term = None if for_good else self._term
         if holder is not None:
             holder.invalidate()
             holder.close()
 
     def _take(self) -> bool:
         """Fails once if another was active in between, since this one's memory is then stale."""
-        holder: Connection | None = self._engine.connect()
-        assert holder is not None
+        holder = self._engine.connect()
         try:
             holder.execute(END_IF_IDLE)
             locked = holder.scalar(text(f"SELECT pg_try_advisory_xact_lock({_ACTIVE})"))
@@ -86,10 +84,10 @@ class LeaderLock:
             term = self._term or _Term(secrets.token_hex(8))
             with self._engine.begin() as connection:
                 Store(connection).put(SETTINGS, "term", term)
-            self._term, self._holder, holder = term, holder, None
+            self._term, self._holder = term, holder
             return True
         finally:
-            if holder is not None:
+            if holder is not self._holder:
                 holder.close()
 
     def _stored(self) -> _Term | None:

@@ -112,8 +112,7 @@ class PoolCopies:
             return self._commit(kept)
 
     def get(self, version: str) -> Pool:
-        path = self.folder / f"{version}.json"
-        pool = Pool(self.folder, path.read_bytes()) if path.exists() else None
+        pool = self._manifest(version) if (self.folder / f"{version}.json").exists() else None
         if pool is None or pool.version != version:
             raise BrokenPool(f"This coordinator holds no copy of pool version {version}.")
         for name in self.mend(pool.manifest.files()):
