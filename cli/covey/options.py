@@ -3,7 +3,7 @@
 import functools
 import json
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -79,8 +79,10 @@ def say(text: str) -> None:
     click.echo(text, err=True)
 
 
-def report(as_json: bool, value: Any, text: str) -> None:
+def report(as_json: bool, value: Any, text: str, warnings: Iterable[str] = ()) -> None:
     click.echo(json.dumps(value, allow_nan=False) if as_json else text)
+    for warning in warnings:
+        say(f"Warning: {warning}")
 
 
 def policy_options(command: Command) -> Command:

@@ -56,7 +56,11 @@ def evaluate(
     from covey_tasks import task_of
 
     if plot:
-        _require("matplotlib", "--plot")
+        if find_spec("matplotlib") is None:
+            raise BadInput(
+                "--plot needs the 'pool' extra (matplotlib is missing). "
+                'In a checkout of covey, run: pip install ".[pool]"'
+            )
         _require_place("--plot", plot, _PLOTS)
     if sheet:
         _require_place("--sheet", sheet, _SHEETS)
@@ -92,9 +96,7 @@ def evaluate(
     caught = reports.foreign(strangers)
     record: dict[str, Any] = measured.value | caught.value | {"skipped": len(found.skipped)}
     record["warnings"] = [flattering] if flattering else []
-    report(as_json, record, reports.as_text(measured, caught))
-    if flattering:
-        say(f"Warning: {flattering}")
+    report(as_json, record, reports.as_text(measured, caught), record["warnings"])
     if plot and (drawn := task.evaluation.plot(record)):
         drawing.draw_plot(drawn, plot)
     elif plot:
@@ -120,11 +122,3 @@ def evaluate(
 def _require_place(flag: str, path: Path, suffixes: tuple[str, ...]) -> None:
     if path.suffix.lower() not in suffixes or not path.parent.is_dir():
         raise BadInput(f"{flag} {path}: name a {', '.join(suffixes)} file in a folder that exists.")
-
-
-def _require(module: str, purpose: str) -> None:
-    if find_spec(module) is None:
-        raise BadInput(
-            f"{purpose} needs the 'pool' extra ({module} is missing). "
-            'In a checkout of covey, run: pip install ".[pool]"'
-        )

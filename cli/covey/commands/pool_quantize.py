@@ -57,6 +57,4 @@ def quantize(folder: Path, members: tuple[str, ...], as_json: bool) -> None:
     text = table(["member", "kB", "ms", "speed", "accuracy", "points"], rows)
     note = "Times are for one picture on one core here. On a device, int8 may be slower than float."
     value = {"pool": str(folder), "members": values, "warnings": warnings}
-    report(as_json, value, f"{text}\n{note}")
-    for warning in warnings:
-        say(f"Warning: {warning}")
+    report(as_json, value, f"{text}\n{note}", warnings)

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
-from covey.options import report, say
+from covey.options import report
 from covey_core.inputs.kinds import kind_of
 from covey_core.names import printable
 from covey_core.pool import Pool
@@ -47,9 +47,7 @@ def report_pool(pool: Pool, as_json: bool, warnings: Sequence[str] = (), **more:
         **about.value,
         **found.value,
     }
-    report(as_json, {**value, **more, "warnings": warnings}, "\n".join(lines))
-    for warning in warnings:
-        say(f"Warning: {warning}")
+    report(as_json, {**value, **more, "warnings": warnings}, "\n".join(lines), warnings)
 
 
 def _describe(member: Member) -> dict[str, Any]:

@@ -85,9 +85,7 @@ def select(
         where = "the devices" if on_devices else "one core of the machine that made the pool"
         lines += ["", f"What each costs, on {where}:", *timed.lines]
     heading = f"{method} chose {chosen.k} of {len(scores.names)} on {count:,} samples."
-    report(as_json, value, "\n".join([heading, *lines]))
-    for warning in account.warnings:
-        say(f"Warning: {warning}")
+    report(as_json, value, "\n".join([heading, *lines]), account.warnings)
 
 
 def _device_times(remote: Remote, source: "Source") -> list[float] | None:

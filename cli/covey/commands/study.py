@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from covey.options import PATH, SEED, json_option, option, report, say
+from covey.options import PATH, SEED, json_option, option, report
 from covey_core.errors import BadInput
 
 
@@ -43,6 +43,4 @@ def study(source: Path, repeats: int, out: Path, seed: int, as_json: bool) -> No
     files = [str(path) for path in write_report(result, out)]
     warnings = scores.task.selector.warnings(scores.scored, scores.names)
     value = {**as_value(result), "files": files, "warnings": warnings}
-    report(as_json, value, f"{as_markdown(result)}\nWrote {', '.join(files)}.")
-    for warning in warnings:
-        say(f"Warning: {warning}")
+    report(as_json, value, f"{as_markdown(result)}\nWrote {', '.join(files)}.", warnings)
