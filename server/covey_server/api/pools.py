@@ -102,8 +102,8 @@ async def receive_file(
     request: Request, folder: Annotated[str, Path(max_length=20)], file: str
 ) -> Response:
     """One of the files that deploying a pool named as missing."""
-    copies = coordinator_of(request).active.copies
-    name = f"{folder}/{file}"
+    active = coordinator_of(request).active
+    copies, name = active.copies, f"{folder}/{file}"
     copies.require_expected(name)
     target, digest, size = copies.folder / name, hashlib.sha256(), 0
     partial, chunks = target.with_suffix(f".{secrets.token_hex(4)}.part"), request.stream()
@@ -121,6 +121,7 @@ async def receive_file(
                     f"{name} does not have its hash. Is the pool damaged?", "broken_pool"
                 )
             copies.require_expected(name)
+            active.pending.note_arrival(name)
             await asyncio.to_thread(replace_durably, partial, target)
     finally:
         partial.unlink(missing_ok=True)

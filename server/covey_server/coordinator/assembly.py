@@ -62,7 +62,7 @@ class Active:
         self.enrolment = Enrolment(registry, database)
         self.served: dict[str, Served] = {}  # by title, the default one first
         self.site = Site(database, self._pool_for_sensor, self.find, settings)
-        self._pending = PendingDeploys(copies)
+        self.pending = PendingDeploys(copies)
         self._changing = asyncio.Lock()  # held while one is added or removed
         self.scheduler = Scheduler(registry)
         self._parts = [
@@ -144,19 +144,20 @@ class Active:
         pool = Pool(self.copies.folder, manifest)
         if pool.is_untaught:
             raise BadInput("This pool has no members. Make an untaught one with `covey create`.")
-        pending = self._pending.begin(title, pool)
+        pending = self.pending.begin(title, pool)
         try:
             missing = await asyncio.to_thread(self.copies.admit, pending.pool)
             pending.require_wanted()
             if missing:
                 pending.uploading = True
+                pending.missing = set(missing)
                 return {"state": "incomplete", "missing": missing}
             result = await self._put_in_place(pending, options, keep_labels)
             pending.require_wanted()
             return result
         finally:
             if not pending.uploading:
-                self._pending.end(pending)
+                self.pending.end(pending)
 
     async def _put_in_place(
         self, pending: PendingDeploy, options: RolloutOptions, keep_labels: bool
@@ -191,7 +192,7 @@ class Active:
                 f"{title} is the default pool, and `covey serve` was given its folder. Replace it "
                 "with `covey deploy`, or start `covey serve` without it."
             )
-        cancelled = self._pending.cancel(title)
+        cancelled = self.pending.cancel(title)
         async with self._changing:
             if cancelled and title not in self.served:
                 return cancelled[-1]

@@ -1,6 +1,6 @@
 """The deploys that are under way, from their first call on, so that an undeploy can cancel them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from covey_core.pool import Pool
 from covey_server.deployments.deployment import removed_meanwhile
@@ -12,6 +12,7 @@ class PendingDeploy:
     title: str
     pool: Pool
     uploading: bool = False  # its call has ended, and another follows once the files are here
+    missing: set[str] = field(default_factory=set)  # the files that are yet to come
     cancelled: bool = False
 
     def require_wanted(self) -> None:
@@ -23,11 +24,20 @@ class PendingDeploys:
     def __init__(self, copies: PoolCopies) -> None:
         self._copies = copies
         self._deploys: list[PendingDeploy] = []
+        # Cancelled after their last upload, so only their next call can tell them.
+        self._untold: set[tuple[str, str]] = set()  # by title and version
 
     def begin(self, title: str, pool: Pool) -> PendingDeploy:
+        if (title, pool.version) in self._untold:
+            self._untold.remove((title, pool.version))
+            raise removed_meanwhile(title)
         self._deploys = [d for d in self._deploys if not d.uploading or self._copies.holds(d.pool)]
         self._deploys.append(PendingDeploy(title, pool))
         return self._deploys[-1]
+
+    def note_arrival(self, file: str) -> None:
+        for deploy in self._deploys:
+            deploy.missing.discard(file)
 
     def end(self, deploy: PendingDeploy) -> None:
         """Its earlier calls end with it, and its files need no longer be kept."""
@@ -43,4 +53,8 @@ class PendingDeploys:
             deploy.cancelled = True
             if deploy.uploading:
                 self.end(deploy)
+        last_calls = {deploy.pool.version: deploy for deploy in cancelled}
+        for version, deploy in last_calls.items():
+            if deploy.uploading and not deploy.missing:
+                self._untold.add((title, version))
         return [deploy.pool for deploy in cancelled]

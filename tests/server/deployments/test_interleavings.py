@@ -5,8 +5,10 @@ import random
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from unittest.mock import Mock
 
 from covey_core.pool import Pool
+from covey_server.deployments.pending import PendingDeploys
 from covey_server.storage.database import Database
 from covey_server.storage.records import Keys
 from covey_server.storage.schema import GENERATIONS, PLACEMENTS, POLICIES, SETTINGS
@@ -19,7 +21,7 @@ ROUNDS, RESTART_EVERY = 40, 10
 UNSURE = {"superseded", "no_devices", "no_quorum"}  # it may have been stored before it was refused
 
 
-def deploy(fleet, name, pool, before_upload=lambda: None):
+def deploy(fleet, name, pool, before_upload=lambda: None, after_upload=lambda: None):
     body = {"manifest": pool.manifest_json.decode(), "force": True}
     while (reply := call(fleet, "PUT", f"pools/{name}", body)).json().get("missing"):
         before_upload()
@@ -30,6 +32,7 @@ def deploy(fleet, name, pool, before_upload=lambda: None):
             )
             if not sent.is_success:
                 return sent
+        after_upload()
     return reply
 
 
@@ -146,6 +149,7 @@ def test_an_undeploy_cancels_a_deploy_and_nothing_of_it_is_left(tmp_path):
 
     with Fleet(tmp_path, None) as fleet:
         assert "cancelled" in deploy(fleet, "a", first, undeploy).text  # of a new pool
+        assert deploy(fleet, "a", first, after_upload=undeploy).json()["code"] == "superseded"
         assert deploy(fleet, "a", first).is_success
         assert "cancelled" in deploy(fleet, "a", second, undeploy).text  # of a replacement
         copies = fleet.state / "pools"
@@ -160,3 +164,12 @@ def test_an_undeploy_cancels_a_deploy_and_nothing_of_it_is_left(tmp_path):
         fleet.start()
         assert fleet.http.get("/v1/pools").json() == []
         assert sorted(path.name for path in copies.rglob("*")) == ["data", "members"]
+
+
+def test_a_deploy_that_hears_of_its_cancellation_in_its_last_call_bars_no_later_one():
+    deploys, pool = PendingDeploys(Mock()), Mock(version="1")
+    deploys.begin("a", pool).uploading = True
+    last = deploys.begin("a", pool)
+    deploys.cancel("a")
+    deploys.end(last)
+    assert last.cancelled and not deploys.begin("a", pool).cancelled
