@@ -11,7 +11,7 @@ import grpc
 
 from covey_agent.shelf import Shelf
 from covey_agent.unpacking import count_of
-from covey_agent.work import Work, answer
+from covey_agent.work import Work
 from covey_core.link import fleet_pb2 as pb
 
 _STATUS_SECONDS = 5.0
@@ -72,34 +72,33 @@ class Session:
         if len(members) < len(names):
             await self._send(pb.FromAgent(reply=pb.Reply(id=batch.id, error="not loaded")))
             return
-        count = count_of(batch)
+        work, count = Work(batch, members), count_of(batch)
         times = [self._item_ms.get(n, m.item_ms) for n, m in zip(names, members, strict=True)]
         if not self._tasks and sum(times) * count < self._inline_ms:
-            self.blocked_since = time.monotonic()
-            message = answer(batch, members)
-            self.blocked_since = None
-            await self._reply(message, names, count)
+            for places in work.runs:
+                self.blocked_since = time.monotonic()
+                replies = work.do(places)
+                self.blocked_since = None
+                await self._reply(replies, names, count)
             return
         # Handed over at once, so a worker starts on it the moment it is free.
-        work, loop = Work(batch, members), asyncio.get_running_loop()
+        loop = asyncio.get_running_loop()
         runs = [loop.run_in_executor(self._worker, work.do, places) for places in work.runs]
 
         async def finish() -> None:
-            for run in runs:
-                await run
-            await self._reply(work.reply(), names, count)
+            await self._reply([reply for run in runs for reply in await run], names, count)
 
         task = asyncio.create_task(finish())
         self._tasks.add(task)
         task.add_done_callback(self._tasks.discard)
 
-    async def _reply(self, message: pb.FromAgent, names: list[str], count: int) -> None:
+    async def _reply(self, messages: list[pb.FromAgent], names: list[str], count: int) -> None:
         """A member that has become slow must leave the event loop free to answer pings."""
-        reply = message.reply
-        if not reply.error:
-            for name, part in zip(names, [reply, *reply.further], strict=True):
-                self._item_ms[name] = part.run_ms / max(count, 1)
-        await self._send(message)
+        for message in messages:
+            reply = message.reply
+            if not reply.error:
+                self._item_ms[names[reply.place]] = reply.run_ms / max(count, 1)
+            await self._send(message)
 
     async def _keep_reporting(self) -> None:
         while True:

@@ -20,8 +20,6 @@ class Work:
         self._members = members
         self._inputs: list[Array] | None = None
         self._unpacking = threading.Lock()
-        self._results: dict[int, tuple[Outputs, float]] = {}  # by place, with the time in ms
-        self._error = ""
         runs: dict[object, list[int]] = {}
         for place, member in enumerate(members):
             recipe = batch.further[place - 1].recipe if place else batch.files.recipe
@@ -29,7 +27,8 @@ class Work:
             runs.setdefault(key, []).append(place)
         self.runs = list(runs.values())
 
-    def do(self, places: Sequence[int]) -> None:
+    def do(self, places: Sequence[int]) -> list[pb.FromAgent]:
+        """A reply for each of these members, or one error."""
         first = self._members[places[0]]
         try:
             with self._unpacking:
@@ -42,28 +41,14 @@ class Work:
                 features = first.model.features(batch, first.chunk)
                 found = [self._members[place].model.head_outputs(features) for place in places]
         except (CoveyError, ValueError) as error:
-            self._error = str(error)
-            return
+            return [pb.FromAgent(reply=pb.Reply(id=self._batch.id, error=str(error)))]
         ms = 1000 * (time.perf_counter() - started)
-        for place, outputs in zip(places, found, strict=True):
-            self._results[place] = outputs, ms
+        return [self._reply(place, its, ms) for place, its in zip(places, found, strict=True)]
 
-    def reply(self) -> pb.FromAgent:
-        """Once every run is done."""
+    def _reply(self, place: int, outputs: Outputs, ms: float) -> pb.FromAgent:
         message = pb.FromAgent()
-        first = message.reply
-        first.id, first.error = self._batch.id, self._error
-        for place in () if self._error else range(len(self._members)):
-            reply = first.further.add() if place else first
-            outputs, reply.run_ms = self._results[place]
-            for name, values in outputs.items():
-                protocol.fill(reply.output if name == MAIN else reply.extras[name], values)
+        reply = message.reply
+        reply.id, reply.place, reply.run_ms = self._batch.id, place, ms
+        for name, values in outputs.items():
+            protocol.fill(reply.output if name == MAIN else reply.extras[name], values)
         return message
-
-
-def answer(batch: pb.Batch, members: Sequence[Loaded]) -> pb.FromAgent:
-    """All of the work, on this thread."""
-    work = Work(batch, members)
-    for places in work.runs:
-        work.do(places)
-    return work.reply()

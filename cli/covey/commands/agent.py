@@ -90,4 +90,9 @@ def agent(
         with heartbeat(health_file, lambda: device.connected):
             await device.run(stop_event())
 
-    asyncio.run(serve())
+    if shortcut is None:
+        asyncio.run(serve())
+    else:  # the coordinator's libraries are here too
+        import uvloop
+
+        uvloop.run(serve())

@@ -246,7 +246,7 @@ class Part(_message.Message):
     def __init__(self, member: _Optional[str] = ..., recipe: _Optional[bytes] = ...) -> None: ...
 
 class Reply(_message.Message):
-    __slots__ = ("id", "output", "error", "run_ms", "extras", "further")
+    __slots__ = ("id", "output", "error", "run_ms", "extras", "place")
     class ExtrasEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -259,11 +259,11 @@ class Reply(_message.Message):
     ERROR_FIELD_NUMBER: _ClassVar[int]
     RUN_MS_FIELD_NUMBER: _ClassVar[int]
     EXTRAS_FIELD_NUMBER: _ClassVar[int]
-    FURTHER_FIELD_NUMBER: _ClassVar[int]
+    PLACE_FIELD_NUMBER: _ClassVar[int]
     id: int
     output: Tensor
     error: str
     run_ms: float
     extras: _containers.MessageMap[str, Tensor]
-    further: _containers.RepeatedCompositeFieldContainer[Reply]
-    def __init__(self, id: _Optional[int] = ..., output: _Optional[_Union[Tensor, _Mapping]] = ..., error: _Optional[str] = ..., run_ms: _Optional[float] = ..., extras: _Optional[_Mapping[str, Tensor]] = ..., further: _Optional[_Iterable[_Union[Reply, _Mapping]]] = ...) -> None: ...
+    place: int
+    def __init__(self, id: _Optional[int] = ..., output: _Optional[_Union[Tensor, _Mapping]] = ..., error: _Optional[str] = ..., run_ms: _Optional[float] = ..., extras: _Optional[_Mapping[str, Tensor]] = ..., place: _Optional[int] = ...) -> None: ...

@@ -1,7 +1,6 @@
 """The metrics that are read off the active coordinator when Prometheus asks."""
 
 from collections import Counter
-from itertools import accumulate
 
 from prometheus_client.core import (
     CounterMetricFamily,
@@ -13,7 +12,7 @@ from prometheus_client.core import (
 from covey_server.coordinator.assembly import Active
 from covey_server.coordinator.served import Served
 from covey_server.devices.device import STATES
-from covey_server.metrics import SECONDS
+from covey_server.metrics import histograms
 
 _VOTES = "Votes, by whether they agreed with the answer."
 _COUNTERS = {  # each with its text, and then its labels
@@ -69,7 +68,7 @@ class LiveMetrics:
             self._add_site(active)
 
     def collect(self) -> list[Metric]:
-        return [*self._families.values(), self._times]
+        return [*self._families.values(), self._times, *histograms()]
 
     def _add(self, labels: list[str], **values: float) -> None:
         for name, value in values.items():
@@ -100,9 +99,7 @@ class LiveMetrics:
         if history := served.history:
             self._add([pool], pool_history_bytes=history.used)
             self._add([pool], pool_history_stopped=bool(history.problem))
-        bounds = [*map(str, map(float, SECONDS)), "+Inf"]
-        buckets = list(zip(bounds, accumulate(tally.times), strict=True))
-        self._times.add_metric([pool], buckets, tally.seconds)
+        tally.times.add_to(self._times, pool)
 
     def _add_site(self, active: Active) -> None:
         for name, camera in active.site.cameras.items():

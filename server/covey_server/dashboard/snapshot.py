@@ -182,5 +182,5 @@ def _traffic(tally: Tally) -> dict[str, Any]:
         "requests": tally.statuses.total(),
         "failed": tally.statuses.total() - tally.statuses[200],
         "bounds_ms": [1000 * bound for bound in metrics.SECONDS],
-        "buckets": list(accumulate(tally.times)),
+        "buckets": list(accumulate(tally.times.counts)),
     }

@@ -5,12 +5,13 @@ deployment has a queue of its own, and the one that has had the least of the dev
 """
 
 import asyncio
-import math
+import math, os
 import time
 from collections import Counter, defaultdict, deque
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
+from covey_core.arrays import Outputs
 from covey_core.link import fleet_pb2 as pb
 from covey_core.names import printable
 from covey_server import metrics
@@ -30,6 +31,9 @@ _UNKNOWN = Pace(0.0)
 class _Flight:
     jobs: list[Job]
     sent_at: float
+    rows: dict[int, list[Outputs | None]] = field(default_factory=dict)  # by place in the form
+    ran: float = 0.0  # the seconds that its members took,
+    expected: float = 0.0  # and would have taken when they were loaded
 
 
 class Batcher:
@@ -120,27 +124,29 @@ class Batcher:
                 await write(message)
 
     def take_reply(self, reply: pb.Reply) -> None:
-        flight = self._flights.pop(reply.id, None)
+        flight = self._flights.get(reply.id)
         if flight is None:
             return
-        jobs, form = flight.jobs, flight.jobs[0].form
-        self._settle(jobs[0], -len(jobs))
-        self._measure(flight, reply)
-        if self.outstanding:
-            self._wake.set()
+        jobs, form, now = flight.jobs, flight.jobs[0].form, time.monotonic()
         if reply.error:
+            self._land(reply, now)
             self._take_error(jobs, printable(reply.error))
             return
         try:
-            replies = zip(form.parts, [reply, *reply.further], strict=True)
-            rows = [part.read(each, len(jobs)) for part, each in replies]
-        except ValueError as error:
+            part = form.parts[reply.place]
+            self._note_run(flight, part.sha256, reply.run_ms)
+            flight.rows[reply.place] = part.read(reply, len(jobs))
+        except (IndexError, ValueError) as error:
+            self._land(reply, now)
             if len(form.parts) == 1:  # of several, each is now asked alone, which shows the culprit
                 self._on_fault(form.sha256, f"bad reply: {error}")
             for job in jobs:
                 job.fail(f"bad reply: {error}")
             return
-        for job, outputs in zip(jobs, zip(*rows, strict=True), strict=True):
+        if len(flight.rows) < len(form.parts):
+            return
+        self._land(reply, now)
+        for job, *outputs in zip(jobs, *map(flight.rows.get, range(len(form.parts))), strict=True):
             if None in outputs:
                 job.fail("invalid output: NaN or out of range", Fault.INVALID)
             elif (asker := job.asker) is not None:
@@ -216,6 +222,8 @@ class Batcher:
         most = max(1, min(form.largest_batch, int(seconds / max(pace, 1e-6))))
         if self.shared and len(self._flights) >= self.workers and pace > _BATCH_SECONDS:
             return None  # a long run sent ahead would double another deployment's wait
+        if len(form.parts) > 1:
+            most = min(most, max(int(os.environ.get("LEAST",8)), math.ceil(self.outstanding / float(os.environ.get("DIV",2)))))
         # A second batch hides the round trip, but doubles the messages, which costs more than it
         # saves when both the work and the trip are short.
         if self._flights and len(queue) < most and pace + self._trip < _PIPELINE_FROM_SECONDS:
@@ -237,25 +245,29 @@ class Batcher:
         self._flights[self._next_id] = _Flight(jobs, now)
         return form.batch(self._next_id, jobs)
 
-    def _measure(self, flight: _Flight, reply: pb.Reply) -> None:
-        now, count = time.monotonic(), len(flight.jobs)
-        ran = loaded = 0.0
-        for part, each in zip(flight.jobs[0].form.parts, [reply, *reply.further], strict=False):
-            seconds = each.run_ms / 1000 if 0 <= each.run_ms < 1e7 else 0.0
-            ran += seconds
-            if (pace := self.paces.get(part.sha256)) and not reply.error:
-                pace.note(seconds / count)
-                loaded += pace.loaded
+    def _note_run(self, flight: _Flight, member: str, run_ms: float) -> None:
+        seconds, count = run_ms / 1000 if 0 <= run_ms < 1e7 else 0.0, len(flight.jobs)
+        flight.ran += seconds
+        if pace := self.paces.get(member):
+            pace.note(seconds / count)
+            flight.expected += pace.loaded * count
+
+    def _land(self, last: pb.Reply, now: float) -> None:
+        """End a batch's flight, and measure it."""
+        flight = self._flights.pop(last.id)
+        self._settle(flight.jobs[0], -len(flight.jobs))
+        if self.outstanding:
+            self._wake.set()
         latency, service = now - flight.sent_at, now - max(flight.sent_at, self._replied_at)
         if flight.sent_at >= self._replied_at:  # it waited behind no other batch
-            trip = max(0.0, latency - ran)
+            trip = max(0.0, latency - flight.ran)
             metrics.NETWORK_SECONDS.observe(trip)
             self._trip = min(trip, self._trip + 0.01 * (trip - self._trip))
         self.latency = latency if self.latency is None else 0.8 * self.latency + 0.2 * latency
-        if flight.jobs[0].form.sha256 in self.paces and not reply.error:
-            slow = service > self.allowance(loaded * count, 0.5)
+        if flight.jobs[0].form.sha256 in self.paces and not last.error:
+            slow = service > self.allowance(flight.expected, 0.5)
             self.slow_streak = self.slow_streak + 1 if slow else 0
         self.heard = self._replied_at = now
         self.silence = 0.0
-        metrics.INFERENCE_SECONDS.observe(ran)
-        metrics.BATCH_SIZE.observe(count)
+        metrics.INFERENCE_SECONDS.observe(flight.ran)
+        metrics.BATCH_SIZE.observe(len(flight.jobs))

@@ -1,11 +1,10 @@
 """One deployment's counts of requests and answers. Plain numbers, since they change per request."""
 
 import time
-from bisect import bisect_left
 from collections import Counter, deque
 from dataclasses import dataclass, field
 
-from covey_server.metrics import SECONDS
+from covey_server.metrics import Histogram
 from covey_tasks.answers import Answer
 
 _MOST_LABELS = 200
@@ -37,8 +36,7 @@ class Tally:
     def __init__(self) -> None:
         self.waiting = self.waiting_bytes = self.degraded = 0
         self.statuses: Counter[int] = Counter()
-        self.times = [0] * (len(SECONDS) + 1)
-        self.seconds = 0.0
+        self.times = Histogram()
         self._earlier = Counts()
         self.periods = deque([Counts()], maxlen=_PERIODS)  # oldest first
         self._labels: set[str] = set()
@@ -46,8 +44,7 @@ class Tally:
     def note_request(self, status: int, seconds: float) -> None:
         self.statuses[status] += 1
         if status == 200:
-            self.times[bisect_left(SECONDS, seconds)] += 1
-            self.seconds += seconds
+            self.times.observe(seconds)
 
     def note_answer(self, answer: Answer) -> None:
         """By the fields that it has, whatever the task."""
