@@ -13,7 +13,7 @@ from covey_core.pool import Pool
 from covey_core.pool.scoring import score
 from covey_core.runner import Runner
 from covey_selector import select, soft_vote
-from covey_selector.classes.uncertainty import doubts, entropy
+from covey_selector.classes.uncertainty import entropy
 from covey_selector.classes.voting import member_accuracy
 from covey_selector.novelty import alarm_threshold
 
@@ -50,7 +50,7 @@ def main() -> None:
     measures = {
         "best member, entropy": (lambda p: entropy(soft_vote(p, alone))),
         "ensemble, entropy": (lambda p: entropy(soft_vote(p))),
-        "ensemble, disagreement": lambda p: doubts(p)[2],
+        "ensemble, disagreement": lambda p: entropy(soft_vote(p)) - entropy(p).mean(axis=0),
     }
     draws = [[generator.integers(p.shape[1], size=p.shape[1]) for p in outputs] for _ in range(500)]
     table, resampled = [], []

@@ -13,6 +13,7 @@ from covey_agent.shelf import Shelf
 from covey_agent.unpacking import count_of
 from covey_agent.work import Work
 from covey_core.link import fleet_pb2 as pb
+from covey_core.waiting import until_set
 
 _STATUS_SECONDS = 5.0
 # Work shorter than this runs on the event loop: a hop to a thread and back would cost more.
@@ -102,8 +103,7 @@ class Session:
 
     async def _keep_reporting(self) -> None:
         while True:
-            with suppress(asyncio.TimeoutError):
-                await asyncio.wait_for(self._stale.wait(), _STATUS_SECONDS)
+            await until_set(self._stale, _STATUS_SECONDS)
             self._stale.clear()
             status = self._status()
             status.serial = self._serial

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from covey_agent.loading import load
-from covey_agent.work import answer
+from covey_agent.work import Work
 from covey_core.errors import CoveyError
 from covey_core.link import fleet_pb2 as pb
 from covey_core.link import protocol
@@ -30,7 +30,7 @@ def loaded(member=0, error=0.0, runner=Runner):
 def test_a_batch_gets_the_scores_stored_in_the_pool():
     ready = loaded()
     batch = pb.Batch(id=7, input=protocol.to_tensor(POOL.samples().inputs[:37, ..., None]))
-    reply = answer(batch, [ready]).reply
+    reply = Work(batch, [ready]).do([0])[0].reply
     assert reply.id == 7 and 1 <= ready.chunk <= 8 and ready.item_ms > 0
     assert (
         np.abs(protocol.from_tensor(reply.output) - POOL.both_splits().outputs[0, :37]).max() < 1e-4
@@ -61,7 +61,7 @@ def test_an_accelerator_gets_a_wider_tolerance():
     ],
 )
 def test_a_malformed_batch_gets_an_error_reply(tensor):
-    assert answer(pb.Batch(input=tensor), [loaded()]).reply.error
+    assert Work(pb.Batch(input=tensor), [loaded()]).do([0])[0].reply.error
 
 
 def test_the_agent_loads_no_heavy_library():

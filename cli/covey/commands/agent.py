@@ -1,6 +1,7 @@
 """`covey agent`."""
 
 from collections.abc import Callable
+import sys
 from pathlib import Path
 
 import click
@@ -90,7 +91,7 @@ def agent(
         with heartbeat(health_file, lambda: device.connected):
             await device.run(stop_event())
 
-    if shortcut is None:
+    if shortcut is None or sys.platform == "win32":
         asyncio.run(serve())
     else:  # the coordinator's libraries are here too
         import uvloop

@@ -1,5 +1,7 @@
 """How sure a soft vote is: entropy, disagreement and a temperature. Entropies are in nats."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from covey_selector.arrays import TINY, Array
@@ -13,17 +15,15 @@ def entropy(probabilities: Array) -> Array:
     return values
 
 
-def doubts(probabilities: Array) -> tuple[Array, Array, Array]:
-    """The members' mean (first axis), its entropy, and their disagreement: that entropy less the
-    mean of their own."""
+def doubts(probabilities: Sequence[Array] | Array) -> tuple[Array, float, float]:
+    """From each member's probabilities for one input: their mean, its entropy, and their
+    disagreement, which is that entropy less the mean of their own."""
     # The vote goes in as a last row, so one call gives every entropy.
     count = len(probabilities)
-    table = np.empty((count + 1, *probabilities.shape[1:]))
-    table[:-1] = probabilities
+    table = np.array([*probabilities, probabilities[0]], np.float64)
     vote = np.divide(np.add.reduce(table[:-1]), count, table[-1])
-    entropies = entropy(table)
-    doubt = entropies[-1]
-    return vote, doubt, np.maximum(doubt - np.add.reduce(entropies[:-1]) / count, 0.0)
+    *own, doubt = entropy(table).tolist()
+    return vote, doubt, max(doubt - sum(own) / count, 0.0)
 
 
 def reliability(confidence: Array, right: Array, bins: int = 15) -> tuple[Array, Array, Array]:

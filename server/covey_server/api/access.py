@@ -25,8 +25,10 @@ class Access:
             )
 
     def require_caller(self, authorization: bytes, in_form: bytes = b"") -> None:
+        if not self._callers:
+            return
         given = [*_presented(authorization), *filter(None, [in_form])]
-        if self._callers and not _any_match(given, self._callers + self._admin):
+        if not _any_match(given, self._callers + self._admin):
             raise Unauthorized(
                 "This needs an API key, sent as `Authorization: Bearer KEY` or as the password "
                 "of Basic authentication.",

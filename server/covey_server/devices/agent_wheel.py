@@ -21,7 +21,8 @@ _PICTURE = ("__init__", "avif_frames", "decoding", "fitting", "jpeg_ends", "pack
 _CONTENTS = {
     "covey_core": (
         *("__init__.py", "arrays.py", "errors.py", "files.py", "locks.py", "logs.py"),
-        *("machine.py", "names.py", "runner.py", "stop_signals.py", "stored.py", "link/*.py"),
+        *("machine.py", "names.py", "runner.py", "stop_signals.py", "stored.py", "waiting.py"),
+        "link/*.py",
         *("datasets/__init__.py", "datasets/labelled.py"),
         *(f"inputs/picture/{name}.py" for name in _PICTURE),
         *("inputs/__init__.py", "inputs/base.py", "inputs/specs.py"),

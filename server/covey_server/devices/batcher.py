@@ -5,7 +5,7 @@ deployment has a queue of its own, and the one that has had the least of the dev
 """
 
 import asyncio
-import math, os
+import math
 import time
 from collections import Counter, defaultdict, deque
 from collections.abc import Awaitable, Callable
@@ -23,6 +23,7 @@ _SHARED_BATCH_SECONDS = 0.005  # the same, where another deployment may be waiti
 _PIPELINE_FROM_SECONDS = 0.002
 _BRISK_SECONDS = 0.01
 _FLIGHTS = 2
+_FEWEST_HALVED = 8  # inputs: a smaller batch costs more than it gains
 _TELLING_SILENCE = 0.5  # it is counted in the watchdog's ticks, so less may be no delay at all
 _UNKNOWN = Pace(0.0)
 
@@ -90,9 +91,9 @@ class Batcher:
         wait = wait - self.silence if self.silence < 0.9 * wait else wait / 2
         return wait, min(wait, theirs)
 
-    def is_brisk(self, owner: str, member: str) -> bool:
-        """Whether a new job would be done within moments. Far cheaper to tell than `backlog`."""
-        seconds = self.pace(member)
+    def is_brisk(self, owner: str) -> bool:
+        """Whether a new job would start within moments. Far cheaper to tell than `backlog`."""
+        seconds = 0.0
         for form, count in self._owed.items():
             if form.owner != owner:
                 return False
@@ -218,12 +219,9 @@ class Batcher:
             return None
         form: Form = queue[0].form
         pace = self._usual_pace(form)
-        seconds = _SHARED_BATCH_SECONDS if self.shared else _BATCH_SECONDS
-        most = max(1, min(form.largest_batch, int(seconds / max(pace, 1e-6))))
+        most = self._batch_size(form, pace)
         if self.shared and len(self._flights) >= self.workers and pace > _BATCH_SECONDS:
             return None  # a long run sent ahead would double another deployment's wait
-        if len(form.parts) > 1:
-            most = min(most, max(int(os.environ.get("LEAST",8)), math.ceil(self.outstanding / float(os.environ.get("DIV",2)))))
         # A second batch hides the round trip, but doubles the messages, which costs more than it
         # saves when both the work and the trip are short.
         if self._flights and len(queue) < most and pace + self._trip < _PIPELINE_FROM_SECONDS:
@@ -244,6 +242,15 @@ class Batcher:
         self._next_id += 1
         self._flights[self._next_id] = _Flight(jobs, now)
         return form.batch(self._next_id, jobs)
+
+    def _batch_size(self, form: Form, pace: float) -> int:
+        seconds = _SHARED_BATCH_SECONDS if self.shared else _BATCH_SECONDS
+        side_by_side = min(self.workers, len(form.parts))
+        most = min(form.largest_batch, int(seconds * side_by_side / max(pace, 1e-6)))
+        if len(form.parts) > 1:
+            # Were nearly all callers in one batch, the coordinator would idle until its replies.
+            most = min(most, max(_FEWEST_HALVED, math.ceil(self.outstanding / 2)))
+        return max(1, most)
 
     def _note_run(self, flight: _Flight, member: str, run_ms: float) -> None:
         seconds, count = run_ms / 1000 if 0 <= run_ms < 1e7 else 0.0, len(flight.jobs)

@@ -7,6 +7,7 @@ from covey_server.deployments.generation import Generation
 
 _QUEUE_SHARE = 0.5  # of the deadline
 _WHOLE_SHARE = 0.9
+_BRISK_SECONDS = 0.01
 
 
 class Outlook(NamedTuple):
@@ -39,11 +40,15 @@ def outlooks(generation: Generation) -> dict[int, Outlook]:
 
 def pressing(generation: Generation) -> dict[int, Outlook]:
     """The same, or none while every seat would answer within moments."""
+    seen = None
     for seat in generation.seats:
-        form = seat.form
-        batcher = seat.devices[0].batcher_for(form.sha256) if seat.devices else None
-        if not (batcher and batcher.is_brisk(form.owner, form.sha256)):
+        member = seat.form.sha256
+        batcher = seat.devices[0].batcher_for(member) if seat.devices else None
+        if batcher is None or batcher.pace(member) > _BRISK_SECONDS:
             return outlooks(generation)
+        if batcher is not seen and not batcher.is_brisk(seat.form.owner):
+            return outlooks(generation)
+        seen = batcher
     return {}
 
 

@@ -68,15 +68,15 @@ class ClassVoting(Voting[ClassAnswer, Calibration]):
     def combine(
         self, votes: Sequence[Vote], calibration: Calibration, options: Options
     ) -> ClassAnswer:
-        mean, entropy, disagreement = uncertainty.doubts(np.array([v.outputs[MAIN] for v in votes]))
+        mean, entropy, disagreement = uncertainty.doubts([v.outputs[MAIN] for v in votes])
         index, values = int(mean.argmax()), mean.tolist()
         answer: ClassAnswer = {
             "label": self.names[index],
             "index": index,
             "confidence": values[index],
             "probabilities": values,
-            "entropy": float(entropy),
-            "disagreement": float(disagreement),
+            "entropy": entropy,
+            "disagreement": disagreement,
             "unfamiliar": None,
             "novelty": None,
             "sure": None,

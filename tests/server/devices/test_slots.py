@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 
 from covey_agent.loading import load
 from covey_agent.providers import Opener
-from covey_agent.work import answer
+from covey_agent.work import Work
 from covey_core.arrays import MAIN
 from covey_core.inputs.picture import packing
 from covey_core.inputs.specs import PictureSpec
@@ -108,9 +108,10 @@ def test_heads_on_one_backbone_share_its_session_and_its_run(tmp_path, monkeypat
     monkeypatch.setattr(stage.session, "run", lambda *given: runs.append(1) or run(*given))
     picture = pool.probe(heads[0])[0][:1]
     batch = pb.Batch(input=protocol.to_tensor(picture), further=[pb.Part()])
-    reply = answer(batch, loaded).reply
-    assert len(runs) == 1
-    for head, its in zip(heads, [reply, *reply.further], strict=True):
+    work = Work(batch, loaded)
+    replies = [message.reply for places in work.runs for message in work.do(places)]
+    assert len(runs) == 1 and [reply.place for reply in replies] == [0, 1]
+    for head, its in zip(heads, replies, strict=True):
         expected = pool.runner(head).outputs(picture)[MAIN]
         assert protocol.from_tensor(its.output) == pytest.approx(expected, abs=1e-6)
 
