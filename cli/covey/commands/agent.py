@@ -1,7 +1,7 @@
 """`covey agent`."""
 
-from collections.abc import Callable
 import sys
+from collections.abc import Callable
 from pathlib import Path
 
 import click

@@ -147,7 +147,8 @@ class Batcher:
         if len(flight.rows) < len(form.parts):
             return
         self._land(reply, now)
-        for job, *outputs in zip(jobs, *map(flight.rows.get, range(len(form.parts))), strict=True):
+        rows = [flight.rows[place] for place in range(len(form.parts))]
+        for job, *outputs in zip(jobs, *rows, strict=True):
             if None in outputs:
                 job.fail("invalid output: NaN or out of range", Fault.INVALID)
             elif (asker := job.asker) is not None:
