@@ -53,6 +53,6 @@ class Classes(Task):
         return replace(self, names=tuple(name for name in names if name not in lost))
 
     def valid(self, outputs: Outputs) -> Array:
-        rows = outputs[MAIN]
-        mask: Array = (np.abs(rows.sum(axis=1) - 1) < 0.02) & (rows.min(axis=1) >= 0)
+        sums, least = np.add.reduce(outputs[MAIN], 1), np.minimum.reduce(outputs[MAIN], 1)
+        mask: Array = (np.abs(sums - 1) < 0.02) & (least >= 0)
         return mask & np.isfinite(outputs[DISTANCE]) if DISTANCE in outputs else mask
