@@ -65,7 +65,7 @@ def corrupt_cache(setup: Setup) -> Outcome:
         fleet.add(2)
         sent = fleet.metric("covey_download_bytes")
         # The first member would move to the other device, and this one come back to another file.
-        (name,) = fleet.ensemble()["members"][-1]["devices"]
+        name = fleet.ensemble()["members"][-1]["devices"][-1]
         with Traffic(fleet.url) as traffic:
             fleet.kill(name)
             until(lambda: fleet.in_state("lost"))

@@ -178,7 +178,9 @@ class Generation:
                 {
                     "name": seat.form.member.name,
                     "sha256": seat.form.sha256,
-                    "devices": [d.name for d in seat.devices if d.batcher_for(seat.form.sha256)],
+                    "devices": sorted(
+                        d.name for d in seat.devices if d.batcher_for(seat.form.sha256)
+                    ),
                 }
                 for seat in self.seats
             ],

@@ -33,7 +33,7 @@ class Room:
 def fill_slots(
     wanted: Sequence[str], workers: Sequence[Candidate], targets: Mapping[str, str], room: Room
 ) -> dict[str, tuple[str, ...]]:
-    """Each device's members beside its target. A member stays where it is ready, if it can."""
+    """Each device's members beside its target. Once each has two copies, it stays where ready."""
     given: dict[str, list[str]] = {d.id: [] for d in workers if d.slots > 1 and d.id in targets}
     copies = Counter(targets.values())
 
@@ -50,7 +50,7 @@ def fill_slots(
         device, member = min(
             options,
             key=lambda pair: (
-                copies[pair[1]] > 0,
+                min(copies[pair[1]], 2),
                 wanted.index(pair[1]) if not copies[pair[1]] else 0,
                 pair[1] not in pair[0].ready,
                 copies[pair[1]],

@@ -51,3 +51,9 @@ def test_slots_are_never_overfilled_and_voters_are_spread(slots, k, standbys):
     assert len(voting) >= min(k, len(slots))
     if len(slots) >= k:  # each voter has a device of its own
         assert set(wanted) <= set(made.targets.values())
+
+
+def test_a_new_voter_gets_a_second_copy_before_old_ones_keep_a_third():
+    _, devices = settle(Chooser(3, 0), [Candidate(f"d{n}", slots=3) for n in range(4)])
+    made, _ = settle(Chooser(4, 0), devices, CurrentEnsemble(tuple("abc"), 3))
+    assert list(made.routes) == list("abcd") and min(map(len, made.routes.values())) >= 2

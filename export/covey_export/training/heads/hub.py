@@ -14,6 +14,7 @@ CONFIG, PREPROCESSOR = "config.json", "preprocessor_config.json"
 SAFETENSORS, _PICKLED = "model.safetensors", "pytorch_model.bin"
 FILES = (CONFIG, PREPROCESSOR, SAFETENSORS, _PICKLED)
 MOBILENET = "timm/mobilenetv2_100.ra_in1k"
+AUDIOSET = "MIT/ast-finetuned-audioset-10-10-0.4593"
 
 
 class Pin(NamedTuple):
@@ -35,6 +36,10 @@ PINS = {
     "facebook/dinov2-base": Pin(
         "f9e44c814b77203eaa57a6bdbbd535f21ede1415",
         "d73036b56966966d07975d696bde331762f37297e2f095de8cea0040c3aa0841",
+    ),
+    AUDIOSET: Pin(
+        "f826b80d28226b62986cc218e5cec390b1096902",
+        "ae0c1e2ad4e1381d851fa9bf298ba13ebc9c5a914cdee2dbe427a6583869924d",
     ),
 }
 

@@ -27,7 +27,7 @@ _LOOKED_AT = 50
 class SoundTrainer(FileTrainer):
     medium = SOUNDS
     # Trained on AudioSet's everyday sounds, and under the BSD 3-Clause licence.
-    default_backbones = (Source("ast-audioset", "MIT/ast-finetuned-audioset-10-10-0.4593"),)
+    default_backbones = (Source("ast-audioset", hub.AUDIOSET),)
 
     def holds(self, data: Path, options: TrainingOptions) -> bool:
         """It must have no fewer sounds than pictures, which may be covers or spectrograms."""
@@ -71,8 +71,8 @@ def obtain(window: SoundSpec, source: Source, say: Say) -> BackboneFile:
         if Path(source.location).is_file():
             model, intake = from_file(Path(source.location), window)
         else:
-            folder = hub.model_folder(source.location)
             hub.require_torch()
+            folder = hub.model_folder(source.location)
             say(f"Converting {source} to ONNX. This is done once.")
             from covey_export.training.sounds.from_hub import from_folder
 

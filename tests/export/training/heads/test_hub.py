@@ -24,6 +24,7 @@ from covey_export.training.pictures.from_folder import convert
 from covey_export.training.pictures.from_onnx import trial_pictures
 from covey_export.training.pictures.from_weights import built
 from covey_export.training.pictures.trainer import obtain
+from covey_export.training.sounds.trainer import SoundTrainer
 from covey_selector.novelty import unit
 from tests.export.toys import COLOURS, covey_json, covey_without, tinted, write_folder
 
@@ -176,6 +177,11 @@ def test_a_default_backbone_is_taken_only_at_its_revision_and_with_its_hash(snap
     snapshot(hub.MOBILENET, hub.PINS[hub.MOBILENET].revision, hub.SAFETENSORS)
     with pytest.raises(Unavailable, match="hash that covey expects"):
         hub.model_folder(hub.MOBILENET)
+
+
+def test_every_default_backbone_is_pinned():
+    defaults = (*DEFAULTS, *SoundTrainer.default_backbones)
+    assert {source.location for source in defaults} == hub.PINS.keys()
 
 
 def test_a_real_backbone_by_name_learns_waste_from_90_photos(tmp_path, shared_data):
