@@ -72,6 +72,8 @@ def deploy(
     result = client.request("PUT", admin_path("pools", name), json=body)
     if result["state"] == "incomplete":
         sent = _upload(client, {file: pool.checked(file) for file in result["missing"]})
+        if "resume" in result:  # an older coordinator has none
+            body["resume"] = result["resume"]
         result = client.request("PUT", admin_path("pools", name), json=body)
     if result["state"] == "incomplete":
         raise click.ClickException("The coordinator has lost files that were sent. Try again.")

@@ -43,6 +43,7 @@ class RolloutBody(schemas.Strict):
 class Sent(RolloutBody):
     manifest: str = Field(description="The text of the pool's pool.json.")
     keep_labels: StrictBool = Field(False, description="Teach it the history's labels first.")
+    resume: int | None = Field(None, description="From the reply that named the missing files.")
 
 
 class Creation(schemas.Strict):
@@ -54,6 +55,7 @@ class Creation(schemas.Strict):
 class Deployed(BaseModel):
     state: str = Field(description="`incomplete`, `compared` (a dry run), `stored` or `done`.")
     missing: list[str] | None = Field(None, description="The files to send before calling again.")
+    resume: int | None = Field(None, description="For that call, so that an undeploy cancels it.")
     members: list[str] | None = None
     notes: list[str] = []
     comparison: dict[str, Any] | None = None
@@ -82,7 +84,8 @@ async def deploy(request: Request, name: str, body: Sent) -> Response:
     if name not in active.served:
         check_pool_name(name)
     manifest = body.manifest.encode(errors="replace")
-    work = active.deploy(name, manifest, RolloutOptions(body.dry_run, body.force), body.keep_labels)
+    options = RolloutOptions(body.dry_run, body.force)
+    work = active.deploy(name, manifest, options, body.keep_labels, body.resume)
     return json_response(await asyncio.shield(work))
 
 

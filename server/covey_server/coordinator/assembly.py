@@ -138,20 +138,25 @@ class Active:
                 self.copies.release(pool)
 
     async def deploy(
-        self, title: str, manifest: bytes, options: RolloutOptions, keep_labels: bool
+        self,
+        title: str,
+        manifest: bytes,
+        options: RolloutOptions,
+        keep_labels: bool,
+        resumed: int | None,
     ) -> dict[str, Any]:
         """Add a pool or replace one, and return once it serves; or name the files that it lacks."""
         pool = Pool(self.copies.folder, manifest)
         if pool.is_untaught:
             raise BadInput("This pool has no members. Make an untaught one with `covey create`.")
-        pending = self.pending.begin(title, pool)
+        pending = self.pending.begin(title, pool, resumed)
         try:
             missing = await asyncio.to_thread(self.copies.admit, pending.pool)
             pending.require_wanted()
             if missing:
                 pending.uploading = True
                 pending.missing = set(missing)
-                return {"state": "incomplete", "missing": missing}
+                return {"state": "incomplete", "missing": missing, "resume": pending.number}
             result = await self._put_in_place(pending, options, keep_labels)
             pending.require_wanted()
             return result

@@ -11,6 +11,7 @@ from covey_server.storage.pool_copies import PoolCopies
 class PendingDeploy:
     title: str
     pool: Pool
+    number: int
     uploading: bool = False  # its call has ended, and another follows once the files are here
     missing: set[str] = field(default_factory=set)  # the files that are yet to come
     cancelled: bool = False
@@ -26,13 +27,18 @@ class PendingDeploys:
         self._deploys: list[PendingDeploy] = []
         # Cancelled after their last upload, so only their next call can tell them.
         self._untold: set[tuple[str, str]] = set()  # by title and version
+        self._count = 0
+        self._cancelled_until: dict[str, int] = {}  # the last number, by title
 
-    def begin(self, title: str, pool: Pool) -> PendingDeploy:
-        if (title, pool.version) in self._untold:
-            self._untold.remove((title, pool.version))
+    def begin(self, title: str, pool: Pool, resumed: int | None = None) -> PendingDeploy:
+        """`resumed` is the number of its first call. Older clients do not give it."""
+        was_cancelled = resumed is not None and resumed <= self._cancelled_until.get(title, 0)
+        if was_cancelled or (title, pool.version) in self._untold:
+            self._untold.discard((title, pool.version))
             raise removed_meanwhile(title)
+        self._count += 1
         self._deploys = [d for d in self._deploys if not d.uploading or self._copies.holds(d.pool)]
-        self._deploys.append(PendingDeploy(title, pool))
+        self._deploys.append(PendingDeploy(title, pool, self._count))
         return self._deploys[-1]
 
     def note_arrival(self, file: str) -> None:
@@ -51,6 +57,7 @@ class PendingDeploys:
         cancelled = [deploy for deploy in self._deploys if deploy.title == title]
         for deploy in cancelled:
             deploy.cancelled = True
+            self._cancelled_until[title] = self._count
             if deploy.uploading:
                 self.end(deploy)
         last_calls = {deploy.pool.version: deploy for deploy in cancelled}

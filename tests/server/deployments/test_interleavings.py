@@ -7,6 +7,9 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from unittest.mock import Mock
 
+import pytest
+
+from covey_core.errors import Conflict
 from covey_core.pool import Pool
 from covey_server.deployments.pending import PendingDeploys
 from covey_server.storage.database import Database
@@ -21,9 +24,10 @@ ROUNDS, RESTART_EVERY = 40, 10
 UNSURE = {"superseded", "no_devices", "no_quorum"}  # it may have been stored before it was refused
 
 
-def deploy(fleet, name, pool, before_upload=lambda: None, after_upload=lambda: None):
+def deploy(fleet, name, pool, before_upload=lambda: None, after_upload=lambda: None, resume=True):
     body = {"manifest": pool.manifest_json.decode(), "force": True}
     while (reply := call(fleet, "PUT", f"pools/{name}", body)).json().get("missing"):
+        body["resume"] = reply.json()["resume"] if resume else None
         before_upload()
         for file in reply.json()["missing"]:
             data, headers = pool.checked(file).read_bytes(), reply.request.headers["authorization"]
@@ -149,7 +153,9 @@ def test_an_undeploy_cancels_a_deploy_and_nothing_of_it_is_left(tmp_path):
 
     with Fleet(tmp_path, None) as fleet:
         assert "cancelled" in deploy(fleet, "a", first, undeploy).text  # of a new pool
-        assert deploy(fleet, "a", first, after_upload=undeploy).json()["code"] == "superseded"
+        for resume in (True, False):
+            refused = deploy(fleet, "a", first, after_upload=undeploy, resume=resume)
+            assert refused.json()["code"] == "superseded"
         assert deploy(fleet, "a", first).is_success
         assert "cancelled" in deploy(fleet, "a", second, undeploy).text  # of a replacement
         copies = fleet.state / "pools"
@@ -173,3 +179,14 @@ def test_a_deploy_that_hears_of_its_cancellation_in_its_last_call_bars_no_later_
     deploys.cancel("a")
     deploys.end(last)
     assert last.cancelled and not deploys.begin("a", pool).cancelled
+
+
+def test_a_cancelled_deploy_stays_so_if_another_keeps_its_uploads_open():
+    deploys, pool = PendingDeploys(Mock()), Mock(version="1")
+    first = deploys.begin("a", pool)
+    first.uploading, first.missing = True, {"shared"}
+    deploys.cancel("a")
+    later = deploys.begin("a", pool)
+    with pytest.raises(Conflict, match="removed meanwhile"):
+        deploys.begin("a", pool, first.number)
+    assert not deploys.begin("a", pool, later.number).cancelled
