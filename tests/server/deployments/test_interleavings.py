@@ -151,15 +151,19 @@ def test_an_undeploy_cancels_a_deploy_and_nothing_of_it_is_left(tmp_path):
     def undeploy():
         assert fleet.admin("DELETE", "pools/a")["name"] == "a"
 
+    def has_no_files():
+        return not any(path.is_file() for path in copies.rglob("*"))
+
     with Fleet(tmp_path, None) as fleet:
+        copies = fleet.state / "pools"
         assert "cancelled" in deploy(fleet, "a", first, undeploy).text  # of a new pool
         for resume in (True, False):
             refused = deploy(fleet, "a", first, after_upload=undeploy, resume=resume)
             assert refused.json()["code"] == "superseded"
+            until(has_no_files)  # or the next would have nothing to upload
         assert deploy(fleet, "a", first).is_success
         assert "cancelled" in deploy(fleet, "a", second, undeploy).text  # of a replacement
-        copies = fleet.state / "pools"
-        until(lambda: not any(path.is_file() for path in copies.rglob("*")))
+        until(has_no_files)
 
         fleet.kill("coordinator")
         left = [copies / "tmpab12cd" / "cache", copies / "members" / "a.1234.part"]
