@@ -28,6 +28,7 @@ def running(
 ) -> Iterator[subprocess.Popen[str]]:
     """A shell in the background, which gets Ctrl-C at the end."""
     command = ["bash", "-ec", script]
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job would ignore it
     with subprocess.Popen(
         command,
         cwd=folder,
