@@ -46,7 +46,7 @@ class Cosine:
         alike = features @ self._known
         if hidden is not None:
             alike[hidden] = -np.inf
-        lengths = np.maximum(np.sqrt(np.add.reduce(features * features, 1)), 1e-20)
+        lengths = np.maximum(np.sqrt(np.einsum("nd,nd->n", features, features)), 1e-20)
         distances: Array = 1 - np.maximum.reduce(alike, 1) / lengths
         return distances
 
@@ -75,7 +75,7 @@ class Whitened:
         squares += self._squares
         if hidden is not None:
             squares[hidden] = np.inf
-        least = np.minimum.reduce(squares, 1) + np.add.reduce(points * points, 1)
+        least = np.minimum.reduce(squares, 1) + np.einsum("nd,nd->n", points, points)
         distances: Array = np.sqrt(np.maximum(least, 0))
         return distances
 
