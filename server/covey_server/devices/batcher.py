@@ -21,7 +21,7 @@ from covey_server.devices.pace import Pace
 _BATCH_SECONDS = 0.05  # of expected work, so that a batch's first answers do not wait long
 _SHARED_BATCH_SECONDS = 0.005  # the same, where another deployment may be waiting
 _PIPELINE_FROM_SECONDS = 0.002
-_BRISK_SECONDS = 0.01
+BRISK_SECONDS = 0.01
 _FLIGHTS = 2
 _FEWEST_HALVED = 8  # inputs: a smaller batch costs more than it gains
 _TELLING_SILENCE = 0.5  # it is counted in the watchdog's ticks, so less may be no delay at all
@@ -98,7 +98,7 @@ class Batcher:
             if form.owner != owner:
                 return False
             seconds += count * self._usual_pace(form) / self.workers
-        return seconds < _BRISK_SECONDS and self.silence <= _TELLING_SILENCE
+        return seconds < BRISK_SECONDS and self.silence <= _TELLING_SILENCE
 
     def holds_work_for(self, members: frozenset[str]) -> bool:
         """Whether jobs for these members have yet to leave, so that they must stay loaded."""

@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 from covey_core.errors import Overloaded
 from covey_server.deployments.generation import Generation
+from covey_server.devices.batcher import BRISK_SECONDS
 
 _QUEUE_SHARE = 0.5  # of the deadline
 _WHOLE_SHARE = 0.9
-_BRISK_SECONDS = 0.01
 
 
 class Outlook(NamedTuple):
@@ -44,7 +44,7 @@ def pressing(generation: Generation) -> dict[int, Outlook]:
     for seat in generation.seats:
         member = seat.form.sha256
         batcher = seat.devices[0].batcher_for(member) if seat.devices else None
-        if batcher is None or batcher.pace(member) > _BRISK_SECONDS:
+        if batcher is None or batcher.pace(member) > BRISK_SECONDS:
             return outlooks(generation)
         if batcher is not seen and not batcher.is_brisk(seat.form.owner):
             return outlooks(generation)

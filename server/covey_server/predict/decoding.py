@@ -9,12 +9,12 @@ import os
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
-from contextlib import suppress
 from functools import partial
 from typing import Any, TypeVar
 
 from covey_core.errors import Overloaded, TimedOut
 from covey_core.inputs.base import InputKind, Item, Opened, Prepared
+from covey_core.waiting import until_set
 from covey_server import metrics
 from covey_server.settings import Limits
 
@@ -86,8 +86,7 @@ class Decoder:
             while not self._has_room(opened):
                 if deadline and time.monotonic() >= deadline:
                     raise busy
-                with suppress(asyncio.TimeoutError):
-                    await asyncio.wait_for(self._freed.wait(), 0.05)
+                await until_set(self._freed, 0.05)
         except BaseException:
             self._owed -= opened.memory
             raise
